@@ -1,0 +1,32 @@
+//! `#[cuda_graph]`: parse, validate, analyze, expand.
+
+mod edges;
+mod expand;
+mod forms;
+mod header;
+mod model;
+mod operation;
+mod parse;
+mod races;
+mod validate;
+
+use crate::support::Errors;
+use proc_macro2::TokenStream;
+use quote::quote;
+
+/// After an error the function is still emitted, so that its callers and editors keep working.
+pub fn expand(arguments: TokenStream, item: TokenStream, runtime: &TokenStream) -> TokenStream {
+    let mut errors = Errors::default();
+    let Some((header, block)) = header::parse(arguments, item.clone(), &mut errors) else {
+        return quote!(#errors #item);
+    };
+    let body = block.map(|block| {
+        let mut parsed = parse::body(&header, block.clone(), &mut errors);
+        validate::check(&header, &block, &mut parsed, &mut errors);
+        races::report(&header, &parsed.body, &mut errors);
+        edges::connect(&header, &mut parsed.body);
+        parsed
+    });
+    let function = expand::function(&header, body.as_ref(), runtime);
+    quote!(#errors #function)
+}

@@ -1,0 +1,154 @@
+//! Reads the expression of an operation: its name, its `&mut` arguments, and what it touches.
+
+use super::forms::ungrouped;
+use super::model::{Access, Accesses};
+use crate::support::{generated_at, mentions, name_of};
+use quote::{ToTokens, quote_spanned};
+use syn::{Expr, ExprMethodCall, Member, Stmt};
+
+const GEOMETRY: [&str; 6] = [
+    "grid",
+    "block",
+    "config",
+    "shared",
+    "cluster",
+    "cooperative",
+];
+
+fn is_geometry(call: &ExprMethodCall) -> bool {
+    GEOMETRY.iter().any(|method| call.method == method)
+}
+
+/// Whether a statement on a stream is an operation, rather than host code.
+pub fn is_operation(expr: &Expr) -> bool {
+    match ungrouped(expr) {
+        Expr::Try(expr) => is_operation(&expr.expr),
+        expr => matches!(expr, Expr::Call(_) | Expr::MethodCall(_) | Expr::Path(_)),
+    }
+}
+
+/// The function or method that makes the operation.
+pub fn name(expr: &Expr) -> String {
+    match ungrouped(expr) {
+        Expr::MethodCall(call)
+            if is_geometry(call) || call.method == "twin" || call.method == "named" =>
+        {
+            name(&call.receiver)
+        }
+        Expr::MethodCall(call) => name_of(&call.method),
+        Expr::Call(call) => name(&call.func),
+        Expr::Try(expr) => name(&expr.expr),
+        Expr::Path(path) => path
+            .path
+            .segments
+            .last()
+            .map_or_else(String::new, |last| name_of(&last.ident)),
+        Expr::Unsafe(expr) => match &expr.block.stmts[..] {
+            [Stmt::Expr(inner, None)] => name(inner),
+            _ => "operation".to_owned(),
+        },
+        _ => "operation".to_owned(),
+    }
+}
+
+/// Rewrites each direct argument `&mut x` to a reborrow, so that it also works where `x` is a
+/// `&mut` already. Returns whether a rewrite calls the runtime's `Reborrow`.
+pub fn reborrow(expr: &mut Expr, is_known_reference: &impl Fn(&str) -> bool) -> bool {
+    let mut inner: Vec<&mut Expr> = match expr {
+        Expr::Call(call) => call.args.iter_mut().collect(),
+        Expr::MethodCall(call) => call.args.iter_mut().chain([&mut *call.receiver]).collect(),
+        Expr::Tuple(tuple) => tuple.elems.iter_mut().collect(),
+        Expr::Try(expr) => vec![&mut expr.expr],
+        Expr::Paren(expr) => vec![&mut expr.expr],
+        Expr::Group(expr) => vec![&mut expr.expr],
+        Expr::Unsafe(expr) => match &mut expr.block.stmts[..] {
+            [Stmt::Expr(inner, None)] => vec![inner],
+            _ => Vec::new(),
+        },
+        Expr::Reference(reference) if reference.mutability.is_some() => {
+            let Expr::Path(path) = ungrouped(&reference.expr) else {
+                return false;
+            };
+            let Some(name) = path.path.get_ident().cloned() else {
+                return false;
+            };
+            let (span, is_known) = (
+                generated_at(name.span()),
+                is_known_reference(&name_of(&name)),
+            );
+            *expr = Expr::Verbatim(if is_known {
+                quote_spanned!(span=> &mut *#name)
+            } else {
+                quote_spanned!(span=> #name.reborrow_mut())
+            });
+            return !is_known;
+        }
+        _ => Vec::new(),
+    };
+    inner.iter_mut().fold(false, |used, expr| {
+        reborrow(expr, is_known_reference) | used
+    })
+}
+
+/// What the operation touches, if the text proves it. It does for `copy`, `fill` and kernel calls
+/// with a geometry; any other function may use only a part of what it is given.
+pub fn accesses(expr: &Expr) -> Option<Accesses> {
+    let (mut accesses, mut expr, mut is_kernel) = (Accesses::default(), ungrouped(expr), false);
+    while let Expr::MethodCall(call) = expr {
+        is_kernel = is_geometry(call).then_some(true)?;
+        call.args
+            .iter()
+            .for_each(|argument| accesses.note_other(argument));
+        expr = ungrouped(&call.receiver);
+    }
+    let Expr::Call(call) = expr else { return None };
+    let Expr::Path(function) = ungrouped(&call.func) else {
+        return None;
+    };
+    if !is_kernel && !function.path.is_ident("copy") && !function.path.is_ident("fill") {
+        return None;
+    }
+    for argument in &call.args {
+        match ungrouped(argument) {
+            Expr::Reference(reference) if place(&reference.expr).is_some() => {
+                accesses.direct.push(Access {
+                    place: place(&reference.expr)?,
+                    writes: reference.mutability.is_some(),
+                    tokens: argument.to_token_stream(),
+                })
+            }
+            other => accesses.note_other(other),
+        }
+    }
+    Some(accesses)
+}
+
+impl Accesses {
+    fn note_other(&mut self, argument: &Expr) {
+        match ungrouped(argument) {
+            Expr::MethodCall(call) if call.method == "len" && place(&call.receiver).is_some() => {}
+            Expr::MethodCall(call) if call.method == "div_ceil" => {
+                call.args
+                    .iter()
+                    .chain([&*call.receiver])
+                    .for_each(|operand| self.note_other(operand));
+            }
+            Expr::Cast(cast) => self.note_other(&cast.expr),
+            other => self.others.extend(mentions(other)),
+        }
+    }
+}
+
+fn place(expr: &Expr) -> Option<Vec<String>> {
+    match ungrouped(expr) {
+        Expr::Path(path) => Some(vec![name_of(path.path.get_ident()?)]),
+        Expr::Field(field) => {
+            let member = match &field.member {
+                Member::Named(name) => name_of(name),
+                Member::Unnamed(index) => index.index.to_string(),
+            };
+            Some([place(&field.base)?, vec![member]].concat())
+        }
+        _ => None,
+    }
+}

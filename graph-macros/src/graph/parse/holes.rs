@@ -1,0 +1,276 @@
+//! Cuts the blocks and `record!`s out of the user's code, leaving placeholders.
+
+use super::{Context, Parser};
+use crate::graph::forms;
+use crate::graph::model::{BlockRole, Code, Hole};
+use proc_macro2::{Group, Ident, TokenStream, TokenTree};
+use quote::{ToTokens, quote};
+use syn::visit_mut::{self, VisitMut};
+use syn::{Attribute, Block, Expr, Macro, Stmt, parse_quote};
+
+pub fn is_control_flow(expr: &Expr) -> bool {
+    matches!(
+        expr,
+        Expr::Block(_)
+            | Expr::Unsafe(_)
+            | Expr::If(_)
+            | Expr::Match(_)
+            | Expr::ForLoop(_)
+            | Expr::While(_)
+            | Expr::Loop(_)
+    )
+}
+
+/// The statements of a match arm or an `else`.
+pub fn statements_of(expr: Expr) -> Vec<Stmt> {
+    match expr {
+        Expr::Block(block) if block.attrs.is_empty() && block.label.is_none() => block.block.stmts,
+        other => vec![Stmt::Expr(other, None)],
+    }
+}
+
+impl Parser<'_> {
+    /// Code in which no stream carries over into blocks.
+    pub(super) fn host_code(&mut self, mut statement: Stmt, context: &Context) -> Code {
+        let mut cutter = Cutter {
+            parser: self,
+            context: context.host(),
+            holes: Vec::new(),
+        };
+        cutter.visit_stmt_mut(&mut statement);
+        Code {
+            tokens: statement.into_token_stream(),
+            holes: cutter.holes,
+        }
+    }
+
+    /// Control flow as a statement, whose blocks stay on the context's stream.
+    pub(super) fn control_flow(
+        &mut self,
+        mut expr: Expr,
+        context: &Context,
+        yields: bool,
+        is_relaunch: bool,
+    ) -> Code {
+        let mut cutter = Cutter {
+            parser: self,
+            context: context.host(),
+            holes: Vec::new(),
+        };
+        cutter.control_flow(
+            &mut expr,
+            context,
+            yields,
+            if is_relaunch {
+                BlockRole::RelaunchBody
+            } else {
+                BlockRole::LoopBody
+            },
+        );
+        Code {
+            tokens: expr.into_token_stream(),
+            holes: cutter.holes,
+        }
+    }
+}
+
+struct Cutter<'p, 'a> {
+    parser: &'p mut Parser<'a>,
+    /// For everything but the blocks of a control-flow statement.
+    context: Context,
+    holes: Vec<(Ident, Hole)>,
+}
+
+impl Cutter<'_, '_> {
+    fn hole(&mut self, hole: Hole) -> TokenStream {
+        let placeholder = self.parser.fresh("__hole");
+        self.holes.push((placeholder.clone(), hole));
+        placeholder.into_token_stream()
+    }
+
+    fn block(&mut self, block: &mut Block, context: &Context, yields: bool, role: BlockRole) {
+        let body = self
+            .parser
+            .block(std::mem::take(&mut block.stmts), context, yields);
+        block.stmts = vec![Stmt::Expr(
+            Expr::Verbatim(self.hole(Hole::Block { body, role })),
+            None,
+        )];
+    }
+
+    /// A match arm or an `else`, which becomes a block.
+    fn branch(&mut self, expr: &mut Expr, context: &Context, yields: bool) {
+        let statements = statements_of(std::mem::replace(expr, Expr::Verbatim(TokenStream::new())));
+        let body = self.parser.block(statements, context, yields);
+        let placeholder = self.hole(Hole::Block {
+            body,
+            role: BlockRole::Plain,
+        });
+        let span = proc_macro2::Span::mixed_site();
+        *expr = syn::parse_quote_spanned!(span=> { #placeholder });
+    }
+
+    fn control_flow(
+        &mut self,
+        expr: &mut Expr,
+        context: &Context,
+        yields: bool,
+        loop_role: BlockRole,
+    ) {
+        match expr {
+            Expr::Block(expr) => self.block(&mut expr.block, context, yields, BlockRole::Plain),
+            Expr::Unsafe(expr) => self.block(&mut expr.block, context, yields, BlockRole::Plain),
+            Expr::Loop(expr) => self.block(&mut expr.body, context, false, loop_role),
+            Expr::ForLoop(expr) => {
+                self.visit_expr_mut(&mut expr.expr);
+                self.block(&mut expr.body, context, false, loop_role);
+            }
+            Expr::While(expr) => {
+                self.visit_expr_mut(&mut expr.cond);
+                self.block(&mut expr.body, context, false, loop_role);
+            }
+            Expr::If(expr) => {
+                self.visit_expr_mut(&mut expr.cond);
+                self.block(&mut expr.then_branch, context, yields, BlockRole::Plain);
+                match expr
+                    .else_branch
+                    .as_mut()
+                    .map(|(_, otherwise)| &mut **otherwise)
+                {
+                    Some(otherwise) if forms::device_condition(otherwise).is_some() => {
+                        self.branch(otherwise, context, yields)
+                    }
+                    Some(otherwise) => self.control_flow(otherwise, context, yields, loop_role),
+                    None => {}
+                }
+            }
+            Expr::Match(expr) => {
+                self.visit_expr_mut(&mut expr.expr);
+                for arm in &mut expr.arms {
+                    self.visit_pat_mut(&mut arm.pat);
+                    // Annotations may stand before an arm's pattern as well as before its body.
+                    let annotations: Vec<_> = arm
+                        .attrs
+                        .extract_if(.., |attribute| forms::is_annotation(attribute))
+                        .collect();
+                    if let Some(attributes) = forms::expression_attributes(&mut arm.body) {
+                        attributes.extend(annotations);
+                    }
+                    self.branch(&mut arm.body, context, yields);
+                }
+            }
+            other => self.visit_expr_mut(other),
+        }
+    }
+
+    fn record(&mut self, form: impl ToTokens, arguments: TokenStream) -> TokenStream {
+        if !self.parser.is_outside_closure(&self.context, form) {
+            return quote!(::core::unreachable!());
+        }
+        let (stream, pick) = self.parser.resolve(syn::parse2(arguments));
+        self.hole(Hole::Record {
+            pick,
+            stream,
+            after: Vec::new(),
+        })
+    }
+
+    /// Finds `record!` in the arguments of another macro, such as `vec!`.
+    fn records_in(&mut self, tokens: TokenStream) -> TokenStream {
+        let tokens: Vec<_> = tokens.into_iter().collect();
+        let (mut out, mut rest) = (TokenStream::new(), &tokens[..]);
+        let mut follows_path = false;
+        while let Some(first) = rest.first() {
+            let used = match rest {
+                [
+                    TokenTree::Ident(name),
+                    TokenTree::Punct(bang),
+                    TokenTree::Group(arguments),
+                    ..,
+                ] if name == "record" && bang.as_char() == '!' && !follows_path => {
+                    out.extend(self.record(name, arguments.stream()));
+                    3
+                }
+                [TokenTree::Group(group), ..] => {
+                    let mut inner = Group::new(group.delimiter(), self.records_in(group.stream()));
+                    inner.set_span(group.span());
+                    inner.to_tokens(&mut out);
+                    1
+                }
+                _ => {
+                    first.to_tokens(&mut out);
+                    1
+                }
+            };
+            // Only the first colon of `::` is joint, so this looks one token ahead.
+            follows_path = matches!(rest, [TokenTree::Punct(a), ..] if a.as_char() == ':' && (follows_path || a.spacing() == proc_macro2::Spacing::Joint));
+            rest = &rest[used..];
+        }
+        out
+    }
+}
+
+impl VisitMut for Cutter<'_, '_> {
+    fn visit_expr_mut(&mut self, expr: &mut Expr) {
+        let context = self.context.clone();
+        match expr {
+            Expr::Macro(call) if forms::is_macro(&call.mac, "record") => {
+                *expr = Expr::Verbatim(self.record(&call.mac, call.mac.tokens.clone()));
+            }
+            Expr::Macro(call) if forms::is_macro(&call.mac, "on_device") => {
+                self.parser.errors.at(
+                    &call.mac,
+                    "`on_device!` must be the whole condition of a `while`, `if` or \
+                     `match` statement, which has no value; let a kernel compute \
+                     anything more",
+                );
+                *expr = parse_quote!(::core::default::Default::default());
+            }
+            Expr::Closure(_) | Expr::Async(_) => {
+                self.context.in_closure = true;
+                visit_mut::visit_expr_mut(self, expr);
+                self.context = context;
+            }
+            Expr::Const(_) | Expr::Repeat(_)
+                if !crate::support::mentions(expr).contains("record") => {}
+            _ if is_control_flow(expr) => {
+                self.control_flow(expr, &context, true, BlockRole::LoopBody)
+            }
+            _ => visit_mut::visit_expr_mut(self, expr),
+        }
+    }
+
+    fn visit_block_mut(&mut self, block: &mut Block) {
+        self.block(block, &self.context.clone(), true, BlockRole::Plain);
+    }
+
+    fn visit_stmt_mut(&mut self, statement: &mut Stmt) {
+        match statement {
+            Stmt::Item(_) => {}
+            Stmt::Macro(call) if forms::is_macro(&call.mac, "record") => {
+                let event = self.record(&call.mac, call.mac.tokens.clone());
+                *statement = Stmt::Expr(Expr::Verbatim(event), call.semi_token);
+            }
+            _ => visit_mut::visit_stmt_mut(self, statement),
+        }
+    }
+
+    fn visit_macro_mut(&mut self, call: &mut Macro) {
+        if crate::support::mentions(&call.tokens).contains("record") {
+            call.tokens = self.records_in(std::mem::take(&mut call.tokens));
+        }
+    }
+
+    fn visit_attributes_mut(&mut self, attributes: &mut Vec<Attribute>) {
+        for annotation in attributes.extract_if(.., |attribute| forms::is_annotation(attribute)) {
+            if self.parser.is_outside_closure(&self.context, &annotation) {
+                self.parser.errors.at(
+                    annotation,
+                    "this annotation goes on a statement, not inside an expression",
+                );
+            }
+        }
+    }
+
+    fn visit_type_mut(&mut self, _: &mut syn::Type) {}
+}

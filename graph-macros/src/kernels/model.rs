@@ -1,0 +1,101 @@
+//! A block of kernel declarations.
+
+use proc_macro2::Ident;
+use syn::{Attribute, Expr, LitStr, Type, Visibility};
+
+#[derive(Default)]
+pub struct Options {
+    pub origin: Option<(Origin, LitStr)>,
+    pub headers: Vec<LitStr>,
+    pub compiler_options: Vec<LitStr>,
+    pub dynamic_parallelism: bool,
+    pub module: Option<Ident>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origin {
+    Source,
+    Code,
+    Ptx,
+    Cubin,
+}
+
+#[derive(Default)]
+pub struct Block {
+    /// The block's own attributes, other than its documentation.
+    pub attributes: Vec<Attribute>,
+    pub kernels: Vec<Kernel>,
+    pub variables: Vec<Variable>,
+}
+
+/// What kernels and variables have in common.
+pub struct Item {
+    /// Those that are not ours.
+    pub attributes: Vec<Attribute>,
+    pub visibility: Visibility,
+    pub name: Ident,
+    pub cuda_name: Option<LitStr>,
+}
+
+pub struct Variable {
+    pub item: Item,
+    pub element: Type,
+    /// `None` for a single value.
+    pub len: Option<Expr>,
+}
+
+pub struct Kernel {
+    pub item: Item,
+    pub is_safe: bool,
+    pub parameters: Vec<Parameter>,
+    pub requirements: Vec<Expr>,
+    /// Each key of `#[launch]` with its value.
+    pub launch: Vec<(Ident, Expr)>,
+    pub twin: Option<Twin>,
+    /// Each with whether the kernel writes it.
+    pub variables: Vec<(Ident, bool)>,
+}
+
+pub struct Twin {
+    pub function: Expr,
+    pub takes_geometry: bool,
+}
+
+pub struct Parameter {
+    pub name: Ident,
+    /// As written, which is also how the twin takes it.
+    pub declared: Type,
+    pub passing: Passing,
+}
+
+pub enum Passing {
+    Value,
+    /// The slices that it is the length of.
+    Length(Vec<Ident>),
+    Pointer {
+        mode: Mode,
+        element: Type,
+        is_optional: bool,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    Read,
+    Write,
+    Atomic,
+    RawRead,
+    RawWrite,
+}
+
+impl Kernel {
+    pub fn launches_with(&self, key: &str) -> bool {
+        self.launch.iter().any(|(given, _)| given == key)
+    }
+
+    pub fn parameter(&self, name: &Ident) -> Option<&Parameter> {
+        self.parameters
+            .iter()
+            .find(|parameter| parameter.name == *name)
+    }
+}

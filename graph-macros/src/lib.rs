@@ -1,0 +1,64 @@
+//! The procedural macros of `graph-runtime`. Depend on that crate, which re-exports them.
+
+mod graph;
+mod kernels;
+mod plain;
+mod support;
+#[cfg(test)]
+mod tests;
+
+use proc_macro::TokenStream;
+
+/// Turns a function into one that returns an `impl Operation`, whose body describes a graph.
+///
+/// | form | meaning |
+/// | --- | --- |
+/// | `#[cuda_graph]` | one stream, and the whole body is on it |
+/// | `#[cuda_graph(streams(a, b, lane[4]))]` | declares streams and stream arrays |
+/// | `#[stream(a)]`, `#[stream(lane[k])]` | the call statements under it are operations on that stream |
+/// | `#[host]` | the statement or block is host code |
+/// | `record!(a)`, `wait!(b, event);` | events |
+/// | `#[relaunch] for` | packs passes into short graphs, and relaunches those |
+/// | `while`, `if` or `match` on `on_device!(&flag)` | the GPU decides |
+///
+/// The function returns `()` or `Result<(), E>`. Its host code runs once for each launch.
+#[proc_macro_attribute]
+pub fn cuda_graph(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    graph::expand(arguments.into(), item.into(), &support::runtime_path()).into()
+}
+
+/// Binds the kernels of CUDA C++ source, PTX or a cubin to the declarations of an
+/// `unsafe extern "C"` block. A slice parameter stands for a device pointer.
+///
+/// Declaring a `safe fn` promises that the kernel stays in bounds, and touches only what its
+/// declaration says, for every argument and geometry that the declaration admits.
+///
+/// | option | meaning |
+/// | --- | --- |
+/// | `source`, `ptx` or `cubin = "path"` | the file, from the crate's root or beside this source file |
+/// | `code = "..."` | CUDA C++ in place |
+/// | `options = ["..."]`, `headers = ["path"]` | for NVRTC; `#include "..."` is followed without help |
+/// | `dynamic_parallelism` | the kernels launch kernels |
+/// | `module = NAME` | names the block's `Module` |
+///
+/// | attribute | meaning |
+/// | --- | --- |
+/// | `#[len(x, y)] n: u32` | filled from the slices, which must agree and fit |
+/// | `#[requires(expr)]` | checked at each launch |
+/// | `#[launch(grid = .., block = .., shared = .., cluster = .., cooperative)]` | the kernel's own geometry |
+/// | `#[name = "attend<__half, 64>"]` | its name in C++, or in the binary |
+/// | `#[twin(path)]`, `#[twin(path, geometry)]` | a Rust function that stands in on the host |
+/// | `#[reads(W)]`, `#[writes(W)]` | the `static`s of the block that it uses |
+#[proc_macro_attribute]
+pub fn cuda_kernels(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    kernels::expand(arguments.into(), item.into(), &support::runtime_path()).into()
+}
+
+/// Implements `Plain` for a `#[repr(C)]` struct whose named fields are all plain.
+#[proc_macro_derive(Plain)]
+pub fn derive_plain(item: TokenStream) -> TokenStream {
+    let expanded = plain::expand(item.into(), &support::runtime_path());
+    expanded
+        .unwrap_or_else(syn::Error::into_compile_error)
+        .into()
+}

@@ -1,0 +1,1 @@
+//! Tests of the stages on token streams, without the compiler.

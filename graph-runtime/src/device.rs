@@ -1,0 +1,151 @@
+//! [`Device`]: where buffers live and graphs run.
+
+use crate::driver::{self, Stream};
+use crate::error::{Result, error};
+use crate::gpu::{Gpu, Place};
+use crate::kernel::HostSymbols;
+use crate::memory::{Buffer, Pinned, Plain};
+use crate::queue::Queue;
+use crate::sync::forbid_in_node;
+use cudarc::driver::CudaStream;
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+/// A GPU with one stream that launches are ordered on, or the host as its stand-in.
+///
+/// Clones share the stream; [`fork`](Self::fork) makes another.
+///
+/// ```
+/// # use graph_runtime::prelude::*;
+/// let device = Device::host(); // or Device::cuda(0)?
+/// let numbers = device.upload(&[1u32, 2, 3])?;
+/// assert_eq!(numbers[1..].to_vec()?, [2, 3]);
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Device {
+    pub(crate) place: Place,
+    pub(crate) queue: Arc<Queue>,
+    pub(crate) host_symbols: Arc<HostSymbols>,
+}
+
+impl Device {
+    /// Opens a GPU on a new stream of its primary context. With no driver, a driver older than
+    /// CUDA 12.4 or no such device, the error says what to install.
+    pub fn cuda(ordinal: usize) -> Result<Self> {
+        let context = driver::open(ordinal)?;
+        let gpu = Gpu::of(&context)?;
+        // One `CudaContext` value for all devices lets cudarc's event tracking see every stream.
+        Ok(Self::on_stream(
+            gpu,
+            &gpu.context.cudarc().new_stream()?,
+            false,
+        ))
+    }
+
+    /// A device that runs each kernel's Rust twin on the calling thread, and needs no CUDA.
+    pub fn host() -> Self {
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        Self {
+            place: Place::Host(COUNT.fetch_add(1, Ordering::Relaxed)),
+            queue: Queue::new(None, false),
+            host_symbols: Arc::default(),
+        }
+    }
+
+    /// Launches on an existing cudarc stream, which may be the default stream.
+    pub fn from_stream(stream: &Arc<CudaStream>) -> Result<Self> {
+        const PER_THREAD: usize = 2;
+        if stream.cu_stream().addr() == PER_THREAD {
+            return Err(error!(
+                InvalidArgument,
+                "the per-thread stream is a different stream on each thread, and a `Device` can \
+                 move between threads; pass `context.new_stream()` or `context.default_stream()`"
+            ));
+        }
+        Ok(Self::on_stream(Gpu::of(stream.context())?, stream, true))
+    }
+
+    fn on_stream(gpu: &'static Gpu, stream: &Arc<CudaStream>, shared: bool) -> Self {
+        let queue = Queue::new(Some(Stream::share(gpu.context, stream)), shared);
+        Self {
+            place: Place::Gpu(gpu),
+            queue,
+            host_symbols: Arc::default(),
+        }
+    }
+
+    /// The same device on a new stream. Launches on the two run side by side, except where they
+    /// share a buffer that one of them writes.
+    pub fn fork(&self) -> Result<Self> {
+        forbid_in_node()?;
+        match (self.place.gpu(), self.cuda_stream()) {
+            (Some(gpu), Some(stream)) => {
+                Ok(Self::on_stream(gpu, &stream.context().new_stream()?, false))
+            }
+            _ => Ok(Self {
+                queue: Queue::new(None, false),
+                ..self.clone()
+            }),
+        }
+    }
+
+    /// The cudarc stream that launches are ordered on, or `None` on the host.
+    pub fn cuda_stream(&self) -> Option<&Arc<CudaStream>> {
+        self.queue.stream().map(Stream::cudarc)
+    }
+
+    /// Whether this is a [`Device::host`].
+    pub fn is_host(&self) -> bool {
+        self.place.gpu().is_none()
+    }
+
+    /// The name of the GPU, or `"host"`.
+    pub fn name(&self) -> &str {
+        self.place.gpu().map_or("host", |gpu| &gpu.properties.name)
+    }
+
+    /// Allocates `len` elements of device memory, all zero.
+    pub fn zeros<T: Plain>(&self, len: usize) -> Result<Buffer<T>> {
+        Buffer::zeros(self.place, len)
+    }
+
+    /// Allocates device memory that holds a copy of `values`.
+    pub fn upload<T: Plain>(&self, values: &[T]) -> Result<Buffer<T>> {
+        let mut buffer = self.zeros(values.len())?;
+        buffer.copy_from_slice(values)?;
+        Ok(buffer)
+    }
+
+    /// Allocates `len` elements of page-locked host memory, all zero.
+    pub fn pinned<T: Plain>(&self, len: usize) -> Result<Pinned<T>> {
+        Pinned::zeros(self.place, len)
+    }
+
+    /// Waits for everything on this device's stream, and reports a callback's panic that no other
+    /// wait has reported.
+    pub fn synchronize(&self) -> Result<()> {
+        let ticket = self.queue.latest();
+        if let Some(stream) = self.queue.stream() {
+            stream.context().bind()?;
+            stream.synchronize()?;
+            self.queue.note_finished(ticket);
+        }
+        self.queue.wait_and_report(ticket)
+    }
+
+    /// Sets how many launches made by kernels may be pending at once, for the whole context.
+    /// CUDA's default is 2,048. It has no effect on the host.
+    pub fn set_pending_launch_limit(&self, launches: usize) -> Result<()> {
+        self.place
+            .gpu()
+            .map_or(Ok(()), |gpu| gpu.context.set_pending_launch_limit(launches))
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Device({})", self.place)
+    }
+}

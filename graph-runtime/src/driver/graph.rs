@@ -1,0 +1,349 @@
+//! Building, patching and launching CUDA graphs.
+
+use super::task::Pointers;
+use super::{Context, Stream, Task, call};
+use crate::error::Result;
+use cudarc::driver::sys;
+use std::marker::PhantomData;
+use std::ptr::{null, null_mut};
+
+/// A graph that we own.
+pub(crate) struct Graph {
+    raw: sys::CUgraph,
+    context: Context,
+}
+
+/// A [`Graph`] under construction, or the body of one of its conditional nodes.
+#[derive(Clone, Copy)]
+pub(crate) struct GraphRef<'a> {
+    raw: sys::CUgraph,
+    context: Context,
+    owner: PhantomData<&'a mut Graph>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Node(sys::CUgraphNode);
+
+/// What a kernel passes to `cudaGraphSetConditional`.
+pub(crate) type Condition = sys::CUgraphConditionalHandle;
+
+/// The values of `CUgraphConditionalNodeType`, whose `SWITCH` older bindings lack.
+#[derive(Clone, Copy, PartialEq, Debug)]
+pub(crate) enum Conditional {
+    If = 0,
+    While = 1,
+    Switch = 2,
+}
+
+/// An executable with its source graph, which patches need.
+pub(crate) struct Exec {
+    raw: sys::CUgraphExec,
+    source: Graph,
+}
+
+// SAFETY: graph objects may move between threads. None of the three is `Sync`, as the driver asks.
+unsafe impl Send for Graph {}
+// SAFETY: as above.
+unsafe impl Send for Node {}
+// SAFETY: as above.
+unsafe impl Send for Exec {}
+
+impl Graph {
+    pub fn new(context: Context) -> Result<Self> {
+        let mut raw = null_mut();
+        // SAFETY: the output is valid.
+        unsafe { call!(cuGraphCreate(&mut raw, 0)) }?;
+        Ok(Self { raw, context })
+    }
+
+    /// # Safety
+    /// `raw` is a graph that nothing else owns.
+    pub(super) unsafe fn own(context: Context, raw: sys::CUgraph) -> Self {
+        Self { raw, context }
+    }
+
+    pub fn edit(&mut self) -> GraphRef<'_> {
+        GraphRef {
+            raw: self.raw,
+            context: self.context,
+            owner: PhantomData,
+        }
+    }
+
+    /// Whether every node is of a type that the body of a conditional node can hold.
+    pub fn fits_conditional(&self) -> Result<bool> {
+        use sys::CUgraphNodeType::*;
+        let mut count = 0;
+        // SAFETY: the graph is alive, and the array has room for the count that is passed.
+        let nodes = unsafe {
+            call!(cuGraphGetNodes(self.raw, null_mut(), &mut count))?;
+            let mut nodes = vec![null_mut(); count];
+            if count > 0 {
+                call!(cuGraphGetNodes(self.raw, nodes.as_mut_ptr(), &mut count))?;
+            }
+            nodes
+        };
+        let allowed = [
+            CU_GRAPH_NODE_TYPE_KERNEL,
+            CU_GRAPH_NODE_TYPE_MEMCPY,
+            CU_GRAPH_NODE_TYPE_MEMSET,
+            CU_GRAPH_NODE_TYPE_GRAPH,
+            CU_GRAPH_NODE_TYPE_EMPTY,
+        ];
+        for node in nodes {
+            // An integer, because a newer driver may report a type that the bindings lack.
+            let mut kind = 0u32;
+            // SAFETY: the node is alive, and the output has the size of the enum.
+            unsafe { call!(cuGraphNodeGetType(node, (&raw mut kind).cast())) }?;
+            if !allowed.iter().any(|&allowed| allowed as u32 == kind) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    pub fn instantiate(self) -> Result<Exec> {
+        let mut raw = null_mut();
+        // SAFETY: the graph is alive, and the output is valid.
+        unsafe { call!(cuGraphInstantiateWithFlags(&mut raw, self.raw, 0)) }?;
+        Ok(Exec { raw, source: self })
+    }
+}
+
+impl Drop for Graph {
+    fn drop(&mut self) {
+        // SAFETY: we own the graph.
+        self.context
+            .destroy(|| unsafe { call!(cuGraphDestroy(self.raw)) });
+    }
+}
+
+fn memset_params(to: u64, value: u32, width: u32, count: usize) -> sys::CUDA_MEMSET_NODE_PARAMS {
+    sys::CUDA_MEMSET_NODE_PARAMS {
+        dst: to,
+        pitch: 0,
+        value,
+        elementSize: width,
+        width: count,
+        height: 1,
+    }
+}
+
+impl GraphRef<'_> {
+    /// Adds a node with no edges. Nothing runs until [`Exec::launch`], which carries the contract.
+    pub fn add(self, task: &Task<'_>) -> Result<Node> {
+        let (mut node, graph, context) = (null_mut(), self.raw, self.context.raw());
+        // SAFETY: the graph and the task's handles are alive, and the driver copies the parameters.
+        unsafe {
+            match *task {
+                Task::Empty => call!(cuGraphAddEmptyNode(&mut node, graph, null(), 0)),
+                Task::Kernel(ref kernel) => {
+                    let mut pointers = Pointers::new();
+                    let params = kernel.node_params(&mut pointers);
+                    call!(cuGraphAddKernelNode_v2(
+                        &mut node,
+                        graph,
+                        null(),
+                        0,
+                        &params
+                    ))?;
+                    kernel.attributes().iter().try_for_each(|attribute| {
+                        call!(cuGraphKernelNodeSetAttribute(
+                            node,
+                            attribute.id,
+                            &attribute.value
+                        ))
+                    })
+                }
+                Task::Copy(copy) => {
+                    let params = copy.node_params();
+                    call!(cuGraphAddMemcpyNode(
+                        &mut node,
+                        graph,
+                        null(),
+                        0,
+                        &params,
+                        context
+                    ))
+                }
+                Task::Memset {
+                    to,
+                    value,
+                    width,
+                    count,
+                } => {
+                    let params = memset_params(to, value, width, count);
+                    call!(cuGraphAddMemsetNode(
+                        &mut node,
+                        graph,
+                        null(),
+                        0,
+                        &params,
+                        context
+                    ))
+                }
+                Task::Host(function, data) => {
+                    let params = sys::CUDA_HOST_NODE_PARAMS {
+                        fn_: Some(function),
+                        userData: data,
+                    };
+                    call!(cuGraphAddHostNode(&mut node, graph, null(), 0, &params))
+                }
+                Task::Child(child) => {
+                    call!(cuGraphAddChildGraphNode(
+                        &mut node,
+                        graph,
+                        null(),
+                        0,
+                        child.raw
+                    ))
+                }
+                Task::Record(event) => {
+                    call!(cuGraphAddEventRecordNode(
+                        &mut node,
+                        graph,
+                        null(),
+                        0,
+                        event.raw
+                    ))
+                }
+            }
+        }?;
+        Ok(Node(node))
+    }
+
+    /// Over a programmatic edge `to` may start early, so it must begin with `griddepcontrol.wait`.
+    ///
+    /// # Safety
+    /// Both nodes belong to this graph.
+    pub unsafe fn connect(self, from: Node, to: Node, programmatic: bool) -> Result<()> {
+        // The programmatic port and the programmatic dependency type are both 1.
+        let kind = u8::from(programmatic);
+        let edge = sys::CUgraphEdgeData {
+            from_port: kind,
+            to_port: 0,
+            type_: kind,
+            reserved: [0; 5],
+        };
+        // SAFETY: by the caller's promise; each array has the one element that is counted.
+        unsafe {
+            call!(cuGraphAddDependencies_v2(
+                self.raw, &from.0, &to.0, &edge, 1
+            ))
+        }
+    }
+
+    /// A condition for one conditional node of this graph. It has no default, so set it first.
+    pub fn new_condition(self) -> Result<Condition> {
+        let (mut handle, context) = (0, self.context.raw());
+        // SAFETY: the graph is alive, and the output is valid.
+        unsafe {
+            call!(cuGraphConditionalHandleCreate(
+                &mut handle,
+                self.raw,
+                context,
+                0,
+                0
+            ))
+        }?;
+        Ok(handle)
+    }
+
+    /// Adds a conditional node with no edges, and returns it with its empty bodies.
+    pub fn add_conditional(
+        self,
+        kind: Conditional,
+        condition: Condition,
+        bodies: usize,
+    ) -> Result<(Node, Vec<Self>)> {
+        let mut storage = std::mem::MaybeUninit::<sys::CUgraphNodeParams>::zeroed();
+        let (params, mut node) = (storage.as_mut_ptr(), null_mut());
+        // SAFETY: the parameters are only reached through raw pointers, so `kind` is never read as
+        // the bindings' enum. On success the driver points `phGraph_out` at `size` graphs, which
+        // live as long as this one.
+        let bodies = unsafe {
+            (*params).type_ = sys::CUgraphNodeType::CU_GRAPH_NODE_TYPE_CONDITIONAL;
+            let conditional = &raw mut (*params).__bindgen_anon_1.conditional;
+            (*conditional).handle = condition;
+            (&raw mut (*conditional).type_)
+                .cast::<u32>()
+                .write(kind as u32);
+            (*conditional).size = bodies as u32;
+            (*conditional).ctx = self.context.raw();
+            call!(cuGraphAddNode_v2(
+                &mut node,
+                self.raw,
+                null(),
+                null(),
+                0,
+                params
+            ))?;
+            std::slice::from_raw_parts((*conditional).phGraph_out, bodies)
+        };
+        Ok((
+            Node(node),
+            bodies.iter().map(|&raw| Self { raw, ..self }).collect(),
+        ))
+    }
+}
+
+impl Exec {
+    /// Gives `node` new parameters for later launches. Launches in flight keep the old ones.
+    ///
+    /// # Safety
+    /// `node` belongs to this executable's source graph or to one of its bodies.
+    pub unsafe fn patch(&mut self, Node(node): Node, task: &Task<'_>) -> Result<()> {
+        let (exec, context) = (self.raw, self.source.context.raw());
+        // SAFETY: by the caller's promise; the driver copies the parameters.
+        unsafe {
+            match *task {
+                // A host node's data stays the same for the executable's life.
+                Task::Empty | Task::Host(..) => Ok(()),
+                Task::Kernel(ref kernel) => {
+                    let mut pointers = Pointers::new();
+                    let params = kernel.node_params(&mut pointers);
+                    call!(cuGraphExecKernelNodeSetParams_v2(exec, node, &params))
+                }
+                Task::Copy(copy) => {
+                    call!(cuGraphExecMemcpyNodeSetParams(
+                        exec,
+                        node,
+                        &copy.node_params(),
+                        context
+                    ))
+                }
+                Task::Memset {
+                    to,
+                    value,
+                    width,
+                    count,
+                } => {
+                    let params = memset_params(to, value, width, count);
+                    call!(cuGraphExecMemsetNodeSetParams(exec, node, &params, context))
+                }
+                Task::Child(child) => {
+                    call!(cuGraphExecChildGraphNodeSetParams(exec, node, child.raw))
+                }
+                Task::Record(event) => {
+                    call!(cuGraphExecEventRecordNodeSetEvent(exec, node, event.raw))
+                }
+            }
+        }
+    }
+
+    /// # Safety
+    /// The contract of [`Stream::issue`] holds for every node, with its latest parameters.
+    pub unsafe fn launch(&mut self, stream: &Stream) -> Result<()> {
+        // SAFETY: by the caller's promise.
+        unsafe { call!(cuGraphLaunch(self.raw, stream.raw())) }
+    }
+}
+
+impl Drop for Exec {
+    fn drop(&mut self) {
+        // SAFETY: we own the executable; the driver lets a launch in flight finish.
+        self.source
+            .context
+            .destroy(|| unsafe { call!(cuGraphExecDestroy(self.raw)) });
+    }
+}

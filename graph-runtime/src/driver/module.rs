@@ -1,0 +1,204 @@
+//! Modules, their functions, and linking with the device runtime.
+
+use super::{Context, c_string, call, text_of};
+use crate::error::{ErrorKind, Result};
+use cudarc::driver::{CudaFunction, sys};
+use std::ffi::c_void;
+use std::ptr::null_mut;
+use sys::CUfunction_attribute::*;
+use sys::CUjit_option::{CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
+
+/// A module that stays loaded until the process ends.
+#[derive(Clone, Copy)]
+pub(crate) struct Module(sys::CUmodule);
+
+/// Runs `work` with JIT options that collect the error log, and adds the log to its error.
+fn with_log<T>(
+    work: impl FnOnce(*mut sys::CUjit_option, *mut *mut c_void) -> Result<T>,
+) -> Result<T> {
+    let mut log = vec![0u8; 1 << 14];
+    let mut options = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
+    let mut values = [log.as_mut_ptr().cast(), log.len() as *mut c_void];
+    work(options.as_mut_ptr(), values.as_mut_ptr()).map_err(|error| {
+        let rejected = matches!(
+            error.driver_code(),
+            Some(200 | 209 | 218..=223 | 300..=303 | 500)
+        );
+        let error = if rejected {
+            error.with_kind(ErrorKind::Compile)
+        } else {
+            error
+        };
+        match text_of(&log).trim() {
+            "" => error,
+            log => error.at(log),
+        }
+    })
+}
+
+impl Module {
+    /// Loads PTX or a cubin. The driver takes no length, so `image` must be complete.
+    pub fn load(image: &[u8]) -> Result<Self> {
+        // PTX needs a terminator, and a cubin needs to be aligned.
+        let mut copy = vec![0u64; image.len() / 8 + 1];
+        let mut raw = null_mut();
+        // SAFETY: `copy` is longer than `image`, and the options are the two that are counted.
+        with_log(|options, values| unsafe {
+            copy.as_mut_ptr()
+                .cast::<u8>()
+                .copy_from(image.as_ptr(), image.len());
+            call!(cuModuleLoadDataEx(
+                &mut raw,
+                copy.as_ptr().cast(),
+                2,
+                options,
+                values
+            ))
+        })?;
+        Ok(Self(raw))
+    }
+
+    /// Links relocatable PTX with the contents of a static library, and loads the result.
+    pub fn link(ptx: &str, library: &[u8]) -> Result<Self> {
+        use sys::CUjitInputType::{CU_JIT_INPUT_LIBRARY, CU_JIT_INPUT_PTX};
+        let ptx = c_string(ptx)?;
+        let inputs = [
+            (CU_JIT_INPUT_PTX, ptx.as_bytes_with_nul()),
+            (CU_JIT_INPUT_LIBRARY, library),
+        ];
+        // SAFETY: the inputs and the log outlive the link state, which owns the cubin and is
+        // destroyed after the cubin has been loaded. The driver only reads the inputs.
+        with_log(|options, values| unsafe {
+            let (mut state, mut cubin, mut size, mut raw) = (null_mut(), null_mut(), 0, null_mut());
+            call!(cuLinkCreate_v2(2, options, values, &mut state))?;
+            let add = |(kind, bytes): (_, &[u8])| {
+                let (data, name) = (bytes.as_ptr().cast_mut().cast(), c"input".as_ptr());
+                call!(cuLinkAddData_v2(
+                    state,
+                    kind,
+                    data,
+                    bytes.len(),
+                    name,
+                    0,
+                    null_mut(),
+                    null_mut()
+                ))
+            };
+            let linked = (inputs.into_iter().try_for_each(add))
+                .and_then(|()| call!(cuLinkComplete(state, &mut cubin, &mut size)))
+                .and_then(|()| call!(cuModuleLoadData(&mut raw, cubin)));
+            let destroyed = call!(cuLinkDestroy(state));
+            linked.and(destroyed).map(|()| Self(raw))
+        })
+    }
+
+    pub fn function(self, name: &str) -> Result<Function> {
+        let (name, mut raw) = (c_string(name)?, null_mut());
+        // SAFETY: the module is loaded, and the name and the output are valid.
+        unsafe {
+            call!(cuModuleGetFunction(&mut raw, self.0, name.as_ptr()))?;
+            call!(cuFuncLoad(raw))?;
+        }
+        Ok(Function { raw, _owner: None })
+    }
+
+    /// The address and size of a `__device__` or `__constant__` variable.
+    pub fn global(self, name: &str) -> Result<(u64, usize)> {
+        let (name, mut address, mut bytes) = (c_string(name)?, 0, 0);
+        // SAFETY: the module is loaded, and the name and the outputs are valid.
+        unsafe {
+            call!(cuModuleGetGlobal_v2(
+                &mut address,
+                &mut bytes,
+                self.0,
+                name.as_ptr()
+            ))
+        }?;
+        Ok((address, bytes))
+    }
+}
+
+pub(crate) struct Function {
+    pub(super) raw: sys::CUfunction,
+    /// Keeps the module of a function that was loaded through cudarc.
+    _owner: Option<CudaFunction>,
+}
+
+// SAFETY: the driver's functions on a `CUfunction` may be called from any thread.
+unsafe impl Send for Function {}
+// SAFETY: as above, also concurrently.
+unsafe impl Sync for Function {}
+
+impl Function {
+    pub fn share(function: &CudaFunction) -> Self {
+        Self {
+            raw: function.cu_function(),
+            _owner: Some(function.clone()),
+        }
+    }
+
+    fn attribute(&self, attribute: sys::CUfunction_attribute) -> Result<u32> {
+        let mut value = 0;
+        // SAFETY: the function is loaded, and the output is valid.
+        unsafe { call!(cuFuncGetAttribute(&mut value, attribute, self.raw)) }?;
+        Ok(value as u32)
+    }
+
+    pub fn max_threads(&self) -> Result<u32> {
+        self.attribute(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)
+    }
+
+    /// The kernel's `__cluster_dims__`, or zeros.
+    pub fn required_cluster(&self) -> Result<[u32; 3]> {
+        Ok([
+            self.attribute(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH)?,
+            self.attribute(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT)?,
+            self.attribute(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH)?,
+        ])
+    }
+
+    /// Opts in to all the shared memory that a block can have, and returns the dynamic part.
+    pub fn allow_shared_memory(&self, per_block: u32) -> Result<u32> {
+        let dynamic =
+            per_block.saturating_sub(self.attribute(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?);
+        let attribute = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        // SAFETY: the function is loaded.
+        unsafe { call!(cuFuncSetAttribute(self.raw, attribute, dynamic as i32)) }?;
+        Ok(dynamic)
+    }
+
+    pub fn parameter_sizes(&self) -> Result<Vec<usize>> {
+        let mut sizes = Vec::new();
+        loop {
+            let (mut offset, mut size) = (0, 0);
+            // SAFETY: the function is loaded, and the outputs are valid.
+            match unsafe { sys::cuFuncGetParamInfo(self.raw, sizes.len(), &mut offset, &mut size) }
+            {
+                // The driver has no count; it refuses the index past the last parameter.
+                sys::CUresult::CUDA_ERROR_INVALID_VALUE => return Ok(sizes),
+                result => super::check(result, "cuFuncGetParamInfo")?,
+            }
+            sizes.push(size);
+        }
+    }
+
+    pub fn blocks_per_multiprocessor(
+        &self,
+        context: Context,
+        threads: u32,
+        shared: u32,
+    ) -> Result<u32> {
+        context.bind()?;
+        let (mut blocks, threads, shared) = (0, threads as i32, shared as usize);
+        // SAFETY: the function is loaded, and the output is valid.
+        unsafe {
+            call!(cuOccupancyMaxActiveBlocksPerMultiprocessor(
+                &mut blocks,
+                self.raw,
+                threads,
+                shared
+            ))
+        }?;
+        Ok(blocks as u32)
+    }
+}

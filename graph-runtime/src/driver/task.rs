@@ -1,0 +1,200 @@
+//! One piece of GPU work, in the driver's terms: added to a graph, patched, or issued to a stream.
+
+use super::{Event, Function, Graph, Stream, call};
+use crate::error::{Result, error};
+use cudarc::driver::sys;
+use smallvec::SmallVec;
+use std::ffi::c_void;
+use std::ptr::{null, null_mut};
+
+pub(crate) enum Task<'a> {
+    Empty,
+    Kernel(KernelTask<'a>),
+    Copy(CopyTask),
+    /// Sets `count` elements of `width` bytes, which is 1, 2 or 4.
+    Memset {
+        to: u64,
+        value: u32,
+        width: u32,
+        count: usize,
+    },
+    Host(unsafe extern "C" fn(*mut c_void), *mut c_void),
+    Child(&'a Graph),
+    Record(&'a Event),
+}
+
+pub(crate) struct KernelTask<'a> {
+    pub function: &'a Function,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub shared_bytes: u32,
+    /// Zeros for no clusters.
+    pub cluster: [u8; 3],
+    pub cooperative: bool,
+    /// The sizes that the driver reports for the function's parameters.
+    pub sizes: &'a [usize],
+    /// The arguments, each starting on a new word.
+    pub arguments: &'a [u64],
+}
+
+/// `rows` rows of `width` bytes, between any two kinds of memory.
+#[derive(Clone, Copy)]
+pub(crate) struct CopyTask {
+    pub to: u64,
+    pub to_pitch: usize,
+    pub from: u64,
+    pub from_pitch: usize,
+    pub width: usize,
+    pub rows: usize,
+}
+
+pub(super) type Pointers = SmallVec<[*mut c_void; 24]>;
+
+impl KernelTask<'_> {
+    /// The driver copies each argument from its pointer, and writes through none.
+    pub(super) fn point_at_arguments(&self, pointers: &mut Pointers) {
+        let mut rest = self.arguments;
+        for size in self.sizes {
+            let (argument, after) = rest.split_at(size.div_ceil(8));
+            pointers.push(argument.as_ptr().cast_mut().cast());
+            rest = after;
+        }
+    }
+
+    pub(super) fn node_params(&self, pointers: &mut Pointers) -> sys::CUDA_KERNEL_NODE_PARAMS {
+        self.point_at_arguments(pointers);
+        sys::CUDA_KERNEL_NODE_PARAMS {
+            func: self.function.raw,
+            gridDimX: self.grid[0],
+            gridDimY: self.grid[1],
+            gridDimZ: self.grid[2],
+            blockDimX: self.block[0],
+            blockDimY: self.block[1],
+            blockDimZ: self.block[2],
+            sharedMemBytes: self.shared_bytes,
+            kernelParams: pointers.as_mut_ptr(),
+            extra: null_mut(),
+            kern: null_mut(),
+            ctx: null_mut(),
+        }
+    }
+
+    pub(super) fn attributes(&self) -> SmallVec<[sys::CUlaunchAttribute; 2]> {
+        use sys::CUlaunchAttributeID::*;
+        let blank = |id| sys::CUlaunchAttribute {
+            id,
+            pad: [0; 4],
+            value: sys::CUlaunchAttributeValue { pad: [0; 64] },
+        };
+        let mut attributes = SmallVec::new();
+        if self.cooperative {
+            let mut attribute = blank(CU_LAUNCH_ATTRIBUTE_COOPERATIVE);
+            attribute.value.cooperative = 1;
+            attributes.push(attribute);
+        }
+        if self.cluster != [0; 3] {
+            let mut attribute = blank(CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
+            let [x, y, z] = self.cluster.map(u32::from);
+            attribute.value.clusterDim =
+                sys::CUlaunchAttributeValue_union__bindgen_ty_1 { x, y, z };
+            attributes.push(attribute);
+        }
+        attributes
+    }
+}
+
+impl CopyTask {
+    pub(super) fn node_params(&self) -> sys::CUDA_MEMCPY3D {
+        // A pitch has an upper limit that the length of a one-row copy does not have.
+        let pitch = |pitch| if self.rows == 1 { 0 } else { pitch };
+        sys::CUDA_MEMCPY3D {
+            srcXInBytes: 0,
+            srcY: 0,
+            srcZ: 0,
+            srcLOD: 0,
+            srcMemoryType: sys::CUmemorytype::CU_MEMORYTYPE_UNIFIED,
+            srcHost: null(),
+            srcDevice: self.from,
+            srcArray: null_mut(),
+            reserved0: null_mut(),
+            srcPitch: pitch(self.from_pitch),
+            srcHeight: pitch(self.rows),
+            dstXInBytes: 0,
+            dstY: 0,
+            dstZ: 0,
+            dstLOD: 0,
+            dstMemoryType: sys::CUmemorytype::CU_MEMORYTYPE_UNIFIED,
+            dstHost: null_mut(),
+            dstDevice: self.to,
+            dstArray: null_mut(),
+            reserved1: null_mut(),
+            dstPitch: pitch(self.to_pitch),
+            dstHeight: pitch(self.rows),
+            WidthInBytes: self.width,
+            Height: self.rows,
+            Depth: 1,
+        }
+    }
+}
+
+impl Stream {
+    /// # Safety
+    /// - A kernel's arguments suit it, and a host function is sound to call with its data.
+    /// - All memory, events and data that the task names stay alive until it has run.
+    /// - No conflicting access to that memory is unordered with the task.
+    pub unsafe fn issue(&self, task: &Task<'_>) -> Result<()> {
+        let stream = self.raw();
+        // SAFETY: by the caller's promise; the structs and arrays made here outlive each call.
+        unsafe {
+            match *task {
+                Task::Empty => Ok(()),
+                Task::Kernel(ref kernel) => {
+                    let (mut attributes, mut pointers) = (kernel.attributes(), Pointers::new());
+                    kernel.point_at_arguments(&mut pointers);
+                    let config = sys::CUlaunchConfig {
+                        gridDimX: kernel.grid[0],
+                        gridDimY: kernel.grid[1],
+                        gridDimZ: kernel.grid[2],
+                        blockDimX: kernel.block[0],
+                        blockDimY: kernel.block[1],
+                        blockDimZ: kernel.block[2],
+                        sharedMemBytes: kernel.shared_bytes,
+                        hStream: stream,
+                        attrs: attributes.as_mut_ptr(),
+                        numAttrs: attributes.len() as u32,
+                    };
+                    let function = kernel.function.raw;
+                    call!(cuLaunchKernelEx(
+                        &config,
+                        function,
+                        pointers.as_mut_ptr(),
+                        null_mut()
+                    ))
+                }
+                Task::Copy(CopyTask {
+                    to,
+                    from,
+                    width,
+                    rows: 1,
+                    ..
+                }) => {
+                    call!(cuMemcpyAsync(to, from, width, stream))
+                }
+                Task::Copy(copy) => call!(cuMemcpy3DAsync_v2(&copy.node_params(), stream)),
+                Task::Memset {
+                    to,
+                    value,
+                    width,
+                    count,
+                } => match width {
+                    1 => call!(cuMemsetD8Async(to, value as u8, count, stream)),
+                    2 => call!(cuMemsetD16Async(to, value as u16, count, stream)),
+                    _ => call!(cuMemsetD32Async(to, value, count, stream)),
+                },
+                Task::Host(function, data) => call!(cuLaunchHostFunc(stream, Some(function), data)),
+                Task::Record(event) => self.record(event),
+                Task::Child(_) => Err(error!(Unsupported, "a child graph only runs in a graph")),
+            }
+        }
+    }
+}

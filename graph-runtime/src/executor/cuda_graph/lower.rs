@@ -1,0 +1,299 @@
+//! Works out the CUDA nodes and edges for a pack, as plain data.
+
+use crate::driver::Conditional;
+use crate::executor::At;
+use crate::executor::tasks::Overlap;
+use crate::kernel::KernelNode;
+use crate::plan::{Kind, Plan, Section, Step};
+use smallvec::{SmallVec, smallvec};
+
+/// Past this many edges between two passes, an empty node joins them.
+const MAX_SEAM_EDGES: usize = 16;
+
+type After = SmallVec<[u32; 2]>;
+
+/// One CUDA node. Its dependencies are earlier items of the same list.
+pub(super) struct Item {
+    pub role: Role,
+    pub after: After,
+    /// Whether the edges into it are programmatic.
+    pub starts_early: bool,
+    pub overlap: Overlap,
+}
+
+pub(super) enum Role {
+    Node(At),
+    Empty,
+    /// An empty kernel after one that launches kernels. Without it, a graph can be reported
+    /// complete while children still run.
+    Drain,
+    /// A kernel that sets a condition, which is numbered within the executable.
+    Test {
+        at: At,
+        condition: usize,
+        test: Test,
+    },
+    Conditional {
+        at: At,
+        condition: usize,
+        kind: Conditional,
+        bodies: Vec<Vec<Item>>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Test {
+    /// Before a while node, and at the end of its body.
+    Repeat { first: bool },
+    /// For a switch node, or for the if node of one arm.
+    Select { only: Option<usize> },
+}
+
+pub(super) struct Lowering<'a> {
+    plans: &'a [Plan],
+    has_switch: bool,
+    pub conditions: usize,
+}
+
+impl<'a> Lowering<'a> {
+    pub fn new(plans: &'a [Plan], has_switch: bool) -> Self {
+        Self {
+            plans,
+            has_switch,
+            conditions: 0,
+        }
+    }
+
+    pub fn pack(&mut self, root: &Section) -> Vec<Item> {
+        let (mut items, mut last) = (Vec::new(), After::new());
+        let roots = root
+            .steps
+            .iter()
+            .filter(|step| step.after.is_empty())
+            .count();
+        for pass in 0..self.plans.len() {
+            if last.len() > 1 && roots > 1 && last.len() * roots > MAX_SEAM_EDGES {
+                last = smallvec![push(&mut items, Role::Empty, last)];
+            }
+            last = self.section(&mut items, root, pass, &last);
+        }
+        self.link(items)
+    }
+
+    /// Appends a section after `start`, and returns its last items.
+    fn section(
+        &mut self,
+        items: &mut Vec<Item>,
+        section: &Section,
+        pass: usize,
+        start: &After,
+    ) -> After {
+        let mut ends = Vec::<u32>::with_capacity(section.steps.len());
+        for step in &section.steps {
+            let after = match step.after.is_empty() {
+                true => start.clone(),
+                false => step
+                    .after
+                    .iter()
+                    .map(|&earlier| ends[earlier as usize])
+                    .collect(),
+            };
+            ends.push(self.step(
+                items,
+                step,
+                At {
+                    pass,
+                    node: step.node,
+                },
+                after,
+            ));
+        }
+        section
+            .steps
+            .iter()
+            .zip(ends)
+            .filter(|(step, _)| step.is_last)
+            .map(|(_, end)| end)
+            .collect()
+    }
+
+    /// Appends a step's items, and returns the one that follows all the others.
+    fn step(&mut self, items: &mut Vec<Item>, step: &Step, at: At, after: After) -> u32 {
+        match self.plans[at.pass].kind(at.node) {
+            Kind::Join => push(items, Role::Empty, after),
+            Kind::Kernel(kernel) if kernel.launches_kernels => {
+                let parent = push(items, Role::Node(at), after);
+                push(items, Role::Drain, smallvec![parent])
+            }
+            Kind::While { .. } => {
+                let condition = self.new_condition();
+                let test = |first| Role::Test {
+                    at,
+                    condition,
+                    test: Test::Repeat { first },
+                };
+                let tested = push(items, test(true), after);
+                let bodies = step
+                    .arms
+                    .iter()
+                    .map(|arm| self.body(arm, at.pass, Some(test(false))))
+                    .collect();
+                push(
+                    items,
+                    Role::Conditional {
+                        at,
+                        condition,
+                        kind: Conditional::While,
+                        bodies,
+                    },
+                    smallvec![tested],
+                )
+            }
+            Kind::Select if self.has_switch && step.arms.len() > 1 => {
+                let condition = self.new_condition();
+                let tested = push(
+                    items,
+                    Role::Test {
+                        at,
+                        condition,
+                        test: Test::Select { only: None },
+                    },
+                    after,
+                );
+                let bodies = step
+                    .arms
+                    .iter()
+                    .map(|arm| self.body(arm, at.pass, None))
+                    .collect();
+                push(
+                    items,
+                    Role::Conditional {
+                        at,
+                        condition,
+                        kind: Conditional::Switch,
+                        bodies,
+                    },
+                    smallvec![tested],
+                )
+            }
+            Kind::Select => self.chain_of_ifs(items, step, at, after),
+            _ => push(items, Role::Node(at), after),
+        }
+    }
+
+    /// One if node for each arm. All tests come first, because an arm may change the flag.
+    fn chain_of_ifs(
+        &mut self,
+        items: &mut Vec<Item>,
+        step: &Step,
+        at: At,
+        mut after: After,
+    ) -> u32 {
+        let conditions: Vec<_> = step.arms.iter().map(|_| self.new_condition()).collect();
+        for (arm, &condition) in conditions.iter().enumerate() {
+            after = smallvec![push(
+                items,
+                Role::Test {
+                    at,
+                    condition,
+                    test: Test::Select { only: Some(arm) }
+                },
+                after
+            )];
+        }
+        for (arm, condition) in step.arms.iter().zip(conditions) {
+            let bodies = vec![self.body(arm, at.pass, None)];
+            after = smallvec![push(
+                items,
+                Role::Conditional {
+                    at,
+                    condition,
+                    kind: Conditional::If,
+                    bodies
+                },
+                after
+            )];
+        }
+        if step.arms.is_empty() {
+            push(items, Role::Empty, after)
+        } else {
+            after[0]
+        }
+    }
+
+    fn new_condition(&mut self) -> usize {
+        self.conditions += 1;
+        self.conditions - 1
+    }
+
+    fn body(&mut self, arm: &Section, pass: usize, ending: Option<Role>) -> Vec<Item> {
+        let mut items = Vec::new();
+        let last = self.section(&mut items, arm, pass, &After::new());
+        if let Some(role) = ending.or(items.is_empty().then_some(Role::Empty)) {
+            push(&mut items, role, last);
+        }
+        self.link(items)
+    }
+
+    /// The item's number of blocks if it is a kernel, and whether it can have programmatic edges.
+    fn as_kernel(&self, item: &Item) -> (u64, bool) {
+        match item.role {
+            Role::Node(At { pass, node }) => match self.plans[pass].kind(node) {
+                Kind::Kernel(kind) => (
+                    KernelNode::decode(self.plans[pass].words_of(node))
+                        .geometry
+                        .blocks(),
+                    kind.programmatic,
+                ),
+                // What these launch is not known, so they count as filling the GPU.
+                Kind::Library { .. } | Kind::Fill => (u32::MAX.into(), false),
+                _ => (0, false),
+            },
+            // A test only gets such edges from kernels that have them, so the off switch holds.
+            Role::Test { .. } => (1, !item.after.is_empty()),
+            Role::Conditional { .. } => (u32::MAX.into(), false),
+            Role::Empty | Role::Drain => (0, false),
+        }
+    }
+
+    /// Makes the edges into a kernel programmatic where it and all its dependencies are eligible.
+    fn link(&self, mut items: Vec<Item>) -> Vec<Item> {
+        let kernels: Vec<_> = items.iter().map(|item| self.as_kernel(item)).collect();
+        // Items at one depth are taken to run side by side.
+        let (mut depths, mut blocks_at) = (Vec::<usize>::new(), vec![0u64; items.len()]);
+        for (item, &(blocks, _)) in items.iter().zip(&kernels) {
+            let depth = item
+                .after
+                .iter()
+                .map(|&earlier| depths[earlier as usize] + 1)
+                .max()
+                .unwrap_or(0);
+            blocks_at[depth] = blocks_at[depth].saturating_add(blocks);
+            depths.push(depth);
+        }
+        for index in 0..items.len() {
+            let after = items[index].after.clone();
+            let is_source = |&at: &u32| {
+                kernels[at as usize].1 && matches!(items[at as usize].role, Role::Node(_))
+            };
+            if kernels[index].1 && !after.is_empty() && after.iter().all(is_source) {
+                items[index].starts_early = true;
+                for linked in after.iter().map(|&at| at as usize).chain([index]) {
+                    items[linked].overlap =
+                        Overlap::Beside(blocks_at[depths[linked]] - kernels[linked].0);
+                }
+            }
+        }
+        items
+    }
+}
+
+fn push(items: &mut Vec<Item>, role: Role, after: After) -> u32 {
+    items.push(Item {
+        role,
+        after,
+        starts_early: false,
+        overlap: Overlap::None,
+    });
+    items.len() as u32 - 1
+}

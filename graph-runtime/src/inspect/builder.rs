@@ -1,0 +1,164 @@
+//! Converts the runtime's plans into the public [`Plan`].
+
+use super::{Access, AccessKind, Cluster, Node, Plan};
+use crate::kernel::KernelNode;
+use crate::memory::{Mode, table};
+use crate::plan::{self, Kind, Layout, ROOT, ScopeKind, Section, Shape};
+use std::collections::HashMap;
+
+#[derive(Default)]
+pub(crate) struct PlanBuilder {
+    plan: Plan,
+    /// The nodes that the next plan follows.
+    ends: Vec<usize>,
+    buffers: HashMap<u32, usize>,
+    /// The shape, cluster and count of the `#[relaunch]` passes that were added last.
+    passes: Option<(Shape, usize, u64)>,
+    /// The cluster of each scope of the plan being added.
+    clusters: Vec<Option<usize>>,
+}
+
+impl PlanBuilder {
+    pub fn finish(self) -> Plan {
+        self.plan
+    }
+
+    /// `passes` is the number of `#[relaunch]` passes that the plan completes.
+    pub fn add(&mut self, plan: &plan::Plan, layout: &Layout, passes: u64) {
+        let continued = self
+            .passes
+            .take()
+            .filter(|(shape, ..)| *shape == plan.shape);
+        let (shape, cluster, count) = match continued {
+            Some((shape, cluster, count)) => (shape, Some(cluster), count + 1),
+            None => {
+                let cluster = (passes > 0).then(|| self.cluster(String::new(), None));
+                self.add_scopes(plan, cluster);
+                let start = std::mem::take(&mut self.ends);
+                self.ends = self.section(plan, &layout.root, &start);
+                (plan.shape.clone(), cluster, 1)
+            }
+        };
+        if let Some(cluster) = cluster {
+            self.plan.clusters[cluster].name = format!("#[relaunch] x {count}");
+            self.passes = Some((shape, cluster, count));
+        }
+    }
+
+    fn cluster(&mut self, name: String, parent: Option<usize>) -> usize {
+        self.plan.clusters.push(Cluster { name, parent });
+        self.plan.clusters.len() - 1
+    }
+
+    fn add_scopes(&mut self, plan: &plan::Plan, outermost: Option<usize>) {
+        self.clusters.clear();
+        for scope in &plan.scopes {
+            let parent = self
+                .clusters
+                .get(scope.parent as usize)
+                .map_or(outermost, |&parent| parent);
+            let cluster = match scope.kind {
+                ScopeKind::Function(name) if !std::ptr::eq(scope.site, &ROOT) => {
+                    Some(self.cluster(name.to_owned(), parent))
+                }
+                ScopeKind::Arm(arm) => {
+                    let name = match (scope.site.name, arm) {
+                        ("while", _) => "while body".to_owned(),
+                        ("if", 0) => "then".to_owned(),
+                        ("if", _) => "else".to_owned(),
+                        _ => format!("arm {arm}"),
+                    };
+                    Some(self.cluster(name, parent))
+                }
+                _ => parent,
+            };
+            self.clusters.push(cluster);
+        }
+    }
+
+    /// Adds a section after the nodes `start`, and returns the nodes that end it.
+    fn section(&mut self, plan: &plan::Plan, section: &Section, start: &[usize]) -> Vec<usize> {
+        let mut ends = Vec::<Vec<usize>>::new();
+        for step in &section.steps {
+            let after = match step.after.is_empty() {
+                true => start.to_vec(),
+                false => distinct(
+                    step.after
+                        .iter()
+                        .flat_map(|&earlier| ends[earlier as usize].clone()),
+                ),
+            };
+            if plan.kind(step.node) == Kind::Join {
+                ends.push(after);
+                continue;
+            }
+            let index = self.node(plan, step.node);
+            self.plan
+                .edges
+                .extend(after.into_iter().map(|earlier| (earlier, index)));
+            let arms = distinct(
+                step.arms
+                    .iter()
+                    .flat_map(|arm| self.section(plan, arm, &[index])),
+            );
+            ends.push(if arms.is_empty() { vec![index] } else { arms });
+        }
+        let last = section
+            .steps
+            .iter()
+            .zip(ends)
+            .filter(|(step, _)| step.is_last);
+        if section.steps.is_empty() {
+            start.to_vec()
+        } else {
+            distinct(last.flat_map(|(_, ends)| ends))
+        }
+    }
+
+    fn node(&mut self, plan: &plan::Plan, node: usize) -> usize {
+        let label = plan.label(node);
+        let is_kernel = matches!(plan.kind(node), Kind::Kernel(_));
+        let node = Node {
+            name: label.name,
+            stream: label.stream(),
+            file: label.file,
+            line: label.line,
+            geometry: is_kernel.then(|| KernelNode::decode(plan.words_of(node)).geometry),
+            accesses: plan
+                .accesses_of(node)
+                .iter()
+                .filter_map(|access| self.access(access))
+                .collect(),
+            cluster: self.clusters[plan.details[node].scope as usize],
+        };
+        self.plan.nodes.push(node);
+        self.plan.nodes.len() - 1
+    }
+
+    /// `None` for absent and empty slices, and for handles.
+    fn access(&mut self, access: &plan::Access) -> Option<Access> {
+        let base = (access.bytes > 0)
+            .then(|| table::describe(access.slot).1)
+            .filter(|&base| base != 0)?;
+        let (start, next) = ((access.address - base) as usize, self.buffers.len());
+        let kind = match access.mode {
+            Mode::Read => AccessKind::Read,
+            Mode::Write => AccessKind::Write,
+            Mode::Atomic => AccessKind::Atomic,
+            Mode::RawRead | Mode::RawWrite => AccessKind::Unchecked,
+        };
+        let buffer = *self.buffers.entry(access.slot).or_insert(next);
+        Some(Access {
+            buffer,
+            bytes: start..start + access.bytes as usize,
+            kind,
+        })
+    }
+}
+
+fn distinct(nodes: impl Iterator<Item = usize>) -> Vec<usize> {
+    nodes
+        .collect::<std::collections::BTreeSet<_>>()
+        .into_iter()
+        .collect()
+}

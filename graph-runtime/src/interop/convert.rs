@@ -1,0 +1,93 @@
+//! Moving ownership between `Buffer` and `CudaSlice`, without a copy.
+
+use crate::Device;
+use crate::driver::DeviceBlock;
+use crate::error::{Error, Result};
+use crate::memory::{Buffer, Mode, Plain, Registration, Storage, Visit};
+use cudarc::driver::{CudaSlice, DevicePtrMut};
+use std::fmt;
+
+/// A conversion that failed, with the value that it was given. `?` turns it into an [`Error`].
+#[non_exhaustive]
+pub struct Rejected<V> {
+    /// The value, unchanged.
+    pub value: V,
+    /// Why it was not converted.
+    pub error: Error,
+}
+
+impl<V> From<Rejected<V>> for Error {
+    fn from(rejected: Rejected<V>) -> Self {
+        rejected.error
+    }
+}
+
+impl<V> fmt::Display for Rejected<V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.error.fmt(f)
+    }
+}
+
+impl<V> fmt::Debug for Rejected<V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.error.fmt(f)
+    }
+}
+
+impl<V> std::error::Error for Rejected<V> {}
+
+impl<T: Plain> Buffer<T> {
+    /// Takes over a cudarc allocation. Later uses are ordered after cudarc's work on it.
+    #[allow(clippy::result_large_err, reason = "the error gives the slice back")]
+    pub fn from_cuda_slice(
+        device: &Device,
+        mut slice: CudaSlice<T>,
+    ) -> Result<Self, Rejected<CudaSlice<T>>> {
+        let mut register = || {
+            let own_stream = slice.stream().clone();
+            let (ours, theirs) = device.stream_beside(&own_stream)?;
+            Storage::check_len(slice.len())?;
+            let (address, _) = slice.device_ptr_mut(&own_stream);
+            own_stream.context().check_err()?;
+            ours.join(&theirs)?;
+            let ticket = device.queue.mark()?;
+            let registration =
+                Registration::new(device.place, Storage::Borrowed(address), "buffer")?;
+            registration.note_use(&device.queue, ticket);
+            Ok(registration)
+        };
+        match register() {
+            Ok(registration) => {
+                let (len, address) = (slice.len(), slice.leak());
+                if address != 0 {
+                    registration.own(Storage::Device(DeviceBlock(address)));
+                }
+                // SAFETY: the slice held `len` elements there, and has given them up.
+                Ok(unsafe { Self::from_parts(registration, address, len) })
+            }
+            Err(error) => Err(Rejected {
+                value: slice,
+                error,
+            }),
+        }
+    }
+
+    /// Hands the allocation to cudarc, on `device`'s stream. cudarc's work on it is ordered after
+    /// the launches that use it.
+    pub fn into_cuda_slice(mut self, device: &Device) -> Result<CudaSlice<T>, Rejected<Self>> {
+        let mut hand_over = || {
+            let (stream, len) = (device.bound_stream()?, self.len());
+            let _visit = Visit::on_queue(
+                self.registration.slot(),
+                Mode::Write,
+                device.place,
+                &device.queue,
+            )?;
+            // SAFETY: the allocation holds `len` elements and is from cudarc's allocator. `disown`
+            // undoes itself if this fails.
+            self.registration
+                .disown(|address| unsafe { super::wrap(stream.cudarc(), address, len) })
+        };
+        hand_over().map_err(|error| Rejected { value: self, error })
+    }
+}

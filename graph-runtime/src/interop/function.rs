@@ -1,0 +1,45 @@
+//! Calling a kernel that cudarc loaded.
+
+use crate::error::{Result, error};
+use crate::kernel::{Bind, Call, Kernel, Target};
+use crate::{Arguments, sealed};
+use cudarc::driver::CudaFunction;
+use smallvec::SmallVec;
+
+/// A call of a function that was loaded through cudarc; give it a grid and a block like any
+/// [`Kernel`]. The number and sizes of the arguments are checked at launch. It keeps plain edges.
+///
+/// # Safety
+/// - The function belongs to the context of the device that launches it.
+/// - The arguments have the kernel's types, and with them and the geometry it stays in bounds.
+/// - It touches no other memory, writes only the slices passed as `&mut`, and launches no kernels.
+pub unsafe fn call_function<'a>(
+    function: &'a CudaFunction,
+    arguments: impl Arguments + 'a,
+) -> Kernel<impl Bind + 'a> {
+    Kernel::new(Foreign(function, arguments))
+}
+
+struct Foreign<'a, A>(&'a CudaFunction, A);
+
+impl<A: Arguments> Bind for Foreign<'_, A> {}
+
+impl<A: Arguments> sealed::Bind for Foreign<'_, A> {
+    fn target(&self) -> Target<'_> {
+        Target::Foreign(self.0)
+    }
+
+    fn bind(self, call: &mut Call<'_>, sizes: &[usize]) -> Result<()> {
+        let mut given = SmallVec::<[usize; 24]>::new();
+        self.1
+            .write(call.writer, false, &mut |size| given.push(size));
+        if given[..] != *sizes {
+            return Err(error!(
+                InvalidArgument,
+                "the arguments have {given:?} bytes, but the kernel takes {sizes:?}; \
+                 correct their number and types"
+            ));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,304 @@
+//! Borrowing memory across the boundary to cudarc, for the length of a scope.
+
+use crate::Device;
+use crate::error::{Result, error};
+use crate::memory::{
+    Memory, Mode, OnHost, Plain, Region, Registration, Slice, Storage, Visit, table,
+};
+use cudarc::driver::{CudaSlice, CudaStream, CudaView, CudaViewMut, DevicePtr, DevicePtrMut};
+use cudarc::driver::{HostSlice, PinnedHostSlice, SyncOnDrop};
+use std::cell::RefCell;
+use std::marker::PhantomData;
+use std::ptr::NonNull;
+use std::sync::{Arc, LazyLock};
+
+impl Device {
+    /// Runs `work` with a [`Scope`], which lends cudarc's memory to launches and ours to cudarc.
+    ///
+    /// Each side's work is ordered after the other's, without blocking the host. It is a scope
+    /// because a guard could be forgotten.
+    ///
+    /// ```no_run
+    /// # use graph_runtime::{prelude::*, cudarc::driver::CudaContext};
+    /// let stream = CudaContext::new(0)?.default_stream();
+    /// let (mut x, y) = (stream.alloc_zeros::<f32>(8)?, stream.alloc_zeros(8)?);
+    /// let device = Device::from_stream(&stream)?;
+    /// let mut graph = Graph::new(&device);
+    /// device.lend(|s| graph.launch(copy(s.write(&mut x), s.read(&y))))?;
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn lend<'env, R>(
+        &'env self,
+        work: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R,
+    ) -> R {
+        let scope = Scope {
+            device: self,
+            loans: RefCell::default(),
+            views: RefCell::default(),
+            scope: PhantomData,
+        };
+        let _end = End(&scope);
+        work(&scope)
+    }
+}
+
+/// Lends memory until the end of [`Device::lend`]. A slice that cannot be lent, such as one from
+/// another device, makes the launch that uses it fail with the reason.
+pub struct Scope<'scope, 'env: 'scope> {
+    device: &'env Device,
+    loans: RefCell<Vec<Loan<'env>>>,
+    views: RefCell<Vec<View>>,
+    scope: PhantomData<&'scope mut &'scope ()>,
+}
+
+/// cudarc's memory, lent to us.
+struct Loan<'env> {
+    registration: Registration,
+    /// Records cudarc's event when dropped.
+    guard: Option<SyncOnDrop<'env>>,
+    /// The stream that cudarc frees the slice on.
+    home: Option<Arc<CudaStream>>,
+}
+
+/// Our memory, lent to cudarc as a boxed `CudaSlice` that `release` gives up without freeing.
+struct View {
+    visit: Visit,
+    slice: NonNull<()>,
+    release: unsafe fn(NonNull<()>),
+}
+
+/// What stands in for a slice that did not even get a slot.
+static UNAVAILABLE: LazyLock<Option<Registration>> = LazyLock::new(|| {
+    let registration =
+        Registration::new(Device::host().place, Storage::Borrowed(0), "lent slice").ok()?;
+    registration.refuse(error!(
+        Limit,
+        "the slice was not lent, as too many buffers are alive"
+    ));
+    Some(registration)
+});
+
+impl<'scope, 'env> Scope<'scope, 'env> {
+    /// Lends device memory for reading.
+    pub fn read<T: Plain>(&'scope self, slice: &'env impl DevicePtr<T>) -> &'scope Slice<T> {
+        let region = self.lend::<T>(slice.len(), Some(slice.stream()), false, |stream| {
+            slice.device_ptr(stream)
+        });
+        // SAFETY: the slot and the borrow last for the scope, and the entry refuses writes.
+        unsafe { region.as_slice() }
+    }
+
+    /// Lends device memory for writing.
+    #[allow(
+        clippy::mut_from_ref,
+        reason = "the result stands for the exclusive borrow"
+    )]
+    pub fn write<T: Plain>(
+        &'scope self,
+        slice: &'env mut impl DevicePtrMut<T>,
+    ) -> &'scope mut Slice<T> {
+        let home = slice.stream().clone();
+        let region = self.lend::<T>(slice.len(), Some(&home), true, |stream| {
+            slice.device_ptr_mut(stream)
+        });
+        // SAFETY: the slot and the exclusive borrow last for the scope.
+        unsafe { region.as_slice_mut() }
+    }
+
+    /// Lends device memory for writing through a shared borrow, as candle hands out its outputs.
+    ///
+    /// # Safety
+    /// Nothing else uses that memory during the scope, by another loan or through cudarc.
+    /// cudarc takes the loan for a read, so afterwards only this device's stream and the slice's
+    /// own are sure to see the new contents; a reader on a third stream must join one of them.
+    #[allow(clippy::mut_from_ref, reason = "that is its purpose")]
+    pub unsafe fn write_shared<T: Plain>(
+        &'scope self,
+        slice: &'env impl DevicePtr<T>,
+    ) -> &'scope mut Slice<T> {
+        let region = self.lend::<T>(slice.len(), Some(slice.stream()), true, |stream| {
+            slice.device_ptr(stream)
+        });
+        // SAFETY: the slot and the borrow last for the scope, and the caller vouches for the rest.
+        unsafe { region.as_slice_mut() }
+    }
+
+    /// Lends pinned memory for reading.
+    pub fn read_pinned<T: Plain>(
+        &'scope self,
+        slice: &'env PinnedHostSlice<T>,
+    ) -> &'scope Slice<T, OnHost> {
+        let region = self.lend::<T>(slice.len(), None, false, |stream| {
+            // SAFETY: only the address is kept, and it is used in the stream's order.
+            let (elements, guard) = unsafe { slice.stream_synced_slice(stream) };
+            (elements.as_ptr().expose_provenance() as u64, guard)
+        });
+        // SAFETY: as in `read`.
+        unsafe { region.as_slice() }
+    }
+
+    /// Lends pinned memory for writing.
+    #[allow(
+        clippy::mut_from_ref,
+        reason = "the result stands for the exclusive borrow"
+    )]
+    pub fn write_pinned<T: Plain>(
+        &'scope self,
+        slice: &'env mut PinnedHostSlice<T>,
+    ) -> &'scope mut Slice<T, OnHost> {
+        let region = self.lend::<T>(slice.len(), None, true, |stream| {
+            // SAFETY: as in `read_pinned`.
+            let (elements, guard) = unsafe { slice.stream_synced_mut_slice(stream) };
+            (elements.as_mut_ptr().expose_provenance() as u64, guard)
+        });
+        // SAFETY: as in `write`.
+        unsafe { region.as_slice_mut() }
+    }
+
+    /// Lends one of our slices to cudarc for reading, as a kernel or library argument.
+    pub fn view<T: Plain>(&'scope self, slice: &'env Slice<T>) -> Result<CudaView<'scope, T>> {
+        Ok(self.wrap(slice, Mode::Read)?.as_view())
+    }
+
+    /// Lends one of our slices to cudarc for writing.
+    pub fn view_mut<T: Plain>(
+        &'scope self,
+        slice: &'env mut Slice<T>,
+    ) -> Result<CudaViewMut<'scope, T>> {
+        Ok(self.wrap(slice, Mode::Write)?.as_view_mut())
+    }
+
+    #[allow(clippy::mut_from_ref, reason = "each call makes a new slice")]
+    fn wrap<T: Plain, M: Memory>(
+        &'scope self,
+        slice: &Slice<T, M>,
+        mode: Mode,
+    ) -> Result<&'scope mut CudaSlice<T>> {
+        unsafe fn release<T>(slice: NonNull<()>) {
+            // SAFETY: the pointer came from the box below, and the scope's borrows have ended.
+            unsafe { Box::from_raw(slice.cast::<CudaSlice<T>>().as_ptr()) }.leak();
+        }
+        let (Region { address, len, slot }, device) = (slice.region(), self.device);
+        let stream = device.bound_stream()?.cudarc();
+        let visit = Visit::on_queue(slot, mode, device.place, &device.queue)?;
+        // SAFETY: the memory is borrowed for the scope, at whose end `release` leaks the slice.
+        let mut wrapped = NonNull::from(Box::leak(Box::new(unsafe {
+            super::wrap(stream, address, len)
+        }?)));
+        self.views.borrow_mut().push(View {
+            visit,
+            slice: wrapped.cast(),
+            release: release::<T>,
+        });
+        // SAFETY: the box lives until the scope ends, and nothing else reaches it before.
+        Ok(unsafe { wrapped.as_mut() })
+    }
+
+    /// `borrow` makes the stream that it is given wait for cudarc's events.
+    fn lend<T>(
+        &self,
+        len: usize,
+        home: Option<&Arc<CudaStream>>,
+        writes: bool,
+        borrow: impl FnOnce(&'env CudaStream) -> (u64, SyncOnDrop<'env>),
+    ) -> Region {
+        let (device, mut guard) = (self.device, None);
+        let fallback = LazyLock::force(&UNAVAILABLE)
+            .as_ref()
+            .map_or(0, Registration::slot);
+        let lend = || {
+            Storage::check_len(len)?;
+            let ours = device.bound_stream()?;
+            if let Some(home) = home {
+                // cudarc tracks nothing until its context value has made a stream.
+                ours.join(&device.stream_beside(home)?.1)?;
+            }
+            let (address, new_guard) = borrow(ours.cudarc());
+            // cudarc keeps one read event for each slice, so ours must cover the reader before us.
+            if let SyncOnDrop::Record(Some((event, _))) = guard.insert(new_guard) {
+                ours.cudarc().wait(event)?;
+            }
+            ours.cudarc().context().check_err()?;
+            Ok((address, device.queue.mark()?))
+        };
+        let lent: Result<_> = lend();
+        let address = lent.as_ref().map_or(0, |lent| lent.0);
+        let Ok(registration) =
+            Registration::new(device.place, Storage::Borrowed(address), "lent slice")
+        else {
+            return Region::new::<T>(0, 0, fallback);
+        };
+        match lent {
+            Ok((_, ticket)) => registration.note_use(&device.queue, ticket),
+            Err(error) => registration.refuse(error),
+        }
+        if !writes {
+            registration.make_read_only();
+        }
+        let region = Region::new::<T>(
+            address,
+            Storage::check_len(len).map_or(0, |()| len),
+            registration.slot(),
+        );
+        let home = home.filter(|_| guard.is_some()).cloned();
+        self.loans.borrow_mut().push(Loan {
+            registration,
+            guard,
+            home,
+        });
+        region
+    }
+}
+
+/// Ends the loans, also when the scope's closure panics.
+struct End<'a, 'scope, 'env>(&'a Scope<'scope, 'env>);
+
+impl Drop for End<'_, '_, '_> {
+    fn drop(&mut self) {
+        let device = self.0.device;
+        for Loan {
+            registration,
+            guard,
+            home,
+        } in self.0.loans.take()
+        {
+            registration.refuse(error!(
+                InUse,
+                "the slice's `lend` scope has ended; put the whole launch inside it"
+            ));
+            let returned = device.bound_stream().and_then(|ours| {
+                for used in table::uses(registration.slot())
+                    .iter()
+                    .filter(|used| !Arc::ptr_eq(&used.queue, &device.queue))
+                {
+                    used.queue.order_before(used.any, ours)?;
+                }
+                drop(guard);
+                home.map_or(Ok(()), |home| device.stream_beside(&home)?.1.join(ours))
+            });
+            if let Err(error) = returned {
+                log::debug!("a lent slice was not ordered after its launches: {error}");
+            }
+        }
+        for View {
+            visit,
+            slice,
+            release,
+        } in self.0.views.take()
+        {
+            // SAFETY: `wrap` made the pair, and the closure has returned. Giving the slice up
+            // makes our stream wait for cudarc's work on it.
+            unsafe { release(slice) };
+            match device.bound_stream().and_then(|_| device.queue.mark()) {
+                Ok(ticket) => visit.note_use(&device.queue, ticket),
+                Err(error) => log::debug!("cudarc's work on a slice was not noted: {error}"),
+            }
+        }
+    }
+}
+
+impl std::fmt::Debug for Scope<'_, '_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Scope").field(self.device).finish()
+    }
+}

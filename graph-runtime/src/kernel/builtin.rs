@@ -1,0 +1,75 @@
+//! The runtime's own kernels. They are PTX, so that they need no NVRTC.
+
+use super::{Code, Function, Module, Parameter, Passing, Signature};
+use crate::error::Result;
+use crate::gpu::Gpu;
+use crate::memory::Plain;
+
+/// The most bytes of an element that one `fill` kernel writes.
+pub(crate) const PATTERN_BYTES: usize = 256;
+/// The most patterns that a `match on_device!` can have.
+pub(crate) const MAX_CASES: usize = 64;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Builtin {
+    Fill,
+    Nothing,
+    Repeat,
+    Select,
+}
+
+const WORD: Parameter = ("word", Passing::Value, u64::TYPE);
+const PATTERN: Parameter = ("pattern", Passing::Value, <[u8; PATTERN_BYTES]>::TYPE);
+const CASES: Parameter = ("cases", Passing::Value, <[u64; 3 * MAX_CASES]>::TYPE);
+
+const fn signature(name: &'static str, parameters: &'static [Parameter]) -> Signature {
+    Signature {
+        name,
+        cuda_name: name,
+        location: (file!(), line!()),
+        parameters,
+        variables: &[],
+    }
+}
+
+const fn module(path: &'static str, ptx: &'static str, kernels: &'static [Signature]) -> Module {
+    Module {
+        path,
+        code: Code::Ptx(ptx),
+        dynamic_parallelism: false,
+        kernels,
+        variables: &[],
+    }
+}
+
+/// The kernels that fill memory and that wait for device-side launches.
+pub static BASIC: Module = module(
+    "basic.ptx",
+    include_str!("basic.ptx"),
+    &[
+        signature("fill", &[WORD, WORD, WORD, WORD, PATTERN]),
+        signature("nothing", &[]),
+    ],
+);
+
+/// The kernels that set the conditions of conditional nodes.
+pub static CONDITIONS: Module = module(
+    "conditions.ptx",
+    include_str!("conditions.ptx"),
+    &[
+        signature("repeat", &[WORD; 5]),
+        signature("select", &[WORD, WORD, WORD, WORD, CASES]),
+    ],
+);
+
+impl Builtin {
+    pub fn on(self, gpu: &'static Gpu) -> Result<&'static Function> {
+        let (module, index) = match self {
+            Self::Fill => (&BASIC, 0),
+            Self::Nothing => (&BASIC, 1),
+            Self::Repeat => (&CONDITIONS, 0),
+            Self::Select => (&CONDITIONS, 1),
+        };
+        Ok(&gpu.modules.get(gpu, module)?.functions[index])
+    }
+}

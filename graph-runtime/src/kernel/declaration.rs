@@ -1,0 +1,184 @@
+//! What `#[cuda_kernels]` writes down about a block of kernels.
+
+use super::TwinArguments;
+use crate::Device;
+use crate::error::{Result, error};
+use crate::memory::Type;
+use std::alloc::Layout;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+/// The code behind one `#[cuda_kernels]` block, which its `module = NAME` option names.
+///
+/// ```
+/// # use graph_runtime::prelude::*;
+/// #[cuda_kernels(module = KERNELS, code = "__global__ void idle() {}")]
+/// unsafe extern "C" {
+///     safe fn idle();
+/// }
+///
+/// KERNELS.load(&Device::host())?;
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Module {
+    pub(super) path: &'static str,
+    pub(super) code: Code,
+    pub(super) dynamic_parallelism: bool,
+    pub(super) kernels: &'static [Signature],
+    pub(super) variables: &'static [Variable],
+}
+
+#[derive(Debug)]
+#[allow(missing_docs, reason = "only the macros use this")]
+pub enum Code {
+    Source {
+        text: &'static str,
+        headers: &'static [(&'static str, &'static str)],
+        options: &'static [&'static str],
+    },
+    Ptx(&'static str),
+    Cubin(&'static [u8]),
+}
+
+#[derive(Debug)]
+#[allow(missing_docs, reason = "only the macros use this")]
+pub struct Signature {
+    pub name: &'static str,
+    pub cuda_name: &'static str,
+    pub location: (&'static str, u32),
+    pub parameters: &'static [Parameter],
+    /// The variables that it uses, each with whether it writes them.
+    pub variables: &'static [(&'static str, bool)],
+}
+
+/// A name, how it is passed, and the type of the value or of the elements.
+pub type Parameter = (&'static str, Passing, Type);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs, reason = "only the macros use this")]
+pub enum Passing {
+    Value,
+    ConstPointer,
+    MutPointer,
+}
+
+#[derive(Debug)]
+#[allow(missing_docs, reason = "only the macros use this")]
+pub struct Variable {
+    pub name: &'static str,
+    pub cuda_name: &'static str,
+    pub location: (&'static str, u32),
+    pub element: Type,
+    pub layout: Layout,
+    pub len: usize,
+}
+
+/// One kernel of a module, with its twin.
+pub struct Declaration {
+    pub(super) module: &'static Module,
+    pub(crate) name: &'static str,
+    pub(crate) twin: Option<unsafe fn(&mut TwinArguments<'_>)>,
+    id: AtomicUsize,
+}
+
+impl Declaration {
+    /// `name` is the Rust name of one of the module's signatures.
+    pub const fn new(
+        module: &'static Module,
+        name: &'static str,
+        twin: Option<unsafe fn(&mut TwinArguments<'_>)>,
+    ) -> Self {
+        Self {
+            module,
+            name,
+            twin,
+            id: AtomicUsize::new(0),
+        }
+    }
+
+    /// A small number of its own, or 0 before [`Declaration::assign_id`].
+    #[inline(always)]
+    pub(super) fn id(&self) -> usize {
+        self.id.load(Relaxed)
+    }
+
+    pub(super) fn assign_id(&self) -> usize {
+        static NEXT: AtomicUsize = AtomicUsize::new(1);
+        if self.id() == 0 {
+            let _ = self
+                .id
+                .compare_exchange(0, NEXT.fetch_add(1, Relaxed), Relaxed, Relaxed);
+        }
+        self.id()
+    }
+}
+
+impl Module {
+    /// # Safety
+    /// A cubin is complete, and each variable's layout is that of its element type.
+    #[doc(hidden)]
+    pub const unsafe fn new(
+        path: &'static str,
+        code: Code,
+        dynamic_parallelism: bool,
+        kernels: &'static [Signature],
+        variables: &'static [Variable],
+    ) -> Self {
+        Self {
+            path,
+            code,
+            dynamic_parallelism,
+            kernels,
+            variables,
+        }
+    }
+
+    /// Compiles, checks and loads the kernels now, instead of at their first launch.
+    pub fn load(&'static self, device: &Device) -> Result<()> {
+        device
+            .place
+            .gpu()
+            .map_or(Ok(()), |gpu| gpu.modules.get(gpu, self).map(drop))
+    }
+
+    /// The PTX for a compute capability such as 90. For source this compiles it and checks the
+    /// declarations, which needs NVRTC but no GPU.
+    pub fn ptx(&self, architecture: u32) -> Result<String> {
+        match self.code {
+            Code::Cubin(_) => Err(error!(
+                Unsupported,
+                "`{}` is a cubin and has no PTX", self.path
+            )),
+            _ => {
+                let compiled = self.image(architecture, crate::driver::nvrtc::Output::Ptx)?;
+                Ok(String::from_utf8_lossy(&compiled.image).into_owned())
+            }
+        }
+    }
+
+    pub(super) fn kernel_index(&self, name: &str) -> Result<usize> {
+        let index = self.kernels.iter().position(|kernel| kernel.name == name);
+        index.ok_or_else(|| error!(Compile, "`{name}` is not declared for `{}`", self.path))
+    }
+
+    pub(super) fn variable_index(&self, name: &str) -> Result<usize> {
+        let index = self
+            .variables
+            .iter()
+            .position(|variable| variable.name == name);
+        index.ok_or_else(|| error!(Compile, "`{name}` is not declared for `{}`", self.path))
+    }
+}
+
+impl Signature {
+    pub(super) fn parameter_sizes(&self) -> Vec<usize> {
+        let size = |&(_, passing, of): &Parameter| {
+            if passing == Passing::Value {
+                of.size()
+            } else {
+                8
+            }
+        };
+        self.parameters.iter().map(size).collect()
+    }
+}

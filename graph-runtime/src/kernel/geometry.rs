@@ -1,0 +1,205 @@
+//! Grids and blocks, and the checks on them.
+
+use super::function::Limits;
+use crate::error::{Error, Result, error};
+
+const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
+const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
+/// The largest cluster that every GPU with clusters can run.
+const MAX_CLUSTER: u64 = 8;
+
+/// The size of a grid, block or cluster: an integer, or a tuple of two or three.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Dim(pub(super) [i64; 3]);
+
+macro_rules! from_integers {
+    ($($integer:ident)+) => {$(
+        impl From<$integer> for Dim {
+            #[inline]
+            fn from(x: $integer) -> Self {
+                Self([i64::try_from(x).unwrap_or(i64::MAX), 1, 1])
+            }
+        }
+
+        impl From<[$integer; 3]> for Dim {
+            #[inline]
+            fn from([x, y, z]: [$integer; 3]) -> Self {
+                (x, y, z).into()
+            }
+        }
+
+        impl Length for $integer {}
+    )+};
+}
+
+from_integers!(i32 u32 i64 u64 usize);
+
+/// One side of a [`Dim`].
+pub trait Length: Into<Dim> {}
+
+impl<X: Length, Y: Length> From<(X, Y)> for Dim {
+    #[inline]
+    fn from((x, y): (X, Y)) -> Self {
+        (x, y, 1).into()
+    }
+}
+
+impl<X: Length, Y: Length, Z: Length> From<(X, Y, Z)> for Dim {
+    #[inline]
+    fn from((x, y, z): (X, Y, Z)) -> Self {
+        Self([x.into().0[0], y.into().0[0], z.into().0[0]])
+    }
+}
+
+impl Dim {
+    #[inline(always)]
+    fn within(self, max: [u32; 3]) -> Option<[u32; 3]> {
+        let [x, y, z] = self.0.map(|side| side as u64);
+        (x <= max[0].into() && y <= max[1].into() && z <= max[2].into())
+            .then_some([x as u32, y as u32, z as u32])
+    }
+}
+
+/// The grid, block and dynamic shared memory of one launch, which a twin can ask for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Geometry {
+    /// Blocks in x, y and z.
+    pub grid: [u32; 3],
+    /// Threads of a block in x, y and z.
+    pub block: [u32; 3],
+    /// Bytes of dynamic shared memory.
+    pub shared_bytes: u32,
+}
+
+#[inline(always)]
+fn volume([x, y, z]: [u32; 3]) -> u64 {
+    u64::from(x) * u64::from(y) * u64::from(z)
+}
+
+impl Geometry {
+    #[inline(always)]
+    pub(crate) fn blocks(&self) -> u64 {
+        volume(self.grid)
+    }
+
+    #[inline(always)]
+    pub(crate) fn block_threads(&self) -> u64 {
+        volume(self.block)
+    }
+
+    /// The number of threads in the whole grid.
+    pub fn threads(&self) -> u64 {
+        self.blocks().saturating_mul(self.block_threads())
+    }
+}
+
+/// A geometry as the caller gave it.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Request {
+    pub grid: Dim,
+    pub block: Dim,
+    pub shared_bytes: usize,
+    pub cluster: Option<Dim>,
+    pub cooperative: bool,
+}
+
+impl Request {
+    pub const UNSET: Self = Self {
+        grid: Dim([1; 3]),
+        block: Dim([1; 3]),
+        shared_bytes: 0,
+        cluster: None,
+        cooperative: false,
+    };
+
+    #[inline(always)]
+    pub fn check(&self, limits: &Limits) -> Result<Geometry> {
+        match (self.grid.within(MAX_GRID), self.block.within(MAX_BLOCK)) {
+            (Some(grid), Some(block))
+                if volume(block) <= limits.threads.into()
+                    && self.shared_bytes <= limits.shared_bytes as usize =>
+            {
+                Ok(Geometry {
+                    grid,
+                    block,
+                    shared_bytes: self.shared_bytes as u32,
+                })
+            }
+            _ => Err(self.refusal(limits)),
+        }
+    }
+
+    #[cold]
+    fn refusal(self, limits: &Limits) -> Error {
+        let Self {
+            grid: Dim(grid),
+            block: Dim(block),
+            shared_bytes,
+            ..
+        } = self;
+        let Limits {
+            threads,
+            shared_bytes: max_shared,
+            ..
+        } = limits;
+        if self.grid.within(MAX_GRID).is_none() {
+            error!(
+                InvalidArgument,
+                "the grid {grid:?} is outside the limit of {MAX_GRID:?}; give each \
+                 thread more work"
+            )
+        } else if shared_bytes > *max_shared as usize {
+            error!(
+                InvalidArgument,
+                "{shared_bytes} bytes of dynamic shared memory is more than the \
+                 {max_shared} that this kernel can have; ask for less"
+            )
+        } else {
+            error!(
+                InvalidArgument,
+                "the block {block:?} is outside this kernel's limit of {threads} threads \
+                 within {MAX_BLOCK:?}; use a smaller block and a larger grid"
+            )
+        }
+    }
+
+    /// The cluster size to set on the launch, or zeros.
+    #[cold]
+    pub fn check_cluster(self, grid: [u32; 3], required: [u32; 3]) -> Result<[u8; 3]> {
+        let cluster = match self.cluster {
+            None => required,
+            Some(Dim(given)) => (Dim(given).within([MAX_CLUSTER as u32; 3]))
+                .filter(|&cluster| (1..=MAX_CLUSTER).contains(&volume(cluster)))
+                .ok_or_else(|| {
+                    error!(
+                        InvalidArgument,
+                        "the cluster {given:?} must have 1 to {MAX_CLUSTER} blocks"
+                    )
+                })?,
+        };
+        if required != [0; 3] && cluster != required {
+            return Err(error!(
+                InvalidArgument,
+                "the kernel was compiled for clusters of {required:?}, not {cluster:?}; \
+                 drop `.cluster(..)`"
+            ));
+        }
+        if grid
+            .iter()
+            .zip(cluster)
+            .any(|(blocks, side)| blocks % side.max(1) != 0)
+        {
+            return Err(error!(
+                InvalidArgument,
+                "the grid {grid:?} is not a multiple of the cluster {cluster:?}; round \
+                 it up"
+            ));
+        }
+        Ok(if self.cluster.is_some() {
+            cluster.map(|side| side as u8)
+        } else {
+            [0; 3]
+        })
+    }
+}

@@ -1,0 +1,223 @@
+//! The kernels that one `Graph` has met, found without a lock or a hash on later launches.
+
+use super::function::Limits;
+use super::geometry::Request;
+use super::{Declaration, Function, Geometry, Target};
+use crate::error::{Result, error};
+use crate::memory::{Mode, Region};
+use crate::plan::KernelKind;
+use crate::{Device, driver};
+use cudarc::driver::CudaFunction;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+/// CUDA's limit on the parameters of one kernel.
+const MAX_PARAMETER_BYTES: usize = 32_764;
+const UNKNOWN: u32 = u32::MAX;
+
+pub(crate) struct Kernels {
+    device: Device,
+    programmatic_edges: bool,
+    /// A plan that is only looked at needs no twins.
+    will_run: bool,
+    entries: Vec<Entry>,
+    by_declaration: Vec<u32>,
+    by_handle: HashMap<usize, u32>,
+}
+
+pub(crate) struct Entry {
+    pub declaration: Option<&'static Declaration>,
+    /// `None` on the host.
+    pub function: Option<Arc<Function>>,
+    /// The symbols that it uses, with lengths in bytes.
+    pub variables: Vec<(Region, Mode)>,
+    pub(super) limits: Limits,
+    kind: KernelKind,
+}
+
+impl Kernels {
+    pub fn new(device: &Device, programmatic_edges: bool, will_run: bool) -> Self {
+        let (entries, by_declaration, by_handle) = Default::default();
+        Self {
+            device: device.clone(),
+            programmatic_edges,
+            will_run,
+            entries,
+            by_declaration,
+            by_handle,
+        }
+    }
+
+    #[inline(always)]
+    pub fn entry(&self, index: u32) -> &Entry {
+        &self.entries[index as usize]
+    }
+
+    pub fn needs_twins(&self) -> bool {
+        self.will_run && self.device.is_host()
+    }
+
+    /// The loaded functions, which must outlive the launches that use them.
+    pub fn functions(&self) -> Vec<Arc<Function>> {
+        self.entries
+            .iter()
+            .filter_map(|entry| entry.function.clone())
+            .collect()
+    }
+
+    #[inline(always)]
+    pub(super) fn index_of(&mut self, target: Target<'_>) -> Result<u32> {
+        match target {
+            Target::Declared(declaration) => match self.by_declaration.get(declaration.id()) {
+                Some(&index) if index != UNKNOWN => Ok(index),
+                _ => self.add_declared(declaration),
+            },
+            Target::Foreign(function) => self.index_of_foreign(function),
+        }
+    }
+
+    #[cold]
+    fn add_declared(&mut self, declaration: &'static Declaration) -> Result<u32> {
+        let Declaration {
+            module, name, twin, ..
+        } = *declaration;
+        let position = module.kernel_index(name)?;
+        let signature = &module.kernels[position];
+        let bytes: usize = signature.parameter_sizes().iter().sum();
+        if bytes > MAX_PARAMETER_BYTES {
+            return Err(error!(
+                Limit,
+                "the parameters take {bytes} bytes, and CUDA allows \
+                 {MAX_PARAMETER_BYTES}; pass large values in a buffer"
+            ));
+        }
+        let function = match self.device.place.gpu() {
+            Some(gpu) => Some(gpu.modules.get(gpu, module)?.functions[position].clone()),
+            None if twin.is_none() && self.needs_twins() => {
+                return Err(error!(
+                    Unsupported,
+                    "kernel `{name}` has no twin to run on the host; add `#[twin(path)]` \
+                     to its declaration, or use `Device::cuda`"
+                ));
+            }
+            None => None,
+        };
+        let mut entry = self.new_entry(function);
+        entry.declaration = Some(declaration);
+        entry.kind.launches_kernels |= module.dynamic_parallelism;
+        for &(name, writes) in signature.variables {
+            // The device that we hold keeps the allocation registered.
+            let found = module.variable_on(&self.device, name)?;
+            let bytes = found.variable.layout.size() * found.variable.len;
+            let region = Region {
+                address: found.address,
+                len: bytes,
+                slot: found.registration.slot(),
+            };
+            entry
+                .variables
+                .push((region, if writes { Mode::Write } else { Mode::Read }));
+        }
+        let id = declaration.assign_id();
+        self.by_declaration
+            .resize(self.by_declaration.len().max(id + 1), UNKNOWN);
+        self.by_declaration[id] = self.entries.len() as u32;
+        self.entries.push(entry);
+        Ok(self.by_declaration[id])
+    }
+
+    fn index_of_foreign(&mut self, function: &CudaFunction) -> Result<u32> {
+        let handle = function.cu_function().addr();
+        if let Some(&index) = self.by_handle.get(&handle) {
+            return Ok(index);
+        }
+        let gpu = self.device.place.gpu();
+        let gpu = gpu.ok_or_else(|| {
+            error!(
+                Unsupported,
+                "a `CudaFunction` cannot run on the host; use `Device::from_stream`"
+            )
+        })?;
+        gpu.context.bind()?;
+        let function = Function::new(gpu, driver::Function::share(function), false)?;
+        let index = self.entries.len() as u32;
+        self.entries.push(self.new_entry(Some(Arc::new(function))));
+        self.by_handle.insert(handle, index);
+        Ok(index)
+    }
+
+    fn new_entry(&self, function: Option<Arc<Function>>) -> Entry {
+        let loaded = function.as_deref();
+        let kind = KernelKind {
+            programmatic: self.programmatic_edges
+                && loaded.is_some_and(|function| function.variants.is_some()),
+            launches_kernels: loaded.is_some_and(|function| function.launches_kernels),
+            ..KernelKind::default()
+        };
+        let limits = loaded.map_or(Limits::HOST, |function| function.limits);
+        Entry {
+            declaration: None,
+            function,
+            variables: Vec::new(),
+            limits,
+            kind,
+        }
+    }
+
+    /// Checks the launch attributes, and returns what they make part of the graph's shape.
+    #[inline(always)]
+    pub(super) fn kind_of(
+        &self,
+        entry: &Entry,
+        request: &Request,
+        geometry: &Geometry,
+    ) -> Result<KernelKind> {
+        if request.cluster.is_none()
+            && !request.cooperative
+            && entry.limits.required_cluster[0] == 0
+        {
+            return Ok(entry.kind);
+        }
+        self.kind_with_attributes(entry, *request, *geometry)
+    }
+
+    #[cold]
+    fn kind_with_attributes(
+        &self,
+        entry: &Entry,
+        request: Request,
+        geometry: Geometry,
+    ) -> Result<KernelKind> {
+        let cluster = request.check_cluster(geometry.grid, entry.limits.required_cluster)?;
+        if let (Some(gpu), Some(function)) = (self.device.place.gpu(), &entry.function) {
+            if request.cluster.is_some() && gpu.properties.architecture < 90 {
+                return Err(error!(
+                    Unsupported,
+                    "clusters need compute capability 9.0, which the {} lacks", gpu.properties.name
+                ));
+            }
+            if request.cooperative {
+                let threads = geometry.block_threads() as u32;
+                let each = function.plain.blocks_per_multiprocessor(
+                    gpu.context,
+                    threads,
+                    geometry.shared_bytes,
+                )?;
+                let (blocks, fit) = (geometry.blocks(), each * gpu.properties.multiprocessors);
+                if blocks > fit.into() {
+                    return Err(error!(
+                        InvalidArgument,
+                        "a cooperative launch runs all its {blocks} blocks at once, and \
+                         only {fit} fit; use a smaller grid"
+                    ));
+                }
+            }
+        }
+        Ok(KernelKind {
+            programmatic: false,
+            cooperative: request.cooperative,
+            cluster,
+            ..entry.kind
+        })
+    }
+}

@@ -1,0 +1,105 @@
+//! CUDA graphs from ordinary Rust functions.
+//!
+//! Launching a [`#[cuda_graph]`](macro@cuda_graph) function does what its body would do on plain
+//! CUDA streams, with the values of this call, only faster. The first launch builds a graph, and
+//! later ones patch the nodes that changed.
+//!
+//! ```
+//! use graph_runtime::prelude::*;
+//!
+//! #[cuda_graph(streams(a, b))]
+//! fn step(i: u32, x: &mut Slice<u32>, y: &mut Slice<u32>) {
+//!     #[stream(a)]
+//!     fill(&mut x, i);
+//!     wait!(b, record!(a));
+//!     #[stream(b)]
+//!     copy(&mut y, &x);
+//! }
+//!
+//! let device = Device::host(); // or Device::cuda(0)?
+//! let (mut x, mut y) = (device.zeros(4)?, device.zeros(4)?);
+//! let mut graph = Graph::new(&device);
+//! graph.launch(step(1, &mut x, &mut y))?; // builds
+//! graph.launch(step(2, &mut x, &mut y))?; // patches the fill
+//! assert_eq!(y.to_vec()?, [2; 4]);
+//! # Ok::<(), Error>(())
+//! ```
+//!
+//! The features `cublas` and `nccl` add typed library calls, and `nvtx` marks launches and builds
+//! for NVIDIA's profilers. Builds and fallbacks to plain edges are reported through [`log`].
+
+#[cfg(not(target_pointer_width = "64"))]
+compile_error!("CUDA needs a 64-bit target");
+
+extern crate self as graph_runtime;
+
+#[doc(hidden)]
+#[path = "private.rs"]
+pub mod __private;
+#[cfg(feature = "cublas")]
+pub mod cublas;
+pub mod inspect;
+#[cfg(feature = "nccl")]
+pub mod nccl;
+
+mod device;
+mod driver;
+mod error;
+mod executor;
+mod forms;
+mod gpu;
+mod graph;
+mod interop;
+mod kernel;
+mod memory;
+mod operation;
+mod options;
+mod plan;
+mod ptx;
+mod queue;
+mod record;
+mod sync;
+mod trace;
+
+pub use atomic_float::{AtomicF32, AtomicF64};
+pub use cudarc;
+pub use graph_macros::{Plain, cuda_graph, cuda_kernels};
+pub use half::{bf16, f16};
+
+pub use device::Device;
+pub use error::{Error, ErrorKind};
+pub use graph::{Graph, Launch, Stats};
+pub use interop::{Rejected, Scope, call_function};
+pub use kernel::{Bind, Dim, Geometry, Kernel, Module, Set, Symbol, Unset};
+pub use memory::{Buffer, Memory, OnDevice, OnHost, Pinned, Plain, Slice};
+pub use operation::library::{Library, LibraryCall};
+pub use operation::{Arguments, Operation, Pointer, Timer, Touched, callback, copy, copy_2d, fill};
+pub use options::{Executor, Options};
+pub use record::Event;
+
+/// What most programs need: `use graph_runtime::prelude::*;`.
+pub mod prelude {
+    pub use crate::{Buffer, Device, Error, Event, Graph, OnHost, Operation, Pinned, Plain, Slice};
+    pub use crate::{
+        callback, copy, copy_2d, cuda_graph, cuda_kernels, fill, on_device, record, wait,
+    };
+}
+
+/// Supertraits that other crates cannot name, and so cannot implement.
+mod sealed {
+    use crate::kernel::{Call, Target};
+
+    /// Also holds for a kernel call that still lacks its geometry.
+    pub trait Operation {}
+
+    pub trait Memory {
+        const ON_HOST: bool;
+    }
+
+    pub trait Bind {
+        fn target(&self) -> Target<'_>;
+
+        /// Writes the arguments. `sizes` are those of the loaded kernel's parameters.
+        fn bind(self, call: &mut Call<'_>, sizes: &[usize]) -> Result<(), crate::Error>;
+    }
+}

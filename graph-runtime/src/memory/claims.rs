@@ -1,0 +1,384 @@
+//! Who is about to use which allocation.
+//!
+//! A borrow ends when its operation is recorded, but the work is submitted later. In between, a
+//! claim keeps the memory allocated and refuses conflicting uses. Each launch marks its claims in
+//! an array of its own with plain stores, and others read that array under the table's lock. A mark
+//! is visible to a thread that could conflict with it: either the borrow was handed over, or both
+//! sides check under the lock before they touch the memory.
+
+use super::table::{Entry, Table, Use, table};
+use crate::error::{Error, Result, error};
+use crate::gpu::Place;
+use crate::queue::{Footprint, Queue};
+use crate::sync::forbid_in_node;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+
+/// How a node uses memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Mode {
+    Read,
+    Write,
+    Atomic,
+    /// Through `*const T`, which the race check leaves to the caller.
+    RawRead,
+    /// Through `*mut T`, likewise.
+    RawWrite,
+}
+
+const READ: u8 = 1;
+const WRITE: u8 = 2;
+/// A write through a shared borrow.
+const SHARED_WRITE: u8 = 4;
+const USED: u8 = READ | WRITE | SHARED_WRITE;
+/// The same three bits, for uses that have not been submitted yet.
+const PENDING_SHIFT: u32 = 3;
+const PENDING: u8 = USED << PENDING_SHIFT;
+/// The slot is in the launch's list of marks to clear.
+const LISTED: u8 = 1 << 6;
+
+/// Past this many queues, an allocation's readers are polled so that finished ones can go.
+const MANY_READERS: usize = 8;
+
+impl Mode {
+    #[inline(always)]
+    fn bit(self) -> u8 {
+        match self {
+            Self::Read | Self::RawRead => READ,
+            Self::Write => WRITE,
+            Self::Atomic | Self::RawWrite => SHARED_WRITE,
+        }
+    }
+}
+
+pub(super) struct Claimant {
+    id: u64,
+    marks: Marks,
+}
+
+enum Marks {
+    Launch(Arc<[AtomicU8]>),
+    Visit { slot: u32, bits: u8 },
+}
+
+impl Claimant {
+    fn bits(&self, of: u32) -> u8 {
+        match self.marks {
+            Marks::Launch(ref marks) => marks.get(of as usize).map_or(0, |mark| mark.load(Relaxed)),
+            Marks::Visit { slot, bits } if slot == of => bits,
+            Marks::Visit { .. } => 0,
+        }
+    }
+
+    pub fn is_pending(&self, slot: u32) -> bool {
+        self.bits(slot) & PENDING != 0
+    }
+
+    /// Clears the mark of a freed slot, so that its next allocation starts unclaimed.
+    pub fn forget(&self, slot: u32) {
+        if let Marks::Launch(marks) = &self.marks
+            && let Some(mark) = marks.get(slot as usize)
+        {
+            mark.fetch_and(LISTED, Relaxed);
+        }
+    }
+}
+
+impl Table {
+    /// Checks that claimant `id` may use `slot` as `bits` say.
+    #[inline]
+    fn permit(&mut self, id: u64, slot: u32, bits: u8) -> Result<&mut Entry> {
+        let conflicts = |other: &Claimant| {
+            let theirs = if other.id == id {
+                0
+            } else {
+                other.bits(slot) & USED
+            };
+            theirs != 0 && !matches!(theirs | bits, READ | SHARED_WRITE)
+        };
+        let in_use = self.claimants.iter().any(conflicts);
+        let entry = self.entry(slot);
+        if in_use {
+            return Err(error!(
+                InUse,
+                "the {} is in use: a graph function that is still running has recorded an \
+                 operation on it, or another thread is using it; do this after `launch` returns",
+                entry.noun
+            ));
+        }
+        if entry.read_only && bits != READ {
+            return Err(error!(
+                InvalidArgument,
+                "the slice was lent with `read`; lend it with `write`"
+            ));
+        }
+        entry.refusal.clone().map_or(Ok(entry), Err)
+    }
+
+    fn withdraw(&mut self, id: u64) -> Option<Claimant> {
+        let index = self
+            .claimants
+            .iter()
+            .position(|claimant| claimant.id == id)?;
+        Some(self.claimants.swap_remove(index))
+    }
+}
+
+impl Use {
+    /// The ticket that a new use must follow.
+    fn ticket_before(&self, bits: u8) -> u64 {
+        if bits == READ { self.write } else { self.any }
+    }
+}
+
+/// The claims of one `Graph`'s current launch.
+#[derive(Default)]
+pub(crate) struct Claims {
+    id: u64,
+    marks: Arc<[AtomicU8]>,
+    /// The table's clone of `marks` between launches, which saves two atomic operations a launch.
+    spare: Option<Claimant>,
+    listed: Vec<u32>,
+    pending: Vec<u32>,
+}
+
+/// What a submission has to do before it may run.
+pub(crate) struct Admission {
+    pub footprint: Footprint,
+    /// Tickets of other queues that must finish first.
+    pub after: Vec<(Arc<Queue>, u64)>,
+}
+
+impl Claims {
+    /// Starts a launch.
+    pub fn begin(&mut self) {
+        let marks = self
+            .spare
+            .take()
+            .map_or_else(|| Marks::Launch(self.marks.clone()), |spare| spare.marks);
+        let mut table = table();
+        self.id = table.new_id();
+        table.claimants.push(Claimant { id: self.id, marks });
+    }
+
+    /// Identifies the current launch within the process.
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    #[inline(always)]
+    pub fn claim(&mut self, slot: u32, mode: Mode) {
+        let bits = mode.bit() | mode.bit() << PENDING_SHIFT | LISTED;
+        if slot as usize >= self.marks.len() {
+            self.grow(slot);
+        }
+        let mark = &self.marks[slot as usize];
+        let old = mark.load(Relaxed);
+        if old & bits != bits {
+            mark.store(old | bits, Relaxed);
+            if old & LISTED == 0 {
+                self.listed.push(slot);
+            }
+            if old & PENDING == 0 {
+                self.pending.push(slot);
+            }
+        }
+    }
+
+    #[cold]
+    fn grow(&mut self, slot: u32) {
+        let mut table = table();
+        let old = |index| {
+            self.marks
+                .get(index)
+                .map_or(0, |mark: &AtomicU8| mark.load(Relaxed))
+        };
+        self.marks = (0..(slot as usize + 64).next_power_of_two())
+            .map(old)
+            .map(AtomicU8::new)
+            .collect();
+        table.withdraw(self.id);
+        table.claimants.push(Claimant {
+            id: self.id,
+            marks: Marks::Launch(self.marks.clone()),
+        });
+    }
+
+    fn pending_bits(&self, slot: u32) -> u8 {
+        (self.marks[slot as usize].load(Relaxed) & PENDING) >> PENDING_SHIFT
+    }
+
+    /// Checks the pending claims for a submission to `queue`; an error comes with its slot.
+    /// `identify` can look up the id of the allocation in any claimed slot.
+    pub fn admit(
+        &self,
+        place: Place,
+        queue: &Arc<Queue>,
+        identify: impl FnOnce(&mut dyn FnMut(u32) -> u64),
+    ) -> Result<Admission, (u32, Error)> {
+        let previous = queue.latest();
+        let (mut in_common, mut after, mut readers) =
+            (0, Vec::<(Arc<Queue>, u64)>::new(), Vec::new());
+        let mut table = table();
+        for &slot in &self.pending {
+            let bits = self.pending_bits(slot);
+            let entry = table
+                .permit(self.id, slot, bits)
+                .map_err(|error| (slot, error))?;
+            if entry.place != place {
+                return Err((slot, foreign(entry, place)));
+            }
+            for used in &entry.uses {
+                let ticket = used.ticket_before(bits);
+                if Arc::ptr_eq(&used.queue, queue) {
+                    in_common += usize::from(used.any == previous);
+                } else if !used.queue.is_known_finished(ticket) {
+                    match after
+                        .iter_mut()
+                        .find(|(other, _)| Arc::ptr_eq(other, &used.queue))
+                    {
+                        Some((_, latest)) => *latest = ticket.max(*latest),
+                        None => after.push((used.queue.clone(), ticket)),
+                    }
+                }
+            }
+            if entry.uses.len() > MANY_READERS {
+                readers.push(entry.uses[0].clone());
+            }
+        }
+        identify(&mut |slot| table.entry(slot).id);
+        drop(table);
+        for reader in readers {
+            let _ = reader.queue.poll(reader.any);
+        }
+        Ok(Admission {
+            footprint: Footprint {
+                buffers: self.pending.len(),
+                in_common,
+                previous,
+            },
+            after,
+        })
+    }
+
+    /// Turns the pending claims into uses by `ticket`, or drops them if nothing was submitted.
+    /// With `last`, the launch is over and its claims end.
+    pub fn settle(&mut self, queue: &Arc<Queue>, ticket: Option<u64>, last: bool) {
+        let mut superseded = Vec::new();
+        let mut table = table();
+        for &slot in &self.pending {
+            let bits = self.pending_bits(slot);
+            if let Some(ticket) = ticket {
+                let entry = table.entry(slot);
+                entry.note_use(queue, ticket, bits != READ);
+                if entry.uses.len() > 1 {
+                    // An exclusive write has waited for every other queue.
+                    let is_over = |used: &mut Use| {
+                        !Arc::ptr_eq(&used.queue, queue)
+                            && (bits & WRITE != 0 || used.queue.is_known_finished(used.any))
+                    };
+                    superseded.extend(entry.uses.extract_if(.., is_over));
+                }
+            }
+            let mark = &self.marks[slot as usize];
+            mark.store(mark.load(Relaxed) & !PENDING, Relaxed);
+        }
+        self.pending.clear();
+        if last {
+            self.spare = table.withdraw(self.id);
+            self.listed
+                .drain(..)
+                .for_each(|slot| self.marks[slot as usize].store(0, Relaxed));
+        }
+        let orphans = table.collect_orphans();
+        drop(table);
+        orphans.into_iter().for_each(Entry::free);
+    }
+}
+
+#[cold]
+fn foreign(entry: &Entry, place: Place) -> Error {
+    let (noun, theirs) = (entry.noun, entry.place);
+    error!(
+        InvalidArgument,
+        "the {noun} is from another device: it belongs to {theirs}, but this runs on {place}; \
+         make it with this `Device` or a fork of it"
+    )
+}
+
+/// A claim on one allocation for use outside a launch.
+pub(crate) struct Visit {
+    id: u64,
+    pub place: Place,
+    /// The tickets that must finish first.
+    pub after: Vec<(Arc<Queue>, u64)>,
+}
+
+impl Visit {
+    pub fn begin(slot: u32, mode: Mode) -> Result<Self> {
+        forbid_in_node()?;
+        let bits = mode.bit();
+        let mut table = table();
+        let id = table.new_id();
+        let entry = table.permit(id, slot, bits)?;
+        let after = entry
+            .uses
+            .iter()
+            .map(|used| (used.queue.clone(), used.ticket_before(bits)))
+            .collect();
+        let place = entry.place;
+        table.claimants.push(Claimant {
+            id,
+            marks: Marks::Visit { slot, bits },
+        });
+        Ok(Self { id, place, after })
+    }
+
+    /// Begins a visit once the launches that conflict with it have finished.
+    pub fn wait(slot: u32, mode: Mode) -> Result<Self> {
+        let visit = Self::begin(slot, mode)?;
+        visit
+            .after
+            .iter()
+            .try_for_each(|(queue, ticket)| queue.wait_and_report(*ticket))?;
+        Ok(visit)
+    }
+
+    /// Begins a visit by work on `queue`, which is made to wait for the conflicting launches.
+    pub fn on_queue(slot: u32, mode: Mode, place: Place, queue: &Queue) -> Result<Self> {
+        let visit = Self::begin(slot, mode)?;
+        if visit.place != place {
+            return Err(foreign(table().entry(slot), place));
+        }
+        if let Some(stream) = queue.stream() {
+            stream.context().bind()?;
+            visit
+                .after
+                .iter()
+                .try_for_each(|(other, ticket)| other.order_before(*ticket, stream))?;
+        }
+        Ok(visit)
+    }
+
+    /// Records that the visitor's work on `queue` ends with `ticket`.
+    pub fn note_use(&self, queue: &Arc<Queue>, ticket: u64) {
+        let mut table = table();
+        let own = table
+            .claimants
+            .iter()
+            .find(|claimant| claimant.id == self.id);
+        if let Some(&Claimant {
+            marks: Marks::Visit { slot, bits },
+            ..
+        }) = own
+        {
+            table.entry(slot).note_use(queue, ticket, bits != READ);
+        }
+    }
+}
+
+impl Drop for Visit {
+    fn drop(&mut self) {
+        table().withdraw(self.id);
+    }
+}

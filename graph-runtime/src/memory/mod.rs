@@ -1,0 +1,18 @@
+//! Buffers, their slices, and the bookkeeping that orders every use of them.
+
+mod buffer;
+mod claims;
+mod host_access;
+mod plain;
+mod slice;
+mod storage;
+pub(crate) mod table;
+
+pub use buffer::{Buffer, Pinned};
+pub use plain::{Plain, Type, Value};
+pub use slice::{Memory, OnDevice, OnHost, Slice};
+
+pub(crate) use claims::{Claims, Mode, Visit};
+pub(crate) use slice::Region;
+pub(crate) use storage::Storage;
+pub(crate) use table::Registration;

@@ -1,0 +1,234 @@
+//! [`Slice`]: a borrowed range of a buffer.
+
+use super::Plain;
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::{Bound, Index, IndexMut, RangeBounds};
+
+const LENGTH_BITS: u32 = 40;
+pub(crate) const MAX_LEN: usize = (1 << LENGTH_BITS) - 1;
+pub(crate) const MAX_SLOTS: usize = 1 << (usize::BITS - LENGTH_BITS);
+
+/// Where a [`Slice`] lives: [`OnDevice`] or [`OnHost`].
+pub trait Memory: crate::sealed::Memory + Send + Sync + 'static {}
+
+/// Device memory, owned by a [`Buffer`](crate::Buffer).
+#[derive(Debug)]
+pub enum OnDevice {}
+
+/// Page-locked host memory, owned by a [`Pinned`](crate::Pinned).
+#[derive(Debug)]
+pub enum OnHost {}
+
+impl Memory for OnDevice {}
+impl Memory for OnHost {}
+
+impl crate::sealed::Memory for OnDevice {
+    const ON_HOST: bool = false;
+}
+
+impl crate::sealed::Memory for OnHost {
+    const ON_HOST: bool = true;
+}
+
+/// A range of a [`Buffer`](crate::Buffer) or a [`Pinned`](crate::Pinned), used like `[T]`.
+///
+/// An operation reads a `&Slice` and writes a `&mut Slice`.
+///
+/// ```
+/// # use graph_runtime::prelude::*;
+/// let device = Device::host();
+/// let mut x = device.upload(&[1u8, 2, 0, 0])?;
+/// let (low, high) = x.split_at_mut(2);
+/// Graph::new(&device).launch(copy(high, low))?;
+/// assert_eq!(x.to_vec()?, [1, 2, 1, 2]);
+/// # Ok::<(), Error>(())
+/// ```
+// A reference to this points at no bytes. Its address is that of the first element, and its length
+// holds both the element count and the slot of the allocation table.
+#[repr(transparent)]
+pub struct Slice<T, M = OnDevice> {
+    marker: PhantomData<(T, M)>,
+    packed: [()],
+}
+
+/// What a reference to a [`Slice`] carries.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Region {
+    pub address: u64,
+    pub len: usize,
+    pub slot: u32,
+}
+
+impl Region {
+    /// An address of 0, which cudarc gives empty slices, becomes one that a reference can hold.
+    pub fn new<T>(address: u64, len: usize, slot: u32) -> Self {
+        Self {
+            address: if address == 0 {
+                align_of::<T>() as u64
+            } else {
+                address
+            },
+            len,
+            slot,
+        }
+    }
+
+    /// # Safety
+    /// The slot stays registered for `'a`, and the region lies inside its allocation, which is of
+    /// kind `M`. The address is not 0, and the length is at most [`MAX_LEN`].
+    #[inline(always)]
+    pub unsafe fn as_slice<'a, T, M>(self) -> &'a Slice<T, M> {
+        // SAFETY: a slice of `()` covers no bytes, so any non-null pointer and length are valid.
+        unsafe { &*self.pointer() }
+    }
+
+    /// # Safety
+    /// As for [`Region::as_slice`], and the caller has the exclusive right to the region.
+    #[inline(always)]
+    pub unsafe fn as_slice_mut<'a, T, M>(self) -> &'a mut Slice<T, M> {
+        // SAFETY: as in `as_slice`.
+        unsafe { &mut *self.pointer() }
+    }
+
+    #[inline(always)]
+    fn pointer<T, M>(self) -> *mut Slice<T, M> {
+        let packed = (self.slot as usize) << LENGTH_BITS | self.len;
+        let start = std::ptr::without_provenance_mut::<()>(self.address as usize);
+        std::ptr::slice_from_raw_parts_mut(start, packed) as *mut Slice<T, M>
+    }
+}
+
+impl<T: Plain, M: Memory> Slice<T, M> {
+    #[inline(always)]
+    pub(crate) fn region(&self) -> Region {
+        let (address, packed) = (self.packed.as_ptr().addr() as u64, self.packed.len());
+        Region {
+            address,
+            len: packed & MAX_LEN,
+            slot: (packed >> LENGTH_BITS) as u32,
+        }
+    }
+
+    #[inline]
+    fn part(&self, range: impl RangeBounds<usize>) -> Option<Region> {
+        let whole = self.region();
+        let start = match range.start_bound() {
+            Bound::Included(&start) => start,
+            Bound::Excluded(&start) => start.checked_add(1)?,
+            Bound::Unbounded => 0,
+        };
+        let end = match range.end_bound() {
+            Bound::Included(&end) => end.checked_add(1)?,
+            Bound::Excluded(&end) => end,
+            Bound::Unbounded => whole.len,
+        };
+        (start <= end && end <= whole.len).then(|| Region {
+            address: whole.address + (start * size_of::<T>()) as u64,
+            len: end - start,
+            slot: whole.slot,
+        })
+    }
+
+    /// The number of elements.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.region().len
+    }
+
+    /// Whether there are no elements.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// A part of the slice, or `None` if the range is out of bounds.
+    #[inline]
+    pub fn get(&self, range: impl RangeBounds<usize>) -> Option<&Self> {
+        // SAFETY: the part lies inside `self`, which stays borrowed.
+        self.part(range).map(|part| unsafe { part.as_slice() })
+    }
+
+    /// A writable part of the slice, or `None` if the range is out of bounds.
+    #[inline]
+    pub fn get_mut(&mut self, range: impl RangeBounds<usize>) -> Option<&mut Self> {
+        // SAFETY: the part lies inside `self`, which stays exclusively borrowed.
+        self.part(range).map(|part| unsafe { part.as_slice_mut() })
+    }
+
+    /// The elements before `mid`, and the rest. Panics if `mid > len`.
+    #[track_caller]
+    pub fn split_at(&self, mid: usize) -> (&Self, &Self) {
+        (&self[..mid], &self[mid..])
+    }
+
+    /// The elements before `mid`, and the rest, both writable. Panics if `mid > len`.
+    #[track_caller]
+    pub fn split_at_mut(&mut self, mid: usize) -> (&mut Self, &mut Self) {
+        let (head, tail) = (self[..mid].region(), self[mid..].region());
+        // SAFETY: the parts are disjoint and lie inside `self`, which stays exclusively borrowed.
+        unsafe { (head.as_slice_mut(), tail.as_slice_mut()) }
+    }
+
+    /// Parts of `size` elements, of which the last may be shorter. Panics if `size` is 0.
+    #[track_caller]
+    pub fn chunks(
+        &self,
+        size: usize,
+    ) -> impl ExactSizeIterator<Item = &Self> + DoubleEndedIterator {
+        assert!(size > 0, "the chunk size must not be 0");
+        (0..self.len())
+            .step_by(size)
+            .map(move |start| &self[start..][..size.min(self.len() - start)])
+    }
+
+    /// Writable parts of `size` elements, of which the last may be shorter. Panics if `size` is 0.
+    #[track_caller]
+    pub fn chunks_mut(
+        &mut self,
+        size: usize,
+    ) -> impl ExactSizeIterator<Item = &mut Self> + DoubleEndedIterator {
+        // SAFETY: the chunks are disjoint, each is yielded once, and `self` stays exclusively
+        // borrowed.
+        self.chunks(size)
+            .map(|chunk| unsafe { chunk.region().as_slice_mut() })
+    }
+}
+
+#[cold]
+#[track_caller]
+fn out_of_bounds(range: impl fmt::Debug, len: usize) -> ! {
+    panic!("range {range:?} is out of bounds for a slice of {len} elements")
+}
+
+impl<T: Plain, M: Memory, R: RangeBounds<usize> + Clone + fmt::Debug> Index<R> for Slice<T, M> {
+    type Output = Self;
+
+    #[inline]
+    #[track_caller]
+    fn index(&self, range: R) -> &Self {
+        let Some(part) = self.get(range.clone()) else {
+            out_of_bounds(range, self.len())
+        };
+        part
+    }
+}
+
+impl<T: Plain, M: Memory, R: RangeBounds<usize> + Clone + fmt::Debug> IndexMut<R> for Slice<T, M> {
+    #[inline]
+    #[track_caller]
+    fn index_mut(&mut self, range: R) -> &mut Self {
+        let len = self.len();
+        let Some(part) = self.get_mut(range.clone()) else {
+            out_of_bounds(range, len)
+        };
+        part
+    }
+}
+
+impl<T: Plain, M: Memory> fmt::Debug for Slice<T, M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let memory = if M::ON_HOST { "pinned" } else { "device" };
+        write!(f, "[{}; {}] in {memory} memory", T::TYPE, self.len())
+    }
+}

@@ -1,0 +1,110 @@
+//! The three kinds of allocation, and when each may be freed.
+
+use super::slice::MAX_LEN;
+use super::table::Use;
+use crate::driver::{DeviceBlock, PinnedBlock, Task};
+use crate::error::{Result, error};
+use crate::gpu::Place;
+use std::alloc::Layout;
+
+pub(crate) enum Storage {
+    /// Memory that someone else frees, or no bytes at all.
+    Borrowed(u64),
+    Heap(u64, Layout),
+    Device(DeviceBlock),
+    Pinned(PinnedBlock),
+}
+
+impl Storage {
+    pub fn check_len(len: usize) -> Result<()> {
+        if len > MAX_LEN {
+            return Err(error!(
+                Limit,
+                "a buffer holds at most {MAX_LEN} elements, not {len}; split it"
+            ));
+        }
+        Ok(())
+    }
+
+    pub fn zeros(place: Place, element: Layout, len: usize, pinned: bool) -> Result<Self> {
+        Self::check_len(len)?;
+        let too_large = || {
+            error!(
+                OutOfMemory,
+                "cannot allocate {len} elements of {} bytes",
+                element.size()
+            )
+        };
+        let layout = Layout::from_size_align(element.size().saturating_mul(len), element.align());
+        let layout = layout.map_err(|_| too_large())?;
+        let bytes = layout.size();
+        if bytes == 0 {
+            return Ok(Self::Borrowed(0));
+        }
+        let Some(gpu) = place.gpu() else {
+            // SAFETY: the size is not 0.
+            let pointer = unsafe { std::alloc::alloc_zeroed(layout) };
+            let address = pointer.expose_provenance() as u64;
+            return if address == 0 {
+                Err(too_large())
+            } else {
+                Ok(Self::Heap(address, layout))
+            };
+        };
+        let describe = |error: crate::Error| error.at(format_args!("allocating {bytes} bytes"));
+        if pinned {
+            gpu.context.bind()?;
+            return PinnedBlock::zeroed(bytes)
+                .map(Self::Pinned)
+                .map_err(describe);
+        }
+        let block = gpu.allocate(bytes).map_err(describe)?;
+        let clear = Task::Memset {
+            to: block.0,
+            value: 0,
+            width: 1,
+            count: bytes,
+        };
+        // SAFETY: the block was allocated on this stream with this size, and nothing else knows it.
+        unsafe { gpu.transfers.issue(&clear) }?;
+        gpu.transfers.synchronize()?;
+        Ok(Self::Device(block))
+    }
+
+    pub fn address(&self) -> u64 {
+        match *self {
+            Self::Borrowed(address)
+            | Self::Heap(address, _)
+            | Self::Device(DeviceBlock(address))
+            | Self::Pinned(PinnedBlock(address)) => address,
+        }
+    }
+
+    /// Frees the memory after `uses`. If they cannot be waited for, it leaks.
+    ///
+    /// # Safety
+    /// `uses` are all the submissions that use the memory, and no more can be made.
+    pub unsafe fn free(self, place: Place, uses: &[Use]) -> Result<()> {
+        match (self, place.gpu()) {
+            (Self::Heap(address, layout), _) => {
+                // SAFETY: we allocated it with this layout, and host launches are synchronous.
+                unsafe { std::alloc::dealloc(address as *mut u8, layout) };
+                Ok(())
+            }
+            (Self::Device(block), Some(gpu)) => {
+                gpu.context.bind()?;
+                uses.iter()
+                    .try_for_each(|used| used.queue.order_before(used.any, &gpu.releases))?;
+                // SAFETY: the stream now waits for every use.
+                unsafe { block.free(&gpu.releases) }
+            }
+            (Self::Pinned(block), Some(gpu)) => {
+                uses.iter().try_for_each(|used| used.queue.wait(used.any))?;
+                gpu.context.bind()?;
+                // SAFETY: every use has finished.
+                unsafe { block.free() }
+            }
+            _ => Ok(()),
+        }
+    }
+}

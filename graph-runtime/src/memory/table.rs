@@ -1,0 +1,246 @@
+//! The process-wide table of allocations, which a slice finds through its slot.
+//!
+//! A launch takes the lock three times however many nodes it has. No driver call and no user's
+//! destructor runs under it.
+
+use super::Storage;
+use super::claims::Claimant;
+use super::slice::MAX_SLOTS;
+use crate::error::{Error, Result, error};
+use crate::gpu::Place;
+use crate::queue::Queue;
+use crate::sync::{lock, outside_node};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+static TABLE: Mutex<Table> = Mutex::new(Table {
+    entries: Vec::new(),
+    vacant: Vec::new(),
+    orphans: Vec::new(),
+    claimants: Vec::new(),
+    last_id: 0,
+});
+
+pub(super) fn table() -> MutexGuard<'static, Table> {
+    lock(&TABLE)
+}
+
+pub(super) struct Table {
+    entries: Vec<Option<Entry>>,
+    vacant: Vec<u32>,
+    /// Slots without an owner, which a running body has recorded and not yet submitted.
+    orphans: Vec<u32>,
+    pub claimants: Vec<Claimant>,
+    last_id: u64,
+}
+
+pub(super) struct Entry {
+    /// Never reused, unlike slots and addresses.
+    pub id: u64,
+    pub place: Place,
+    pub storage: Storage,
+    /// What errors call it, such as "buffer".
+    pub noun: &'static str,
+    pub uses: Vec<Use>,
+    pub read_only: bool,
+    /// Why no one may use it.
+    pub refusal: Option<Error>,
+    owners: u32,
+}
+
+/// The latest tickets of one queue that use an allocation.
+#[derive(Clone)]
+pub(crate) struct Use {
+    pub queue: Arc<Queue>,
+    pub any: u64,
+    pub write: u64,
+}
+
+impl Entry {
+    pub fn note_use(&mut self, queue: &Arc<Queue>, ticket: u64, writes: bool) {
+        let write = if writes { ticket } else { 0 };
+        match self
+            .uses
+            .iter_mut()
+            .find(|used| Arc::ptr_eq(&used.queue, queue))
+        {
+            Some(used) => (used.any, used.write) = (used.any.max(ticket), used.write.max(write)),
+            None => self.uses.push(Use {
+                queue: queue.clone(),
+                any: ticket,
+                write,
+            }),
+        }
+    }
+
+    /// Call without the table's lock.
+    pub fn free(self) {
+        outside_node(move || {
+            let Self {
+                storage,
+                place,
+                uses,
+                ..
+            } = self;
+            // SAFETY: an entry leaves the table only when it has no owner and no pending claim, so
+            // every use is in the list and no slice of it is left.
+            if let Err(error) = unsafe { storage.free(place, &uses) } {
+                log::debug!("a buffer was not freed: {error}");
+            }
+        });
+    }
+}
+
+impl Table {
+    pub fn new_id(&mut self) -> u64 {
+        self.last_id += 1;
+        self.last_id
+    }
+
+    pub fn entry(&mut self, slot: u32) -> &mut Entry {
+        let entry = self.entries[slot as usize].as_mut();
+        entry.expect("a slot stays occupied while it has an owner or a pending claim")
+    }
+
+    fn is_pending(&self, slot: u32) -> bool {
+        self.claimants
+            .iter()
+            .any(|claimant| claimant.is_pending(slot))
+    }
+
+    fn remove(&mut self, slot: u32) -> Option<Entry> {
+        self.claimants
+            .iter()
+            .for_each(|claimant| claimant.forget(slot));
+        self.vacant.push(slot);
+        self.entries[slot as usize].take()
+    }
+
+    /// Takes out the dropped allocations that nothing is about to submit, for the caller to free.
+    pub fn collect_orphans(&mut self) -> Vec<Entry> {
+        if self.orphans.is_empty() {
+            return Vec::new();
+        }
+        let orphans = std::mem::take(&mut self.orphans);
+        let (pending, free): (Vec<_>, _) =
+            orphans.into_iter().partition(|&slot| self.is_pending(slot));
+        self.orphans = pending;
+        free.into_iter()
+            .filter_map(|slot| self.remove(slot))
+            .collect()
+    }
+}
+
+/// What errors call the allocation in `slot`, and its first address.
+pub(crate) fn describe(slot: u32) -> (&'static str, u64) {
+    let mut table = table();
+    let entry = table.entry(slot);
+    (entry.noun, entry.storage.address())
+}
+
+pub(crate) fn uses(slot: u32) -> Vec<Use> {
+    table().entry(slot).uses.clone()
+}
+
+pub(crate) fn unique_id() -> u64 {
+    table().new_id()
+}
+
+/// Shared ownership of a slot and its storage.
+pub(crate) struct Registration {
+    slot: u32,
+}
+
+impl Registration {
+    pub fn new(place: Place, storage: Storage, noun: &'static str) -> Result<Self> {
+        let mut table = table();
+        let id = table.new_id();
+        let entry = Entry {
+            id,
+            place,
+            storage,
+            noun,
+            uses: Vec::new(),
+            read_only: false,
+            refusal: None,
+            owners: 1,
+        };
+        let slot = table.vacant.pop().unwrap_or(table.entries.len() as u32);
+        if slot as usize == MAX_SLOTS {
+            drop(table);
+            entry.free();
+            return Err(error!(
+                Limit,
+                "at most {MAX_SLOTS} buffers can be alive; use slices of fewer"
+            ));
+        }
+        match table.entries.get_mut(slot as usize) {
+            Some(vacant) => *vacant = Some(entry),
+            None => table.entries.push(Some(entry)),
+        }
+        Ok(Self { slot })
+    }
+
+    pub fn slot(&self) -> u32 {
+        self.slot
+    }
+
+    pub fn note_use(&self, queue: &Arc<Queue>, ticket: u64) {
+        table().entry(self.slot).note_use(queue, ticket, true);
+    }
+
+    pub fn make_read_only(&self) {
+        table().entry(self.slot).read_only = true;
+    }
+
+    /// Makes every later use fail with `error`, including one that is already recorded.
+    pub fn refuse(&self, error: Error) {
+        table().entry(self.slot).refusal.get_or_insert(error);
+    }
+
+    /// Makes the entry responsible for freeing the memory that it has only borrowed so far.
+    pub fn own(&self, storage: Storage) {
+        table().entry(self.slot).storage = storage;
+    }
+
+    /// Passes the address to `take_over`; if that succeeds, dropping this frees nothing.
+    pub fn disown<R>(&mut self, take_over: impl FnOnce(u64) -> Result<R>) -> Result<R> {
+        let mut locked = table();
+        let entry = locked.entry(self.slot);
+        if entry.owners > 1 {
+            return Err(error!(
+                InvalidArgument,
+                "a kernel's symbol belongs to its module; copy it"
+            ));
+        }
+        let address = entry.storage.address();
+        drop(locked);
+        take_over(address).inspect(|_| self.own(Storage::Borrowed(address)))
+    }
+}
+
+impl Clone for Registration {
+    fn clone(&self) -> Self {
+        let mut table = table();
+        let owners = &mut table.entry(self.slot).owners;
+        // A count that forgotten clones have saturated stays there, and the entry leaks.
+        *owners = owners.saturating_add(1);
+        Self { slot: self.slot }
+    }
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        let mut table = table();
+        let owners = &mut table.entry(self.slot).owners;
+        *owners -= u32::from(*owners != u32::MAX);
+        if *owners > 0 {
+            return;
+        }
+        if table.is_pending(self.slot) {
+            return table.orphans.push(self.slot);
+        }
+        let entry = table.remove(self.slot);
+        drop(table);
+        entry.into_iter().for_each(Entry::free);
+    }
+}

@@ -1,0 +1,112 @@
+//! Argument lists for code that `#[cuda_kernels]` has not declared.
+
+use super::{for_borrows, for_tuples};
+use crate::memory::{Buffer, Mode, Plain, Slice};
+use crate::plan::take_value;
+use crate::record::Writer;
+use std::marker::PhantomData;
+
+/// Arguments that state their accesses and can be compared from launch to launch: plain data,
+/// `&x` to read device memory, `&mut x` to write it, and tuples of those.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be an argument of a library call or a `CudaFunction`",
+    note = "pass plain data by value and device memory by `&` or `&mut`, alone or in a tuple"
+)]
+pub trait Arguments {
+    /// What a library function receives: the same values, with a [`Pointer`] for each slice.
+    type Raw;
+
+    /// Slices pass their length too if `with_lengths`; `size` is told each parameter's size.
+    #[doc(hidden)]
+    fn write(self, writer: &mut Writer, with_lengths: bool, size: &mut impl FnMut(usize));
+
+    /// # Safety
+    /// `words` starts with what `write` wrote with lengths.
+    #[doc(hidden)]
+    unsafe fn read(words: &mut &[u64]) -> Self::Raw;
+}
+
+/// A slice as a library function sees it. On a host device it points at host memory.
+#[derive(Clone, Copy, Debug)]
+pub struct Pointer<T> {
+    address: u64,
+    len: usize,
+    element: PhantomData<T>,
+}
+
+impl<T> Pointer<T> {
+    /// The address of the first element. Write through it only if the slice was passed as `&mut`.
+    pub fn as_ptr(&self) -> *mut T {
+        self.address as *mut T
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there are no elements.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Plain> Arguments for T {
+    type Raw = T;
+
+    fn write(self, writer: &mut Writer, _: bool, size: &mut impl FnMut(usize)) {
+        size(size_of::<T>());
+        writer.value(&self);
+    }
+
+    unsafe fn read(words: &mut &[u64]) -> T {
+        // SAFETY: by the caller's promise.
+        unsafe { take_value(words) }
+    }
+}
+
+macro_rules! borrows {
+    ($mode:ident: $($borrow:ty),+) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<T: Plain> Arguments for $borrow {
+            type Raw = Pointer<T>;
+
+            fn write(self, writer: &mut Writer, with_lengths: bool, size: &mut impl FnMut(usize)) {
+                size(size_of::<u64>());
+                writer.pointer::<T>(self.region(), Mode::$mode);
+                if with_lengths {
+                    writer.word(self.len() as u64);
+                    writer.allocation(self.region());
+                }
+            }
+
+            unsafe fn read(words: &mut &[u64]) -> Pointer<T> {
+                // SAFETY: by the caller's promise.
+                let [address, len, _allocation]: [u64; 3] = unsafe { take_value(words) };
+                Pointer { address, len: len as usize, element: PhantomData }
+            }
+        }
+    )+};
+}
+for_borrows!(borrows, Buffer<T>, Slice<T>);
+
+macro_rules! tuple {
+    ($($name:ident)*) => {
+        #[allow(non_snake_case, unused_variables, clippy::unused_unit, reason = "made for every arity")]
+        impl<$($name: Arguments),*> Arguments for ($($name,)*) {
+            type Raw = ($($name::Raw,)*);
+
+            fn write(self, writer: &mut Writer, with_lengths: bool, size: &mut impl FnMut(usize)) {
+                let ($($name,)*) = self;
+                $($name.write(writer, with_lengths, size);)*
+            }
+
+            unsafe fn read(words: &mut &[u64]) -> Self::Raw {
+                // SAFETY: by the caller's promise; they are read in the order they were written.
+                ($(unsafe { $name::read(words) },)*)
+            }
+        }
+    };
+}
+for_tuples!(tuple);

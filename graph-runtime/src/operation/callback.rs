@@ -1,0 +1,146 @@
+//! Host callbacks.
+
+use super::{Operation, for_borrows, for_tuples, operation};
+use crate::memory::{Mode, OnHost, Pinned, Plain, Region, Slice};
+use crate::plan::{Kind, Label};
+use crate::queue::Outcome;
+use crate::record::Writer;
+use crate::sync::run_as_node;
+
+/// Runs `function` on the host at this point of the graph, with the pinned memory in `memory`.
+///
+/// `memory` is `()`, a borrow of pinned memory, or a tuple of those; the function gets them as
+/// ordinary slices. It runs on a thread of the driver, where it cannot use devices, buffers or
+/// graphs. Its panic comes back as an error from the first wait that covers the launch.
+///
+/// ```
+/// # use graph_runtime::prelude::*;
+/// let device = Device::host();
+/// let (numbers, mut total) = (device.pinned::<u32>(3)?, device.pinned::<u32>(1)?);
+/// let sum = callback((&numbers, &mut total), |(numbers, total)| {
+///     total[0] = 40 + numbers.len() as u32;
+/// });
+/// Graph::new(&device).launch(sum)?;
+/// assert_eq!(total.read()?, [43]);
+/// # Ok::<(), Error>(())
+/// ```
+pub fn callback<M, F>(memory: M, function: F) -> impl Operation
+where
+    M: Touched,
+    F: for<'s> FnOnce(<M::Parts as Parts>::Slices<'s>) + Send + 'static,
+{
+    operation(|hook| {
+        hook.emit("callback", |writer, _| {
+            let parts = memory.record(writer);
+            writer.word(writer.plan.jobs.len() as u64);
+            writer.plan.jobs.push(Some(Job::new(parts, function)));
+            Ok(Kind::Callback)
+        })
+    })
+}
+
+pub(crate) struct Job(Box<dyn FnOnce() + Send>);
+
+impl Job {
+    fn new<P: Parts>(
+        parts: P,
+        function: impl for<'s> FnOnce(P::Slices<'s>) + Send + 'static,
+    ) -> Self {
+        // SAFETY: only `Job::run` calls this, and its caller vouches for the memory.
+        Self(Box::new(move || function(unsafe { parts.slices() })))
+    }
+
+    /// # Safety
+    /// This is the node's turn: its memory is alive, and no conflicting access is running.
+    pub unsafe fn run(self, label: &Label, outcome: &Outcome) {
+        if let Err(error) = run_as_node("the callback", self.0) {
+            outcome.fail(error.at(label));
+        }
+    }
+}
+
+/// The pinned memory that a [`callback`] uses: `&x`, `&mut x`, or a tuple of those.
+#[diagnostic::on_unimplemented(
+    message = "a callback cannot touch `{Self}`",
+    note = "it takes `&` or `&mut` borrows of pinned memory, alone or in a tuple; `copy` \
+        device memory to a `Pinned` first"
+)]
+pub trait Touched {
+    #[doc(hidden)]
+    type Parts: Parts;
+
+    #[doc(hidden)]
+    fn record(self, writer: &mut Writer) -> Self::Parts;
+}
+
+/// The addresses of a callback's memory.
+pub trait Parts: Send + 'static {
+    type Slices<'s>;
+
+    /// # Safety
+    /// As for `Job::run`, throughout `'s`.
+    unsafe fn slices<'s>(self) -> Self::Slices<'s>;
+}
+
+pub struct Read<T>(Region, std::marker::PhantomData<T>);
+pub struct Write<T>(Region, std::marker::PhantomData<T>);
+
+impl<T: Plain> Parts for Read<T> {
+    type Slices<'s> = &'s [T];
+
+    unsafe fn slices<'s>(self) -> &'s [T] {
+        // SAFETY: by the caller's promise.
+        unsafe { std::slice::from_raw_parts(self.0.address as *const T, self.0.len) }
+    }
+}
+
+impl<T: Plain> Parts for Write<T> {
+    type Slices<'s> = &'s mut [T];
+
+    unsafe fn slices<'s>(self) -> &'s mut [T] {
+        // SAFETY: by the caller's promise; the region came from an exclusive borrow.
+        unsafe { std::slice::from_raw_parts_mut(self.0.address as *mut T, self.0.len) }
+    }
+}
+
+macro_rules! borrows {
+    ($mode:ident: $($borrow:ty),+) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<T: Plain> Touched for $borrow {
+            type Parts = $mode<T>;
+
+            fn record(self, writer: &mut Writer) -> $mode<T> {
+                writer.access::<T>(self.region(), Mode::$mode);
+                $mode(self.region(), std::marker::PhantomData)
+            }
+        }
+    )+};
+}
+for_borrows!(borrows, Pinned<T>, Slice<T, OnHost>);
+
+macro_rules! tuple {
+    ($($name:ident)*) => {
+        #[allow(non_snake_case, unused_variables, clippy::unused_unit, reason = "made for every arity")]
+        const _: () = {
+            impl<$($name: Touched),*> Touched for ($($name,)*) {
+                type Parts = ($($name::Parts,)*);
+
+                fn record(self, writer: &mut Writer) -> Self::Parts {
+                    let ($($name,)*) = self;
+                    ($($name.record(writer),)*)
+                }
+            }
+
+            impl<$($name: Parts),*> Parts for ($($name,)*) {
+                type Slices<'s> = ($($name::Slices<'s>,)*);
+
+                unsafe fn slices<'s>(self) -> Self::Slices<'s> {
+                    let ($($name,)*) = self;
+                    // SAFETY: by the caller's promise.
+                    ($(unsafe { $name.slices() },)*)
+                }
+            }
+        };
+    };
+}
+for_tuples!(tuple);

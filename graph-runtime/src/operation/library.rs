@@ -1,0 +1,223 @@
+//! Calls of CUDA libraries, captured into child graphs.
+
+use super::{Arguments, Operation, Shared};
+use crate::error::{BoxedError, Error, ErrorKind, Result, error};
+use crate::memory::{Mode, Registration, Storage, table};
+use crate::plan::Kind;
+use crate::record::{Hook, Node};
+use crate::sync::{lock, outside_node, run_as_node};
+use crate::{Device, sealed};
+use cudarc::driver::CudaStream;
+use std::any::Any;
+use std::sync::{Arc, Mutex};
+
+type Issue<H, A> = fn(&mut H, <A as Arguments>::Raw, &CudaStream) -> Result<(), BoxedError>;
+type Twin<H, A> = fn(&mut H, <A as Arguments>::Raw);
+
+/// A library's handle, shared with the executables that call it. Clones are the same handle.
+///
+/// A call counts as writing the handle, so two streams need two handles. The handle is dropped
+/// after its last clone, its last executable and its last launch.
+///
+/// ```
+/// # use graph_runtime::{prelude::*, Library};
+/// use graph_runtime::cudarc::driver::result::memset_d8_async;
+///
+/// let device = Device::host();
+/// let (library, mut x) = (Library::new(&device, ())?, device.zeros::<u8>(2)?);
+/// // SAFETY: both functions write `x` only, within its length.
+/// let call = unsafe {
+///     library
+///         .call((&mut x, 9u8), |_, (x, value), stream| {
+///             Ok(memset_d8_async(x.as_ptr() as u64, value, x.len(), stream.cu_stream())?)
+///         })
+///         .twin(|_, (x, value)| x.as_ptr().write_bytes(value, x.len()))
+/// };
+/// Graph::new(&device).launch(call)?;
+/// assert_eq!(x.to_vec()?, [9, 9]);
+/// # Ok::<(), Error>(())
+/// ```
+pub struct Library<H: Send + 'static>(Arc<Inner<H>>);
+
+struct Inner<H: Send + 'static> {
+    id: u64,
+    registration: Registration,
+    /// `None` only while it is being dropped.
+    handle: Mutex<Option<H>>,
+}
+
+impl<H: Send + 'static> Library<H> {
+    /// Takes ownership of a handle that was made for `device`.
+    pub fn new(device: &Device, handle: H) -> Result<Self> {
+        let registration = Registration::new(device.place, Storage::Borrowed(0), "library handle")?;
+        Ok(Self(Arc::new(Inner {
+            id: table::unique_id(),
+            registration,
+            handle: Mutex::new(Some(handle)),
+        })))
+    }
+
+    /// An operation made of what `function` issues to the stream that it is given. The work is
+    /// captured, not run, and captured again only when `arguments` change.
+    ///
+    /// # Safety
+    /// - The work touches only the slices in `arguments`, writing only those passed as `&mut`, and
+    ///   memory that the handle owns.
+    /// - It depends on nothing but the handle and `arguments`, and is sound to replay.
+    /// - All of it is issued to the given stream, or joined into it before `function` returns.
+    pub unsafe fn call<A: Arguments>(
+        &self,
+        arguments: A,
+        function: Issue<H, A>,
+    ) -> LibraryCall<'_, H, A> {
+        LibraryCall {
+            library: self,
+            arguments,
+            function,
+            twin: None,
+            name: None,
+        }
+    }
+}
+
+impl<H: Send + 'static> Clone for Library<H> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<H: Send + 'static> std::fmt::Debug for Library<H> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Library<{}>", std::any::type_name::<H>())
+    }
+}
+
+impl<H: Send + 'static> Drop for Inner<H> {
+    fn drop(&mut self) {
+        let (handle, uses) = (
+            lock(&self.handle).take(),
+            table::uses(self.registration.slot()),
+        );
+        outside_node(move || {
+            if uses.iter().any(|used| used.queue.wait(used.any).is_err()) {
+                std::mem::forget(handle);
+            }
+        });
+    }
+}
+
+/// The operation that [`Library::call`] returns.
+#[must_use = "a library call does nothing until it is launched"]
+pub struct LibraryCall<'a, H: Send + 'static, A: Arguments> {
+    library: &'a Library<H>,
+    arguments: A,
+    function: Issue<H, A>,
+    twin: Option<Twin<H, A>>,
+    name: Option<&'static str>,
+}
+
+impl<H: Send + 'static, A: Arguments> LibraryCall<'_, H, A> {
+    /// Gives the call a stand-in for [`Device::host`].
+    pub fn twin(self, twin: Twin<H, A>) -> Self {
+        Self {
+            twin: Some(twin),
+            ..self
+        }
+    }
+
+    /// Names the node in errors and drawings, instead of after the statement that makes it.
+    pub fn named(self, name: &'static str) -> Self {
+        Self {
+            name: Some(name),
+            ..self
+        }
+    }
+}
+
+impl<H: Send + 'static, A: Arguments> sealed::Operation for LibraryCall<'_, H, A> {}
+
+#[diagnostic::do_not_recommend]
+impl<H: Send + 'static, A: Arguments> Operation for LibraryCall<'_, H, A> {
+    fn record(self, hook: Hook<'_>) -> Node {
+        let (name, inner) = (
+            self.name.unwrap_or(hook.name_or("library call")),
+            &self.library.0,
+        );
+        hook.emit(name, |writer, kernels| {
+            if self.twin.is_none() && kernels.needs_twins() {
+                return Err(error!(
+                    Unsupported,
+                    "this library call has no twin to run on the host; add `.twin(..)`, \
+                     or use `Device::cuda`"
+                ));
+            }
+            let twin = self.twin.map_or(0, |twin| twin as usize);
+            let header = [
+                writer.plan.shared.len(),
+                inner.id as usize,
+                self.function as usize,
+                twin,
+            ];
+            writer.value(&header);
+            writer.plan.shared.push(Shared::Library(Erased {
+                inner: inner.clone(),
+                run: run::<H, A>,
+            }));
+            self.arguments.write(writer, true, &mut |_| ());
+            writer.access_object(inner.registration.slot(), Mode::Write);
+            Ok(Kind::Library {
+                handle: inner.id as u32,
+            })
+        })
+    }
+}
+
+/// A handle, with the function that knows its type and that of the arguments.
+#[derive(Clone)]
+pub(crate) struct Erased {
+    pub inner: Arc<dyn Any + Send + Sync>,
+    run: unsafe fn(&dyn Any, &[u64], Option<&CudaStream>) -> Result<()>,
+}
+
+impl Erased {
+    /// Issues the call to `stream`, or runs its twin if there is no stream.
+    ///
+    /// # Safety
+    /// `words` are those of this value's node, and the stream is capturing or it is the node's turn.
+    pub unsafe fn run(&self, words: &[u64], stream: Option<&CudaStream>) -> Result<()> {
+        // SAFETY: by the caller's promise.
+        unsafe { (self.run)(&*self.inner, words, stream) }
+    }
+}
+
+unsafe fn run<H: Send + 'static, A: Arguments>(
+    inner: &dyn Any,
+    words: &[u64],
+    stream: Option<&CudaStream>,
+) -> Result<()> {
+    let inner = inner
+        .downcast_ref::<Inner<H>>()
+        .expect("`record` pairs this function with its handle");
+    // SAFETY: `record` wrote these words from values of these types.
+    let (function, twin, arguments) = unsafe {
+        let function = std::mem::transmute::<*const (), Issue<H, A>>(words[2] as *const ());
+        let twin = std::mem::transmute::<*const (), Option<Twin<H, A>>>(words[3] as *const ());
+        (function, twin, A::read(&mut &words[4..]))
+    };
+    let mut handle = lock(&inner.handle);
+    let handle = handle
+        .as_mut()
+        .expect("the handle is present until its last owner goes");
+    let returned = run_as_node("the library function", || match stream {
+        Some(stream) => function(handle, arguments, stream),
+        None => Ok(twin.ok_or("this library call has no twin")?(
+            handle, arguments,
+        )),
+    })?;
+    returned.map_err(
+        |error| match error.downcast::<cudarc::driver::DriverError>() {
+            Ok(error) => Error::from(*error),
+            Err(error) => Error::returned(ErrorKind::Driver, error),
+        },
+    )
+}

@@ -1,0 +1,123 @@
+//! A graph's settings, from the program and from the environment.
+
+use crate::error::{Result, error};
+use crate::executor::Settings;
+
+/// How a [`Graph`](crate::Graph) runs its plans on a GPU. A host device always runs twins.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Executor {
+    /// As a CUDA graph.
+    #[default]
+    Graph,
+    /// Node by node on plain streams, for debugging and comparison.
+    Streams,
+    /// On plain streams, waiting after each node, so that a fault names its node.
+    SynchronizedStreams,
+}
+
+/// Settings for [`Graph::with_options`](crate::Graph::with_options).
+///
+/// The variables `GRAPH_RUNTIME_EXECUTOR` (`graph`, `streams` or `streams-sync`) and
+/// `GRAPH_RUNTIME_PROGRAMMATIC_EDGES` (`on` or `off`) override them.
+///
+/// ```
+/// # use graph_runtime::{prelude::*, Executor, Options};
+/// let options = Options::new().executor(Executor::Streams).cache_size(4);
+/// let graph = Graph::with_options(&Device::host(), options);
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Options(Settings);
+
+impl Default for Options {
+    fn default() -> Self {
+        Self(Settings {
+            executor: Executor::Graph,
+            programmatic_edges: true,
+            cache_size: 16,
+            host_seed: None,
+        })
+    }
+}
+
+impl Options {
+    /// The defaults: a CUDA graph with programmatic edges, and 16 cached shapes.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Chooses the executor.
+    pub fn executor(self, executor: Executor) -> Self {
+        Self(Settings { executor, ..self.0 })
+    }
+
+    /// Whether eligible kernels may start before their predecessors have ended.
+    pub fn programmatic_edges(self, on: bool) -> Self {
+        Self(Settings {
+            programmatic_edges: on,
+            ..self.0
+        })
+    }
+
+    /// How many shapes keep their executables. The least recently used goes first.
+    pub fn cache_size(self, shapes: usize) -> Self {
+        Self(Settings {
+            cache_size: shapes,
+            ..self.0
+        })
+    }
+
+    /// Makes a host device run nodes in a random order that the edges allow.
+    pub fn shuffle_host_order(self, seed: u64) -> Self {
+        Self(Settings {
+            host_seed: Some(seed),
+            ..self.0
+        })
+    }
+
+    pub(crate) fn as_given(&self) -> Settings {
+        self.0
+    }
+
+    pub(crate) fn with_environment(&self) -> Result<Settings> {
+        let executors = [
+            ("graph", Executor::Graph),
+            ("streams", Executor::Streams),
+            ("streams-sync", Executor::SynchronizedStreams),
+        ];
+        let edges = variable(
+            "GRAPH_RUNTIME_PROGRAMMATIC_EDGES",
+            &[("on", true), ("off", false)],
+        )?;
+        Ok(Settings {
+            executor: variable("GRAPH_RUNTIME_EXECUTOR", &executors)?.unwrap_or(self.0.executor),
+            programmatic_edges: edges.unwrap_or(self.0.programmatic_edges),
+            ..self.0
+        })
+    }
+}
+
+/// `None` if the variable is unset or empty.
+fn variable<T: Copy>(name: &str, accepted: &[(&str, T)]) -> Result<Option<T>> {
+    let value = std::env::var_os(name).unwrap_or_default();
+    let value = value.to_string_lossy();
+    match accepted
+        .iter()
+        .find(|(word, _)| word.eq_ignore_ascii_case(value.trim()))
+    {
+        Some(&(_, meaning)) => Ok(Some(meaning)),
+        None if value.trim().is_empty() => Ok(None),
+        None => {
+            let words: Vec<_> = accepted
+                .iter()
+                .map(|(word, _)| format!("`{word}`"))
+                .collect();
+            Err(error!(
+                InvalidArgument,
+                "{name} is {value:?}; set it to one of {}",
+                words.join(", ")
+            ))
+        }
+    }
+}

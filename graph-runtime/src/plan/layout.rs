@@ -1,0 +1,112 @@
+//! A shape as executors want it: joins dissolved, implied edges dropped, and arms nested.
+
+use super::order::Order;
+use super::{Kind, Shape};
+use crate::error::Result;
+use smallvec::SmallVec;
+
+/// A join of more steps than this stays a step, so that edges do not multiply across it.
+const WIDE_JOIN: usize = 8;
+
+pub(crate) struct Layout {
+    pub order: Order,
+    pub root: Section,
+}
+
+/// The whole plan, or one arm of a conditional.
+#[derive(Default)]
+pub(crate) struct Section {
+    /// In an order that respects the edges.
+    pub steps: Vec<Step>,
+}
+
+pub(crate) struct Step {
+    pub node: usize,
+    /// Earlier steps of the same section.
+    pub after: SmallVec<[u32; 2]>,
+    pub is_last: bool,
+    pub arms: Vec<Section>,
+}
+
+impl Layout {
+    pub fn of(shape: &Shape) -> Result<Self> {
+        let order = Order::of(shape)?;
+        // The steps that each node stands for, in the section that it belongs to.
+        let mut stands_for = Vec::<SmallVec<[u32; 2]>>::with_capacity(shape.nodes.len());
+        let (mut section, mut enclosing) = (Section::default(), Vec::<Section>::new());
+        for (node, entry) in shape.nodes.iter().enumerate() {
+            if matches!(entry.kind, Kind::Arm | Kind::End) {
+                let is_first_arm = matches!(
+                    shape.nodes[node - 1].kind,
+                    Kind::While { .. } | Kind::Select
+                );
+                let finished = std::mem::take(&mut section);
+                match enclosing
+                    .last_mut()
+                    .and_then(|parent| parent.steps.last_mut())
+                {
+                    Some(conditional) if !is_first_arm => conditional.arms.push(finished),
+                    _ => enclosing.push(finished),
+                }
+                if entry.kind == Kind::End {
+                    section = enclosing.pop().unwrap_or_default();
+                }
+                stands_for.push(
+                    section
+                        .steps
+                        .len()
+                        .checked_sub(1)
+                        .map(|last| last as u32)
+                        .into_iter()
+                        .collect(),
+                );
+                continue;
+            }
+            let dependencies = shape.dependencies_of(node).iter();
+            let after = section.reduce(
+                dependencies
+                    .flat_map(|&at| stands_for[at as usize].clone())
+                    .collect(),
+                &order,
+            );
+            if entry.kind == Kind::Join && after.len() <= WIDE_JOIN {
+                stands_for.push(after);
+                continue;
+            }
+            after
+                .iter()
+                .for_each(|&step| section.steps[step as usize].is_last = false);
+            stands_for.push(smallvec::smallvec![section.steps.len() as u32]);
+            section.steps.push(Step {
+                node,
+                after,
+                is_last: true,
+                arms: Vec::new(),
+            });
+        }
+        Ok(Self {
+            order,
+            root: section,
+        })
+    }
+}
+
+impl Section {
+    /// Drops the steps that others in the list already follow.
+    fn reduce(&self, mut steps: SmallVec<[u32; 2]>, order: &Order) -> SmallVec<[u32; 2]> {
+        steps.sort_unstable();
+        steps.dedup();
+        let node = |step: u32| self.steps[step as usize].node as u32;
+        let mut kept = SmallVec::<[u32; 2]>::new();
+        for &step in steps.iter().rev() {
+            if !kept
+                .iter()
+                .any(|&later| order.precedes(node(step), node(later)))
+            {
+                kept.push(step);
+            }
+        }
+        kept.reverse();
+        kept
+    }
+}

@@ -1,0 +1,106 @@
+//! Which nodes come before which, answered in constant time.
+//!
+//! The nodes are split into chains, roughly one for each stream in use. A node's vector clock holds
+//! the last node of every chain that precedes it.
+
+use super::Shape;
+use crate::error::{Result, error};
+use std::ops::Range;
+
+const MAX_CHAINS: usize = 4096;
+const MAX_CLOCK_ENTRIES: usize = 1 << 26;
+
+#[derive(Default)]
+pub(crate) struct Order {
+    chain: Vec<u32>,
+    clock: Vec<Range<u32>>,
+    /// One more than the index of a node, so that 0 is none.
+    entries: Vec<u32>,
+    /// The last node of each chain.
+    tails: Vec<u32>,
+}
+
+impl Order {
+    pub fn of(shape: &Shape) -> Result<Self> {
+        let mut order = Self::default();
+        for node in 0..shape.nodes.len() {
+            order.add(node as u32, shape.dependencies_of(node));
+            if order.tails.len() > MAX_CHAINS || order.entries.len() > MAX_CLOCK_ENTRIES {
+                return Err(error!(
+                    Limit,
+                    "{} streams run side by side among {node} nodes; the limit is {MAX_CHAINS} streams, and \
+                     {MAX_CLOCK_ENTRIES} for streams times waits. Use fewer streams, or `#[relaunch]`",
+                    order.tails.len()
+                ));
+            }
+        }
+        Ok(order)
+    }
+
+    fn add(&mut self, node: u32, dependencies: &[u32]) {
+        // Staying on the first dependency's chain keeps a stream on one chain.
+        let continued = dependencies
+            .first()
+            .filter(|&&first| self.tails[self.chain_of(first)] == first);
+        let continued = continued.map(|&first| self.chain_of(first));
+        let clock = match (dependencies, continued) {
+            (&[only], Some(_)) => self.clock[only as usize].clone(),
+            _ => self.merge(dependencies),
+        };
+        let known = &self.entries[clock.start as usize..clock.end as usize];
+        let idle = || {
+            known
+                .iter()
+                .zip(&self.tails)
+                .position(|(&known, &tail)| known > tail)
+        };
+        let chain = continued.or_else(idle).unwrap_or(self.tails.len());
+        match self.tails.get_mut(chain) {
+            Some(tail) => *tail = node,
+            None => self.tails.push(node),
+        }
+        self.chain.push(chain as u32);
+        self.clock.push(clock);
+    }
+
+    fn merge(&mut self, dependencies: &[u32]) -> Range<u32> {
+        let start = self.entries.len();
+        let width = |&dependency: &u32| {
+            self.clock[dependency as usize]
+                .len()
+                .max(self.chain_of(dependency) + 1)
+        };
+        self.entries
+            .resize(start + dependencies.iter().map(width).max().unwrap_or(0), 0);
+        let (earlier, merged) = self.entries.split_at_mut(start);
+        for &dependency in dependencies {
+            let Range { start, end } = self.clock[dependency as usize];
+            for (ours, &theirs) in merged
+                .iter_mut()
+                .zip(&earlier[start as usize..end as usize])
+            {
+                *ours = theirs.max(*ours);
+            }
+            let own = &mut merged[self.chain[dependency as usize] as usize];
+            *own = (dependency + 1).max(*own);
+        }
+        start as u32..self.entries.len() as u32
+    }
+
+    pub fn chains(&self) -> usize {
+        self.tails.len()
+    }
+
+    pub fn chain_of(&self, node: u32) -> usize {
+        self.chain[node as usize] as usize
+    }
+
+    pub fn precedes(&self, earlier: u32, later: u32) -> bool {
+        let chain = self.chain_of(earlier);
+        if chain == self.chain_of(later) {
+            return earlier < later;
+        }
+        let clock = &self.clock[later as usize];
+        chain < clock.len() && self.entries[clock.start as usize + chain] > earlier
+    }
+}

@@ -1,0 +1,182 @@
+//! The run-time race check: no two unordered nodes may touch the same bytes in conflicting ways.
+
+use super::order::Order;
+use super::{Access, Pitch, Plan};
+use crate::error::{Error, Result, error};
+use crate::memory::{Mode, table};
+use rangemap::RangeMap;
+use std::collections::HashMap;
+use std::ops::Range;
+
+/// The last two sets of accesses that passed for one shape; two, so that ping-pong stays cached.
+#[derive(Default)]
+pub(crate) struct Footprints([Option<Footprint>; 2]);
+
+#[derive(Default)]
+struct Footprint {
+    accesses: Vec<Access>,
+    pitches: Vec<Pitch>,
+    ends: Vec<u32>,
+}
+
+impl Footprints {
+    /// Checks `plan`, unless it touches exactly what a plan that passed did.
+    #[inline]
+    pub fn check(&mut self, plan: &Plan, order: &Order) -> Result<()> {
+        let ends = || plan.details.iter().map(|details| details.accesses_end);
+        let is_known = |known: &Footprint| {
+            known.accesses == plan.accesses
+                && known.pitches == plan.pitches
+                && ends().eq(known.ends.iter().copied())
+        };
+        if self.0.iter().flatten().any(is_known) {
+            return Ok(());
+        }
+        (0..plan.len()).try_for_each(|node| check_within(plan, node))?;
+        if order.chains() > 1 {
+            check_between(plan, order)?;
+        }
+        self.0.swap(0, 1);
+        let known = self.0[0].get_or_insert_default();
+        known.accesses.clone_from(&plan.accesses);
+        known.pitches.clone_from(&plan.pitches);
+        known.ends.clear();
+        known.ends.extend(ends());
+        Ok(())
+    }
+}
+
+fn conflict(a: Mode, b: Mode) -> bool {
+    use Mode::{Atomic, Read, Write};
+    matches!(
+        (a, b),
+        (Write, Read | Write | Atomic) | (Read | Atomic, Write) | (Read, Atomic) | (Atomic, Read)
+    )
+}
+
+fn overlap(a: &Range<u64>, b: &Range<u64>) -> Option<Range<u64>> {
+    Some(a.start.max(b.start)..a.end.min(b.end)).filter(|common| !common.is_empty())
+}
+
+/// The borrow checker covers most of this, but not atomic parameters or symbols.
+fn check_within(plan: &Plan, node: usize) -> Result<()> {
+    let accesses = plan.accesses_of(node);
+    let range = |access: &Access| access.address..access.address + access.bytes;
+    for (index, a) in accesses.iter().enumerate() {
+        for b in accesses[..index]
+            .iter()
+            .filter(|b| a.slot == b.slot && conflict(a.mode, b.mode))
+        {
+            if let Some(common) = overlap(&range(a), &range(b)) {
+                let (first, second, bytes) = (verb(b.mode), verb(a.mode), describe(a.slot, common));
+                let label = plan.label(node);
+                return Err(error!(
+                    Race,
+                    "{label} both {first} and {second} {bytes}; pass disjoint slices"
+                ));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// For one allocation, chain and mode: the latest node that touched each byte. Nodes of a chain are
+/// ordered, so if that one precedes a new node, all the earlier ones do.
+struct Track {
+    chain: usize,
+    mode: Mode,
+    latest: u32,
+    nodes: RangeMap<u64, u32>,
+}
+
+fn check_between(plan: &Plan, order: &Order) -> Result<()> {
+    // Allocations that are only read cannot race.
+    let written = plan
+        .accesses
+        .iter()
+        .filter(|access| conflict(access.mode, Mode::Read));
+    let mut tracks: HashMap<u32, Vec<Track>> =
+        written.map(|access| (access.slot, Vec::new())).collect();
+    for node in 0..plan.len() as u32 {
+        let chain = order.chain_of(node);
+        for index in plan.access_span(node as usize) {
+            let Access { slot, mode, .. } = plan.accesses[index];
+            let Some(tracks) = tracks.get_mut(&slot) else {
+                continue;
+            };
+            let ranges = plan.ranges_of(index);
+            let is_open = |track: &&Track| {
+                track.chain != chain
+                    && conflict(track.mode, mode)
+                    && !order.precedes(track.latest, node)
+            };
+            for track in tracks.iter().filter(is_open) {
+                for range in ranges.clone() {
+                    let unordered = track
+                        .nodes
+                        .overlapping(&range)
+                        .find(|(_, other)| !order.precedes(**other, node));
+                    if let Some((theirs, &other)) = unordered {
+                        let bytes = describe(slot, overlap(theirs, &range).unwrap_or_default());
+                        return Err(race(plan, (other, track.mode), (node, mode), &bytes));
+                    }
+                }
+            }
+            let own = tracks
+                .iter()
+                .position(|track| track.chain == chain && track.mode == mode);
+            let own = own.unwrap_or_else(|| {
+                tracks.push(Track {
+                    chain,
+                    mode,
+                    latest: node,
+                    nodes: RangeMap::new(),
+                });
+                tracks.len() - 1
+            });
+            tracks[own].latest = node;
+            ranges.for_each(|range| tracks[own].nodes.insert(range, node));
+        }
+    }
+    Ok(())
+}
+
+fn verb(mode: Mode) -> &'static str {
+    match mode {
+        Mode::Read | Mode::RawRead => "reads",
+        Mode::Write | Mode::RawWrite => "writes",
+        Mode::Atomic => "atomically updates",
+    }
+}
+
+fn describe(slot: u32, range: Range<u64>) -> String {
+    match table::describe(slot) {
+        (noun, 0) => format!("one {noun}"),
+        (noun, base) => format!(
+            "bytes {}..{} of one {noun}",
+            range.start - base,
+            range.end - base
+        ),
+    }
+}
+
+#[cold]
+fn race(
+    plan: &Plan,
+    (earlier, first): (u32, Mode),
+    (later, second): (u32, Mode),
+    bytes: &str,
+) -> Error {
+    let (earlier, later) = (plan.label(earlier as usize), plan.label(later as usize));
+    let wait = match earlier.parting_streams(&later) {
+        Some((from, to)) => format!("`wait!({to}, record!({from}));`"),
+        None => "a `wait!`".to_owned(),
+    };
+    error!(
+        Race,
+        "race: {earlier} {} {bytes}, which {later} {}, and nothing orders the two; put {wait} \
+         between them, or give each its own",
+        verb(first),
+        verb(second)
+    )
+}

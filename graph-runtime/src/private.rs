@@ -1,0 +1,103 @@
+//! What the macros' output and this workspace's tests use. Nothing here is public API.
+
+pub use crate::kernel::builtin::{BASIC, CONDITIONS};
+pub use crate::kernel::{
+    Atomic, Call, Code, Declaration, Passing, Signature, TwinArguments, Variable, new_kernel,
+};
+pub use crate::memory::{Type, Value};
+pub use crate::plan::Site;
+pub use crate::ptx::{Rewritten, rewrite};
+pub use crate::record::{Recorder, case, fallible_graph_function, graph_function};
+
+use crate::Error;
+use crate::error::BoxedError;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+static AVOID_SWITCH_NODES: AtomicBool = AtomicBool::new(false);
+
+/// Builds conditionals as for a driver before CUDA 12.8, so that a newer one can test that.
+pub fn avoid_switch_nodes(avoid: bool) {
+    AVOID_SWITCH_NODES.store(avoid, Relaxed);
+}
+
+pub(crate) fn avoids_switch_nodes() -> bool {
+    AVOID_SWITCH_NODES.load(Relaxed)
+}
+
+/// The traits whose methods generated code calls. Where two have one method, the first applies if
+/// it can, because it needs no extra reference.
+pub mod probes {
+    use super::{BoxedError, Error};
+
+    /// Makes `&mut x` work also where `x` is a `&mut` that is not declared `mut`.
+    pub trait Reborrow {
+        /// The same exclusive borrow.
+        #[inline(always)]
+        fn reborrow_mut(&mut self) -> &mut Self {
+            self
+        }
+    }
+
+    impl<T: ?Sized> Reborrow for T {}
+
+    /// What an operation without a stream is classified as.
+    pub struct OperationWithoutStream;
+    /// What other values are classified as.
+    pub struct HostValue;
+
+    /// Classifies the value of a call statement that is on no stream.
+    pub trait IsOperation {
+        /// It is an operation.
+        fn classify_statement(&self) -> OperationWithoutStream {
+            OperationWithoutStream
+        }
+    }
+
+    impl<T: crate::sealed::Operation> IsOperation for T {}
+
+    /// The fallback of [`IsOperation`].
+    pub trait IsHostValue {
+        /// It is something else.
+        fn classify_statement(&self) -> HostValue {
+            HostValue
+        }
+    }
+
+    impl<T> IsHostValue for &T {}
+
+    /// Holds for everything but an operation.
+    #[diagnostic::on_unimplemented(
+        message = "this operation is on no stream, so it would never run",
+        label = "put `#[stream(..)]` on it, or on a block around it",
+        note = "in a function that declares streams, and under `#[host]`, other statements \
+            are host code"
+    )]
+    pub trait HostCode {}
+
+    #[diagnostic::do_not_recommend]
+    impl HostCode for HostValue {}
+
+    /// Fails to compile for an operation.
+    #[inline(always)]
+    pub fn host_code(_: impl HostCode) {}
+
+    /// Keeps a body's error as a value.
+    pub trait KeepsError: Into<BoxedError> {
+        /// The conversion.
+        fn error_conversion(&self) -> fn(Self) -> Error {
+            |error| Error::__from_body(error.into())
+        }
+    }
+
+    impl<E: Into<BoxedError>> KeepsError for E {}
+
+    /// Keeps the text of an error that is not `Error + Send + Sync`, such as `Box<dyn Error>`.
+    pub trait KeepsText<E: std::fmt::Debug> {
+        /// The conversion.
+        fn error_conversion(&self) -> fn(E) -> Error {
+            |error| Error::__from_body(format!("{error:?}").into())
+        }
+    }
+
+    impl<E: std::fmt::Debug> KeepsText<E> for &E {}
+}

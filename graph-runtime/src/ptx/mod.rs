@@ -1,0 +1,148 @@
+//! Adds to a PTX module the kernel variants that programmatic edges need.
+//!
+//! Such an edge starts a kernel before its predecessor has ended, so the variant begins by waiting.
+//! Variants are clones inside the same module, where they share its `__device__` variables.
+
+mod lex;
+mod scan;
+
+use lex::Token;
+use scan::Function;
+use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
+
+/// The suffix of each variant's name, and its first instructions. The second lets dependents start
+/// as soon as the kernel itself may run, instead of when it ends.
+pub(crate) const VARIANTS: [(&str, &str); 2] = [
+    ("__graph_wait", "\n\tgriddepcontrol.wait;"),
+    (
+        "__graph_trigger",
+        "\n\tgriddepcontrol.wait;\n\tgriddepcontrol.launch_dependents;",
+    ),
+];
+
+/// The driver supplies this function, and it reads nothing that a predecessor writes.
+const SET_CONDITIONAL: &str = "cudaGraphSetConditional";
+
+/// A module with variants added.
+#[derive(Debug)]
+pub struct Rewritten {
+    /// The whole module.
+    pub ptx: String,
+    /// The kernels that have variants.
+    pub eligible: Vec<String>,
+}
+
+type Edit = (Range<usize>, &'static str);
+
+/// Adds variants of each eligible kernel that `wanted` accepts; `None` if there are none.
+pub fn rewrite(ptx: &str, wanted: impl Fn(&str) -> bool) -> Option<Rewritten> {
+    let tokens = lex::tokens(ptx)?;
+    let has = |text| tokens.iter().any(|token| token.text == text);
+    // A pointer in an initializer could lead an ordinary load into constant memory.
+    if VARIANTS.iter().any(|(suffix, _)| ptx.contains(suffix)) || (has(".const") && has("generic"))
+    {
+        return None;
+    }
+    let mut edits = raise_target(&tokens)?;
+    let functions = scan::functions(&tokens)?;
+    let by_name = functions
+        .iter()
+        .enumerate()
+        .map(|(index, function)| (function.name.text, index))
+        .collect();
+    let (mut clones, mut eligible, mut called) = (String::new(), Vec::new(), BTreeSet::new());
+    for entry in functions
+        .iter()
+        .filter(|function| function.is_entry && wanted(function.name.text))
+    {
+        let Some(callees) = allowed_callees(entry, &functions, &by_name) else {
+            continue;
+        };
+        called.extend(callees);
+        eligible.push(entry.name.text.to_owned());
+        for (suffix, prologue) in VARIANTS {
+            let name_end = entry.name.end();
+            let mut edits = vec![
+                (name_end..name_end, suffix),
+                (entry.body_start..entry.body_start, prologue),
+            ];
+            edits.extend(plain_loads(entry));
+            clones.push_str("\n.visible ");
+            clones.push_str(&apply(ptx, entry.span.clone(), edits)?);
+            clones.push('\n');
+        }
+    }
+    edits.extend(
+        called
+            .into_iter()
+            .flat_map(|index| plain_loads(&functions[index])),
+    );
+    let ptx = apply(ptx, 0..ptx.len(), edits)? + &clones;
+    (!eligible.is_empty()).then_some(Rewritten { ptx, eligible })
+}
+
+/// ptxas moves `ld.global.nc` above the wait, where it would read stale data.
+fn plain_loads(function: &Function<'_>) -> impl Iterator<Item = Edit> {
+    function
+        .read_only_loads
+        .iter()
+        .map(|span| (span.clone(), ""))
+}
+
+/// The functions that `entry` reaches, if it and all of them are on the allow-list.
+fn allowed_callees(
+    entry: &Function<'_>,
+    functions: &[Function<'_>],
+    by_name: &HashMap<&str, usize>,
+) -> Option<BTreeSet<usize>> {
+    let (mut reached, mut unvisited) = (BTreeSet::new(), vec![entry]);
+    while let Some(function) = unvisited.pop() {
+        if !function.allowed {
+            return None;
+        }
+        for &callee in &function.callees {
+            match by_name.get(callee) {
+                Some(&index) if reached.insert(index) => unvisited.push(&functions[index]),
+                None if callee != SET_CONDITIONAL => return None,
+                _ => {}
+            }
+        }
+    }
+    Some(reached)
+}
+
+/// `griddepcontrol` needs PTX 7.8 and sm_90. Code for targets before sm_70 may count on warps in
+/// lockstep, and debug sections name the original functions, so both are left alone.
+fn raise_target(tokens: &[Token<'_>]) -> Option<Vec<Edit>> {
+    let [version, major, minor, directive, target, next, ..] = tokens else {
+        return None;
+    };
+    if (version.text, directive.text) != (".version", ".target") || next.text == "," {
+        return None;
+    }
+    let number = |text: &str| text.parse::<u32>().ok();
+    let version = (number(major.text)?, number(minor.text.strip_prefix('.')?)?);
+    let architecture = number(
+        target
+            .text
+            .strip_prefix("sm_")?
+            .trim_end_matches(['a', 'f']),
+    )?;
+    let edits = [
+        (version < (7, 8)).then(|| (major.start..minor.end(), "7.8")),
+        (architecture < 90).then(|| (target.start..target.end(), "sm_90")),
+    ];
+    (architecture >= 70).then(|| edits.into_iter().flatten().collect())
+}
+
+fn apply(text: &str, span: Range<usize>, mut edits: Vec<Edit>) -> Option<String> {
+    edits.sort_by_key(|(range, _)| range.start);
+    let (mut edited, mut at) = (String::with_capacity(span.len()), span.start);
+    for (range, replacement) in edits {
+        edited.push_str(text.get(at..range.start)?);
+        edited.push_str(replacement);
+        at = range.end;
+    }
+    Some(edited + text.get(at..span.end)?)
+}

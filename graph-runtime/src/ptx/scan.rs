@@ -1,0 +1,153 @@
+//! Finds the functions of a PTX module, and decides from an allow-list which may start early.
+
+use super::lex::Token;
+use std::ops::Range;
+
+/// Instructions that are correct after `griddepcontrol.wait`, and that ptxas does not move above it.
+const INSTRUCTIONS: &str = "abs activemask add addc alloca and atom bar barrier bfe bfi bfind bmsk \
+    bra brev brkpt brx call clz cnot copysign cos cp cvt cvta div dp2a dp4a elect ex2 exit fence \
+    fma fns isspacep ld ldmatrix lg2 lop3 mad mad24 madc match max mbarrier membar min mma mov \
+    movmatrix mul mul24 nanosleep neg not or popc prefetch prmt rcp red redux rem ret rsqrt sad \
+    selp set setp shf shfl shl shr sin slct sqrt st stackrestore stacksave stmatrix sub subc szext \
+    tanh testp trap vabsdiff vabsdiff2 vabsdiff4 vadd vadd2 vadd4 vavrg2 vavrg4 vmad vmax vmax2 \
+    vmax4 vmin vmin2 vmin4 vote vset vset2 vset4 vshl vshr vsub vsub2 vsub4 wgmma wmma xor";
+const DECLARATIONS: [&str; 6] = [
+    ".reg",
+    ".local",
+    ".shared",
+    ".param",
+    ".pragma",
+    ".branchtargets",
+];
+/// Constant memory, tensor maps and bulk copies, clusters, and the registers of grid barriers.
+const FORBIDDEN_PARTS: [&str; 5] = [".const", ".tensor", ".bulk", "cluster", "%envreg"];
+
+pub(super) struct Function<'a> {
+    pub name: Token<'a>,
+    pub is_entry: bool,
+    /// From `.entry` or `.func` to the closing brace.
+    pub span: Range<usize>,
+    /// Just after the opening brace.
+    pub body_start: usize,
+    /// Whether the function itself, leaving its callees aside, is on the allow-list.
+    pub allowed: bool,
+    pub callees: Vec<&'a str>,
+    /// The `.nc` of each read-only load.
+    pub read_only_loads: Vec<Range<usize>>,
+}
+
+/// The index just past the bracket that closes the one at `open`.
+fn skip_group(tokens: &[Token<'_>], open: usize, brackets: [&str; 2]) -> Option<usize> {
+    let mut depth = 0usize;
+    for (index, token) in tokens.iter().enumerate().skip(open) {
+        depth += usize::from(token.text == brackets[0]);
+        depth = depth.checked_sub(usize::from(token.text == brackets[1]))?;
+        if depth == 0 {
+            return Some(index + 1);
+        }
+    }
+    None
+}
+
+fn skip_parentheses(tokens: &[Token<'_>], at: usize) -> Option<usize> {
+    if tokens.get(at)?.text == "(" {
+        skip_group(tokens, at, ["(", ")"])
+    } else {
+        Some(at)
+    }
+}
+
+/// Every function that has a body, or `None` if the module's structure is not understood.
+pub(super) fn functions<'a>(tokens: &[Token<'a>]) -> Option<Vec<Function<'a>>> {
+    let (mut functions, mut at) = (Vec::new(), 0);
+    while let Some(token) = tokens.get(at) {
+        if !matches!(token.text, ".entry" | ".func") {
+            at += 1;
+            continue;
+        }
+        let name = skip_parentheses(tokens, at + 1)?;
+        // A prototype ends at a semicolon or where the next function begins.
+        let ends_header = |token: &Token<'_>| matches!(token.text, "{" | ";" | ".entry" | ".func");
+        let open = name + tokens[name..].iter().position(ends_header)?;
+        if tokens[open].text != "{" || open == name {
+            at = open.max(at + 1);
+            continue;
+        }
+        let close = skip_group(tokens, open, ["{", "}"])? - 1;
+        let mut function = Function {
+            name: tokens[name],
+            is_entry: token.text == ".entry",
+            span: token.start..tokens[close].end(),
+            body_start: tokens[open].end(),
+            allowed: false,
+            callees: Vec::new(),
+            read_only_loads: Vec::new(),
+        };
+        function.allowed = !tokens[name].text.starts_with('.')
+            && !tokens[name + 1..close].iter().any(is_forbidden)
+            && function.scan_body(&tokens[open + 1..close]).is_some();
+        functions.push(function);
+        at = close + 1;
+    }
+    Some(functions)
+}
+
+fn is_forbidden(token: &Token<'_>) -> bool {
+    token.text.starts_with(['.', '%'])
+        && FORBIDDEN_PARTS.iter().any(|part| token.text.contains(part))
+}
+
+impl<'a> Function<'a> {
+    /// `None` at the first statement that is not on the allow-list.
+    fn scan_body(&mut self, mut rest: &[Token<'a>]) -> Option<()> {
+        while let Some(first) = rest.first() {
+            let len = match (first.text, rest.get(1).map(|token| token.text)) {
+                ("{" | "}" | ";", _) => 1,
+                (_, Some(":")) => 2,
+                ("@", Some("!")) => 3,
+                ("@", _) => 2,
+                (".loc", _) => {
+                    let line = rest.iter().take_while(|token| token.line == first.line);
+                    // An instruction on the same line would go unchecked.
+                    line.clone()
+                        .all(|token| token.text != ";")
+                        .then(|| line.count())?
+                }
+                _ => {
+                    let len = rest.iter().position(|token| token.text == ";")?;
+                    self.scan_statement(&rest[..len])?;
+                    len
+                }
+            };
+            rest = rest.get(len..)?;
+        }
+        Some(())
+    }
+
+    fn scan_statement(&mut self, statement: &[Token<'a>]) -> Option<()> {
+        let (opcode, rest) = statement.split_first()?;
+        if DECLARATIONS.contains(&opcode.text) {
+            return Some(());
+        }
+        INSTRUCTIONS
+            .split(' ')
+            .find(|&allowed| allowed == opcode.text)?;
+        let modifiers = rest
+            .iter()
+            .take_while(|token| token.text.starts_with('.'))
+            .count();
+        match opcode.text {
+            "ld" => {
+                let read_only = rest[..modifiers].iter().filter(|token| token.text == ".nc");
+                self.read_only_loads
+                    .extend(read_only.map(|token| token.start..token.end()));
+            }
+            // The target of an indirect call is a register, which names no known function.
+            "call" => self
+                .callees
+                .push(rest.get(skip_parentheses(rest, modifiers)?)?.text),
+            _ => {}
+        }
+        Some(())
+    }
+}

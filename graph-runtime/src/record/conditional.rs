@@ -1,0 +1,189 @@
+//! `while`, `if` and `match` over `on_device!`.
+//!
+//! The arms are recorded one after another, so the race check sees them as ordered, which is as
+//! good as exclusive.
+
+use super::{Hook, Node, Recorder, Writer};
+use crate::error::{Result, error};
+use crate::kernel::builtin::MAX_CASES;
+use crate::memory::{Mode, Plain, Slice};
+use crate::plan::{Kind, ScopeKind, Site};
+use std::marker::PhantomData;
+use std::ops::{Bound, RangeBounds};
+
+/// The element type of a flag.
+#[diagnostic::on_unimplemented(
+    message = "`on_device!` tests a `u32` or an `i32`, not `{Self}`",
+    note = "have a kernel write the decision to a buffer of one `u32`"
+)]
+pub trait Flag: Plain + Into<i64> {
+    /// Whether it is `i32`.
+    const SIGNED: bool;
+}
+
+impl Flag for u32 {
+    const SIGNED: bool = false;
+}
+
+impl Flag for i32 {
+    const SIGNED: bool = true;
+}
+
+/// The lowest and highest flag values of a pattern, and its arm.
+pub struct Case<F>([i64; 3], PhantomData<F>);
+
+/// Sends the flag values in `range` to `arm`.
+pub fn case<F: Flag>(range: impl RangeBounds<F>, arm: u32) -> Case<F> {
+    let end = |bound: Bound<&F>, inward, unbounded| match bound {
+        Bound::Included(&value) => value.into(),
+        Bound::Excluded(&value) => value.into() + inward,
+        Bound::Unbounded => unbounded,
+    };
+    Case(
+        [
+            end(range.start_bound(), 1, i64::MIN),
+            end(range.end_bound(), -1, i64::MAX),
+            arm.into(),
+        ],
+        PhantomData,
+    )
+}
+
+/// A conditional that is taking its arms.
+#[must_use]
+pub struct Arms<'r> {
+    recorder: &'r mut Recorder,
+    site: &'static Site,
+    lane: Option<u32>,
+    last: Node,
+    arms: u32,
+    is_timed: bool,
+}
+
+impl<'r> Hook<'r> {
+    /// A loop that runs while `flag` is not 0.
+    pub fn repeat<F: Flag>(self, flag: &Slice<F>) -> Arms<'r> {
+        self.open(flag, |writer| {
+            writer.word(u64::MAX);
+            Ok(Kind::While { capped: false })
+        })
+    }
+
+    /// As [`Hook::repeat`], for at most `max` passes.
+    pub fn repeat_at_most<F: Flag>(self, flag: &Slice<F>, max: impl TryInto<u64>) -> Arms<'r> {
+        self.open(flag, |writer| {
+            writer.word(max.try_into().map_err(|_| {
+                error!(InvalidArgument, "`max` is negative; give 0 or more passes")
+            })?);
+            Ok(Kind::While { capped: true })
+        })
+    }
+
+    /// Runs the first arm if `flag` is not 0, and otherwise the second, if there is one.
+    pub fn branch<F: Flag>(self, flag: &Slice<F>) -> Arms<'r> {
+        self.select(flag, &[Case([0, 0, 1], PhantomData), case(.., 0)])
+    }
+
+    /// Runs the arm of the first case that holds `flag`, or none.
+    pub fn select<F: Flag>(self, flag: &Slice<F>, cases: &[Case<F>]) -> Arms<'r> {
+        self.open(flag, |writer| {
+            if cases.len() >= MAX_CASES {
+                return Err(error!(
+                    Limit,
+                    "`match on_device!` takes fewer than {MAX_CASES} patterns; use \
+                     ranges, or nest it"
+                ));
+            }
+            writer.word(F::SIGNED.into());
+            let no_arm = case::<F>(.., i32::MAX as u32);
+            cases
+                .iter()
+                .chain([&no_arm])
+                .for_each(|case| writer.value(&case.0));
+            Ok(Kind::Select)
+        })
+    }
+
+    fn open<F: Flag>(
+        self,
+        flag: &Slice<F>,
+        write: impl FnOnce(&mut Writer) -> Result<Kind>,
+    ) -> Arms<'r> {
+        let Self {
+            recorder,
+            site,
+            after,
+            lane,
+        } = self;
+        let (mut last, mut is_timed) = (Node::NONE, false);
+        if !recorder.failed() {
+            let started = recorder.stamp(site.name, site, lane, after);
+            is_timed = started.is_some();
+            recorder.writer.pointer::<F>(flag.region(), Mode::Read);
+            let written = match flag.len() {
+                1 => write(&mut recorder.writer),
+                len => Err(error!(
+                    InvalidArgument,
+                    "a flag is one element, but this slice has {len}; pass `&flags[k..k \
+                     + 1]`"
+                )),
+            };
+            last = recorder.complete(
+                site.name,
+                site,
+                lane,
+                if is_timed { started.as_slice() } else { after },
+                written,
+            );
+        }
+        recorder.open_conditionals += 1;
+        Arms {
+            recorder,
+            site,
+            lane,
+            last,
+            arms: 0,
+            is_timed,
+        }
+    }
+}
+
+impl Arms<'_> {
+    fn marker(&mut self, kind: Kind) -> Node {
+        self.recorder
+            .complete(self.site.name, self.site, self.lane, &[self.last], Ok(kind))
+    }
+
+    /// Records the next arm, in which every stream starts afresh.
+    pub fn arm(mut self, body: impl FnOnce(&mut Recorder)) -> Self {
+        if !self.recorder.failed() {
+            let start = self.marker(Kind::Arm);
+            if self
+                .recorder
+                .enter(ScopeKind::Arm(self.arms), self.site, self.lane, start, true)
+            {
+                body(self.recorder);
+                self.last = self.recorder.leave(self.site);
+            }
+        }
+        self.arms += 1;
+        self
+    }
+
+    /// Returns a node that follows the whole conditional.
+    pub fn end(mut self) -> Node {
+        let end = if self.recorder.failed() {
+            Node::NONE
+        } else {
+            self.marker(Kind::End)
+        };
+        self.recorder.open_conditionals -= 1;
+        let stamp = if self.is_timed {
+            self.recorder
+                .stamp(self.site.name, self.site, self.lane, &[end])
+        } else {
+            None
+        };
+        stamp.unwrap_or(end)
+    }
+}

@@ -1,0 +1,153 @@
+//! Graph functions as operations, inlined into their caller's graph.
+
+use super::{Frame, Hook, Node, Recorder};
+use crate::error::{Error, ErrorKind, Result, error};
+use crate::plan::{Scope, ScopeKind, Site};
+use crate::{Operation, sealed};
+
+const MAX_DEPTH: usize = 256;
+
+struct GraphFunction<F> {
+    name: &'static str,
+    forks: bool,
+    body: F,
+}
+
+/// The operation that runs `body`. `streams` is how many it declares, or any larger number.
+#[inline]
+pub fn graph_function(
+    name: &'static str,
+    streams: usize,
+    body: impl FnOnce(&mut Recorder),
+) -> impl Operation {
+    fallible_graph_function(
+        name,
+        streams,
+        |graph| Ok::<_, Error>(body(graph)),
+        |error| error,
+    )
+}
+
+/// As [`graph_function`], for a body that returns a `Result`.
+#[inline]
+pub fn fallible_graph_function<E>(
+    name: &'static str,
+    streams: usize,
+    body: impl FnOnce(&mut Recorder) -> Result<(), E>,
+    convert: impl FnOnce(E) -> Error,
+) -> impl Operation {
+    GraphFunction {
+        name,
+        forks: streams > 1,
+        body: |graph: &mut Recorder| body(graph).map_err(convert),
+    }
+}
+
+impl<F> sealed::Operation for GraphFunction<F> {}
+
+impl<F: FnOnce(&mut Recorder) -> Result<()>> Operation for GraphFunction<F> {
+    #[inline]
+    fn record(
+        self,
+        Hook {
+            recorder,
+            site,
+            after,
+            lane,
+        }: Hook<'_>,
+    ) -> Node {
+        let start = recorder.join(after);
+        if !recorder.enter(
+            ScopeKind::Function(self.name),
+            site,
+            lane,
+            start,
+            self.forks,
+        ) {
+            return Node::NONE;
+        }
+        let returned = (self.body)(recorder);
+        let end = recorder.leave(site);
+        if let Err(error) = returned {
+            recorder.fail_at(self.name, site, lane, error);
+        }
+        end
+    }
+}
+
+impl Error {
+    /// Wraps the `Err` of a graph function.
+    #[doc(hidden)]
+    pub fn __from_body(error: crate::error::BoxedError) -> Self {
+        Self::returned(ErrorKind::Body, error)
+    }
+}
+
+impl Recorder {
+    /// Starts a frame whose streams fork from `start`; `false` if the launch has been refused.
+    pub(super) fn enter(
+        &mut self,
+        kind: ScopeKind,
+        site: &'static Site,
+        lane: Option<u32>,
+        start: Node,
+        forks: bool,
+    ) -> bool {
+        if self.outer_frames.len() >= MAX_DEPTH {
+            let error = error!(
+                Limit,
+                "graph functions nest more than {MAX_DEPTH} deep; turn the recursion \
+                 into a loop"
+            );
+            self.fail_at(site.name, site, lane, error);
+        }
+        if self.failed() {
+            return false;
+        }
+        let scope = self.writer.plan.scopes.len() as u32;
+        let is_arm = matches!(kind, ScopeKind::Arm(_));
+        let arm = if is_arm {
+            scope
+        } else {
+            self.current_scope().arm
+        };
+        self.writer.plan.scopes.push(Scope {
+            parent: self.frame.scope,
+            kind,
+            site,
+            lane,
+            arm,
+        });
+        let is_alone = self.frame.is_alone && !self.frame.forks && !is_arm;
+        let frame = Frame {
+            start,
+            open_from: self.open.len(),
+            scope,
+            forks,
+            is_alone,
+        };
+        self.outer_frames
+            .push(std::mem::replace(&mut self.frame, frame));
+        true
+    }
+
+    /// Ends the frame, and returns a node that follows all of its streams.
+    pub(super) fn leave(&mut self, site: &'static Site) -> Node {
+        let end = if self.failed() {
+            Node::NONE
+        } else {
+            self.join_frame(site)
+        };
+        // A long loop of calls that add no nodes must not grow the plan.
+        let plan = &mut self.writer.plan;
+        let is_empty = plan
+            .details
+            .last()
+            .is_none_or(|last| last.scope < self.frame.scope);
+        if is_empty && self.open_conditionals == 0 {
+            plan.scopes.truncate(self.frame.scope as usize);
+        }
+        self.frame = self.outer_frames.pop().unwrap_or(super::ROOT_FRAME);
+        end
+    }
+}

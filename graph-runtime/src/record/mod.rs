@@ -1,0 +1,336 @@
+//! The recorder: what the code that `#[cuda_graph]` generates talks to.
+//!
+//! It never fails towards the body. It stores the first error, ignores what follows, and lets
+//! `launch` return the error.
+
+mod conditional;
+mod function;
+mod hook;
+mod relaunch;
+mod streams;
+mod writer;
+
+pub use conditional::case;
+pub use function::{fallible_graph_function, graph_function};
+pub use hook::Hook;
+pub use streams::Event;
+pub use writer::Writer;
+
+use crate::error::{Error, Result, error};
+use crate::executor::{Engine, Settings};
+use crate::inspect::{PlanBuilder, Stopwatch};
+use crate::kernel::Kernels;
+use crate::plan::{Details, Kind, ROOT, Scope, ScopeKind, ShapeNode, Site};
+use crate::{Device, Launch, Operation};
+use std::panic::Location;
+
+/// The most nodes between two cuts of a `#[relaunch]` loop, joins included.
+const MAX_NODES: usize = 1 << 20;
+const MAX_WORDS: usize = 1 << 27;
+
+/// A node that later ones can depend on. Numbers grow through a launch, and 0 is no node.
+#[derive(Clone, Copy, Debug)]
+pub struct Node(u64);
+
+impl Node {
+    const NONE: Self = Self(0);
+}
+
+/// A running graph function, or arm of a conditional.
+#[derive(Clone, Copy)]
+struct Frame {
+    /// What every node of the frame follows.
+    start: Node,
+    /// Where the frame's part of `Recorder::open` begins.
+    open_from: usize,
+    scope: u32,
+    /// Whether it has more than one stream.
+    forks: bool,
+    /// Whether nothing outside can run beside it, so that the plan may be cut inside it.
+    is_alone: bool,
+}
+
+const ROOT_FRAME: Frame = Frame {
+    start: Node::NONE,
+    open_from: 0,
+    scope: 0,
+    forks: false,
+    is_alone: true,
+};
+
+/// Turns the operations of one launch into plans, and hands them to the engine.
+pub struct Recorder {
+    writer: Writer,
+    kernels: Kernels,
+    pub(crate) engine: Engine,
+    /// The number of the current plan's first node. Smaller numbers are in plans that run earlier.
+    base: u64,
+    frame: Frame,
+    outer_frames: Vec<Frame>,
+    /// The nodes that may still lack a successor.
+    open: Vec<u32>,
+    has_successor: Vec<bool>,
+    open_loops: u32,
+    open_conditionals: u32,
+    error: Option<Error>,
+    /// Set to look at plans instead of running them.
+    pub(crate) inspection: Option<PlanBuilder>,
+    /// Set to time every node.
+    pub(crate) stopwatch: Option<Stopwatch>,
+}
+
+/// Ends a launch, also when its body panics.
+struct Running<'r>(&'r mut Recorder);
+
+impl Drop for Running<'_> {
+    fn drop(&mut self) {
+        let Recorder {
+            engine,
+            writer,
+            error,
+            ..
+        } = &mut *self.0;
+        engine.end(&mut writer.claims);
+        writer.plan.clear();
+        *error = None;
+    }
+}
+
+impl Recorder {
+    pub(crate) fn new(
+        device: &Device,
+        settings: Settings,
+        inspection: Option<PlanBuilder>,
+    ) -> Self {
+        Self {
+            writer: Writer::default(),
+            kernels: Kernels::new(device, settings.programmatic_edges, inspection.is_none()),
+            engine: Engine::new(device, settings),
+            base: 1,
+            frame: ROOT_FRAME,
+            outer_frames: Vec::new(),
+            open: Vec::new(),
+            has_successor: Vec::new(),
+            open_loops: 0,
+            open_conditionals: 0,
+            error: None,
+            inspection,
+            stopwatch: None,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn launch(
+        &mut self,
+        operation: impl Operation,
+        location: &'static Location<'static>,
+    ) -> Result<Launch> {
+        crate::sync::forbid_in_node()?;
+        let _range = crate::trace::range("launch");
+        self.begin(location);
+        let running = Running(self);
+        running.0.node(&ROOT, &[]).update(operation);
+        running.0.finish()
+    }
+
+    fn begin(&mut self, location: &'static Location<'static>) {
+        self.writer.plan.clear();
+        self.writer.claims.begin();
+        self.engine.begin();
+        (
+            self.base,
+            self.frame,
+            self.open_loops,
+            self.open_conditionals,
+        ) = (1, ROOT_FRAME, 0, 0);
+        self.outer_frames.clear();
+        self.open.clear();
+        self.has_successor.clear();
+        let kind = ScopeKind::Launch(location);
+        self.writer.plan.scopes.push(Scope {
+            parent: 0,
+            kind,
+            site: &ROOT,
+            lane: None,
+            arm: 0,
+        });
+    }
+
+    fn finish(&mut self) -> Result<Launch> {
+        self.seal(0);
+        self.flush();
+        match self.error.take() {
+            Some(error) => Err(error.after_passes(self.engine.passes_run())),
+            None => Ok(self.engine.handle()),
+        }
+    }
+
+    /// Releases what launches in flight may still use, once they have finished.
+    pub(crate) fn retire(&mut self) {
+        self.engine.retire(Box::new(self.kernels.functions()));
+    }
+
+    /// Whether the launch has been refused, so that loops can stop.
+    #[inline]
+    pub fn failed(&self) -> bool {
+        self.error.is_some()
+    }
+
+    #[cold]
+    fn fail(&mut self, error: Error) {
+        self.error.get_or_insert(error);
+    }
+
+    #[cold]
+    fn fail_at(
+        &mut self,
+        name: &'static str,
+        site: &'static Site,
+        lane: Option<u32>,
+        error: Error,
+    ) {
+        let label = self
+            .writer
+            .plan
+            .label_in(self.frame.scope, name, site, lane);
+        self.fail(error.at(label));
+    }
+
+    /// Ends the current plan, which completes `passes` passes, and checks it.
+    fn seal(&mut self, passes: u64) {
+        if self.open_conditionals > 0 {
+            self.fail(error!(
+                Unsupported,
+                "an `on_device!` statement was left unfinished"
+            ));
+        }
+        if self.failed() {
+            return;
+        }
+        self.base += self.writer.plan.len() as u64;
+        self.open.clear();
+        self.has_successor.clear();
+        let frames = self.outer_frames.iter_mut().chain([&mut self.frame]);
+        // The next plan starts with the scopes of the frames that are still running.
+        let sealed = self.engine.seal(&mut self.writer.plan, passes, |old, new| {
+            for (depth, frame) in (0u32..).zip(frames) {
+                new.push(Scope {
+                    parent: depth.saturating_sub(1),
+                    ..old[frame.scope as usize]
+                });
+                (frame.scope, frame.open_from) = (depth, 0);
+            }
+        });
+        if let Err(error) = sealed {
+            self.fail(error);
+        }
+    }
+
+    /// Submits the sealed plans.
+    fn flush(&mut self) {
+        if self.failed() {
+            return;
+        }
+        match &mut self.inspection {
+            Some(builder) => self
+                .engine
+                .sealed()
+                .for_each(|(plan, layout, passes)| builder.add(plan, layout, passes)),
+            None => {
+                if let Err(error) = self.engine.submit(&self.writer.claims, &self.kernels) {
+                    self.fail(error);
+                }
+            }
+        }
+    }
+
+    /// A handle from before the frame's start stands for that start.
+    #[inline(always)]
+    fn not_before_start(&self, node: Node) -> Node {
+        Node(node.0.max(self.frame.start.0))
+    }
+
+    /// Adds a dependency of the node that is pushed next.
+    #[inline(always)]
+    fn depend_on(&mut self, node: Node) {
+        if let Some(index) = node.0.checked_sub(self.base)
+            && let Some(has_successor) = self.has_successor.get_mut(index as usize)
+        {
+            *has_successor = true;
+            self.writer.plan.shape.dependencies.push(index as u32);
+        }
+    }
+
+    #[inline(always)]
+    fn depend_on_all(&mut self, after: &[Node]) {
+        if after.is_empty() {
+            self.depend_on(self.frame.start);
+        }
+        for &node in after {
+            self.depend_on(self.not_before_start(node));
+        }
+    }
+
+    /// Completes a node from the dependencies, words and accesses added since the last one.
+    #[inline(always)]
+    fn push(
+        &mut self,
+        name: &'static str,
+        site: &'static Site,
+        lane: Option<u32>,
+        kind: Kind,
+    ) -> Node {
+        let plan = &mut self.writer.plan;
+        let index = plan.len();
+        plan.shape.nodes.push(ShapeNode {
+            site,
+            kind,
+            dependencies_end: plan.shape.dependencies.len() as u32,
+        });
+        plan.words_ends.push(plan.words.len() as u32);
+        plan.details.push(Details {
+            name,
+            accesses_end: plan.accesses.len() as u32,
+            scope: self.frame.scope,
+            lane,
+        });
+        self.has_successor.push(false);
+        self.open.push(index as u32);
+        if index >= MAX_NODES || plan.words.len() > MAX_WORDS {
+            self.refuse_size(name, site, lane);
+        }
+        Node(self.base + index as u64)
+    }
+
+    #[cold]
+    fn refuse_size(&mut self, name: &'static str, site: &'static Site, lane: Option<u32>) {
+        let error = error!(
+            Limit,
+            "the graph has grown past {MAX_NODES} nodes or 1 GiB of parameters; put `#[relaunch]` on \
+             the loop, and call its function from functions with one stream only"
+        );
+        self.fail_at(name, site, lane, error);
+    }
+
+    /// One node that follows every node of the current frame.
+    fn join_frame(&mut self, site: &'static Site) -> Node {
+        let from = self.frame.open_from;
+        let mut kept = from;
+        for at in from..self.open.len() {
+            self.open[kept] = self.open[at];
+            kept += usize::from(!self.has_successor[self.open[at] as usize]);
+        }
+        self.open.truncate(kept);
+        match self.open[from..] {
+            [] => self.frame.start,
+            [only] => Node(self.base + u64::from(only)),
+            _ => {
+                for at in from..kept {
+                    self.depend_on(Node(self.base + u64::from(self.open[at])));
+                }
+                self.open.truncate(from);
+                self.push("join", site, None, Kind::Join)
+            }
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! `#[relaunch]` loops: each pass becomes a plan of its own, where nothing can run beside it.
+
+use super::Recorder;
+use crate::plan::Site;
+use std::ops::{Deref, DerefMut};
+
+/// The recorder, for the length of one loop.
+pub struct Passes<'r> {
+    recorder: &'r mut Recorder,
+    site: &'static Site,
+    in_pass: bool,
+}
+
+impl Recorder {
+    /// Starts a loop.
+    pub fn relaunch(&mut self, site: &'static Site) -> Passes<'_> {
+        self.open_loops += 1;
+        Passes {
+            recorder: self,
+            site,
+            in_pass: false,
+        }
+    }
+}
+
+impl Passes<'_> {
+    /// Starts a pass after everything before it; `false` if the launch has been refused.
+    pub fn next_pass(&mut self) -> bool {
+        self.barrier();
+        let recorder = &mut *self.recorder;
+        // What precedes the first pass waits for it, so that a refusal there submits nothing.
+        if std::mem::replace(&mut self.in_pass, true)
+            && recorder.frame.is_alone
+            && recorder.engine.has_full_pack()
+        {
+            recorder.flush();
+            if !recorder.failed() {
+                recorder.engine.settle(&mut recorder.writer.claims);
+            }
+        }
+        !recorder.failed()
+    }
+
+    fn barrier(&mut self) {
+        let recorder = &mut *self.recorder;
+        if recorder.frame.is_alone {
+            recorder.seal(u64::from(self.in_pass && recorder.open_loops == 1));
+        } else if !recorder.failed() {
+            recorder.frame.start = recorder.join_frame(self.site);
+        }
+    }
+}
+
+// However the loop is left, what follows comes after it. This only seals: the pass may be ending
+// with an error that the recorder has not seen yet.
+impl Drop for Passes<'_> {
+    fn drop(&mut self) {
+        self.barrier();
+        self.recorder.open_loops -= 1;
+    }
+}
+
+impl Deref for Passes<'_> {
+    type Target = Recorder;
+
+    fn deref(&self) -> &Recorder {
+        self.recorder
+    }
+}
+
+impl DerefMut for Passes<'_> {
+    fn deref_mut(&mut self) -> &mut Recorder {
+        self.recorder
+    }
+}

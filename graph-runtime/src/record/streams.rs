@@ -1,0 +1,136 @@
+//! Events, waits and stream arrays, where the macro cannot resolve them from the text.
+
+use super::{Node, Recorder};
+use crate::error::error;
+use crate::plan::{Kind, Site};
+
+const MAX_LANES: usize = 1024;
+
+/// A point in a stream, made by `record!` and awaited with `wait!`. It is an ordinary value, valid
+/// within the launch that recorded it.
+///
+/// ```
+/// # use graph_runtime::prelude::*;
+/// #[cuda_graph(streams(producer, consumer))]
+/// fn relay(x: &mut Slice<u32>, y: &mut Slice<u32>) {
+///     #[stream(producer)]
+///     fill(&mut x, 7);
+///     let events: Vec<Event> = vec![record!(producer)];
+///     wait!(consumer, events[0]);
+///     #[stream(consumer)]
+///     copy(&mut y, &x);
+/// }
+///
+/// let device = Device::host();
+/// let (mut x, mut y) = (device.zeros(1)?, device.zeros(1)?);
+/// Graph::new(&device).launch(relay(&mut x, &mut y))?;
+/// assert_eq!(y.to_vec()?, [7]);
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Event {
+    launch: u64,
+    node: Node,
+    /// The arm of a conditional that it was recorded in, or 0.
+    arm: u32,
+}
+
+impl Recorder {
+    /// Where each stream of the current function begins.
+    #[inline]
+    pub fn start(&self) -> Node {
+        self.frame.start
+    }
+
+    /// A stream array.
+    pub fn lanes<const N: usize>(&self) -> [Node; N] {
+        const {
+            assert!(
+                0 < N && N <= MAX_LANES,
+                "a stream array has 1 to 1024 streams"
+            )
+        };
+        [self.start(); N]
+    }
+
+    /// Checks an index into a stream array.
+    #[inline]
+    pub fn pick<I>(&mut self, site: &'static Site, lanes: &[Node], index: I) -> usize
+    where
+        I: TryInto<usize> + Copy + std::fmt::Display,
+    {
+        index
+            .try_into()
+            .ok()
+            .filter(|&index| index < lanes.len())
+            .unwrap_or_else(|| {
+                let (name, count) = (site.stream, lanes.len());
+                let error = error!(
+                    InvalidArgument,
+                    "there is no stream `{name}[{index}]`, as `{name}` has {count}; take the \
+                     index modulo {count}"
+                );
+                self.fail_at(site.name, site, None, error);
+                0
+            })
+    }
+
+    /// One node that stands for all of `nodes`.
+    #[inline]
+    pub fn join(&mut self, nodes: &[Node]) -> Node {
+        match *nodes {
+            [] => self.start(),
+            [only] => self.not_before_start(only),
+            _ if self.failed() => Node::NONE,
+            _ => {
+                self.depend_on_all(nodes);
+                self.push("join", self.current_scope().site, None, Kind::Join)
+            }
+        }
+    }
+
+    /// An event that follows `nodes`.
+    #[inline]
+    pub fn record(&mut self, nodes: &[Node]) -> Event {
+        let arm = if self.open_conditionals > 0 {
+            self.current_scope().arm
+        } else {
+            0
+        };
+        Event {
+            launch: self.writer.claims.id(),
+            node: self.join(nodes),
+            arm,
+        }
+    }
+
+    /// A node that follows both a stream's last nodes and `event`.
+    pub fn wait(
+        &mut self,
+        site: &'static Site,
+        stream: &[Node],
+        event: impl std::borrow::Borrow<Event>,
+    ) -> Node {
+        let event = *event.borrow();
+        if self.failed() {
+            return Node::NONE;
+        }
+        let refusal = if event.launch != self.writer.claims.id() {
+            "this event is from another launch; launches are ordered by their buffers, so \
+             drop the `wait!`"
+        } else if event.arm != self.current_scope().arm {
+            "an event cannot enter or leave an `on_device!` body; wait for it before that \
+             statement, or record it after"
+        } else {
+            self.depend_on_all(stream);
+            self.depend_on(event.node);
+            return self.push("wait!", site, None, Kind::Join);
+        };
+        self.fail_at("wait!", site, None, error!(InvalidArgument, "{refusal}"));
+        Node::NONE
+    }
+
+    pub(super) fn current_scope(&self) -> &crate::plan::Scope {
+        &self.writer.plan.scopes[self.frame.scope as usize]
+    }
+}

@@ -1,0 +1,89 @@
+//! Writing one node's parameters and accesses.
+
+use crate::memory::{Claims, Mode, Region, Value};
+use crate::plan::{Access, Plan, push_value};
+
+/// The plan under construction, and the claims on the memory that it names.
+#[derive(Default)]
+pub struct Writer {
+    pub(crate) plan: Plan,
+    pub(crate) claims: Claims,
+}
+
+impl Writer {
+    #[inline(always)]
+    pub(crate) fn word(&mut self, word: u64) {
+        self.plan.words.push(word);
+    }
+
+    #[inline(always)]
+    pub(crate) fn value<T: Value>(&mut self, value: &T) {
+        push_value(&mut self.plan.words, value);
+    }
+
+    /// Notes that the node touches a region of `T`.
+    #[inline(always)]
+    pub(crate) fn access<T>(&mut self, Region { address, len, slot }: Region, mode: Mode) {
+        self.claims.claim(slot, mode);
+        self.plan.accesses.push(Access {
+            address,
+            bytes: (len * size_of::<T>()) as u64,
+            slot,
+            mode,
+        });
+    }
+
+    /// Notes that the node uses something that has a slot but no bytes, such as a library handle.
+    pub(crate) fn access_object(&mut self, slot: u32, mode: Mode) {
+        self.access::<u8>(
+            Region {
+                address: 1,
+                len: 1,
+                slot,
+            },
+            mode,
+        );
+    }
+
+    /// Passes a region's address, and notes the access.
+    #[inline(always)]
+    pub(crate) fn pointer<T>(&mut self, region: Region, mode: Mode) {
+        self.word(region.address);
+        self.access::<T>(region, mode);
+    }
+
+    pub(crate) fn null(&mut self) {
+        self.word(0);
+        self.plan.accesses.push(Access {
+            address: 0,
+            bytes: 0,
+            slot: 0,
+            mode: Mode::RawRead,
+        });
+    }
+
+    /// Makes the node count as changed when `region` is in another allocation than last time.
+    #[inline]
+    pub(crate) fn allocation(&mut self, region: Region) {
+        self.plan.allocation_words.push(self.plan.words.len());
+        self.word(region.slot.into());
+    }
+
+    /// Takes back what was written since the last node.
+    #[cold]
+    pub(super) fn discard(&mut self) {
+        let plan = &mut self.plan;
+        let words = plan.words_ends.last().map_or(0, |&end| end as usize);
+        let accesses = plan
+            .details
+            .last()
+            .map_or(0, |details| details.accesses_end as usize);
+        plan.words.truncate(words);
+        plan.accesses.truncate(accesses);
+        debug_assert!(
+            plan.allocation_words
+                .last()
+                .is_none_or(|&word| word < words)
+        );
+    }
+}

@@ -1,0 +1,8 @@
+//! The kernels of the examples and the benchmark: their declarations, and their twins for the host.
+
+pub mod fork_join;
+
+use graph_runtime::Module;
+
+/// Every module, for compiling them all without a GPU.
+pub static MODULES: &[&Module] = &[&fork_join::MODULE];

@@ -1,6 +1,6 @@
 // Three small kernels, each taking the pass number. `left` and `right` can run side by side.
 
-__device__ unsigned thread_index() { return blockIdx.x * blockDim.x + threadIdx.x; }
+#include "grid.cuh"
 
 extern "C" __global__ void first(unsigned i, unsigned* a, const unsigned* b, const unsigned* c, unsigned n) {
   unsigned t = thread_index();

@@ -210,9 +210,7 @@ unsafe fn run<H: Send + 'static, A: Arguments>(
         .expect("the handle is present until its last owner goes");
     let returned = run_as_node("the library function", || match stream {
         Some(stream) => function(handle, arguments, stream),
-        None => Ok(twin.ok_or("this library call has no twin")?(
-            handle, arguments,
-        )),
+        None => twin.map(|twin| twin(handle, arguments)).ok_or("it has no twin".into()),
     })?;
     returned.map_err(
         |error| match error.downcast::<cudarc::driver::DriverError>() {

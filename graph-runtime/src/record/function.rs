@@ -23,7 +23,7 @@ pub fn graph_function(
     fallible_graph_function(
         name,
         streams,
-        |graph| Ok::<_, Error>(body(graph)),
+        |graph| { body(graph); Ok::<_, Error>(()) },
         |error| error,
     )
 }

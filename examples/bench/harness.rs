@@ -1,0 +1,86 @@
+//! Runs the variants of a case in turns, and checks each one's output against the first's.
+
+use graph_runtime::{Buffer, Device};
+use std::time::Instant;
+
+pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+type Run<'a, S> = Box<dyn FnMut(&mut S) -> Result<()> + 'a>;
+
+const WARM_UPS: usize = 2;
+
+pub struct Row {
+    pub case: &'static str,
+    pub variant: String,
+    /// The median for one step.
+    pub microseconds: f64,
+    pub correct: bool,
+    pub note: String,
+}
+
+/// Variants that all work on one `state`.
+pub struct Contest<'a, S> {
+    pub case: &'static str,
+    /// How many steps one run of a variant makes.
+    pub steps: usize,
+    pub rounds: usize,
+    pub state: S,
+    /// Runs before each variant, outside the timed part.
+    pub reset: fn(&mut S) -> Result<()>,
+    pub digest: fn(&S) -> Result<u64>,
+    pub variants: Vec<(&'static str, Run<'a, S>)>,
+}
+
+impl<'a, S> Contest<'a, S> {
+    pub fn variant(&mut self, name: &'static str, run: impl FnMut(&mut S) -> Result<()> + 'a) {
+        self.variants.push((name, Box::new(run)));
+    }
+
+    /// Times each variant until `device`'s stream, which all of them end on, is idle.
+    pub fn run(mut self, device: &Device) -> Result<Vec<Row>> {
+        let mut samples = vec![(Vec::new(), true); self.variants.len()];
+        let mut expected = None;
+        for _ in 0..WARM_UPS + self.rounds {
+            for ((_, run), (times, correct)) in self.variants.iter_mut().zip(&mut samples) {
+                (self.reset)(&mut self.state)?;
+                device.synchronize()?;
+                let start = Instant::now();
+                run(&mut self.state)?;
+                device.synchronize()?;
+                times.push(start.elapsed().as_secs_f64() * 1e6 / self.steps as f64);
+                let digest = (self.digest)(&self.state)?;
+                *correct &= *expected.get_or_insert(digest) == digest;
+            }
+        }
+        let rows = self.variants.iter().zip(samples).map(|((variant, _), (mut times, correct))| Row {
+            case: self.case,
+            variant: variant.to_string(),
+            microseconds: median(&mut times[WARM_UPS..]),
+            correct,
+            note: String::new(),
+        });
+        Ok(rows.collect())
+    }
+}
+
+pub fn median(values: &mut [f64]) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+pub fn hash(words: &[u32]) -> u64 {
+    words.iter().fold(0, |hash: u64, &word| (hash ^ u64::from(word)).wrapping_mul(0x100_0000_01b3))
+}
+
+pub fn hash_all(buffers: &[Buffer<u32>]) -> Result<u64> {
+    buffers.iter().try_fold(0, |sum: u64, buffer| Ok(sum.rotate_left(7) ^ hash(&buffer.to_vec()?)))
+}
+
+/// Gives every element the same starting value.
+pub fn seed(buffers: &mut [Buffer<u32>]) -> Result<()> {
+    let sevens = vec![0x0707_0707; buffers.iter().map(|buffer| buffer.len()).max().unwrap_or(0)];
+    for buffer in buffers {
+        let len = buffer.len();
+        buffer.copy_from_slice(&sevens[..len])?;
+    }
+    Ok(())
+}

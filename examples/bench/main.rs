@@ -1,0 +1,105 @@
+//! Times the product against hand-written driver code. See `docs/performance.md`.
+
+mod chart;
+mod decode;
+mod device_loop;
+mod fork_join;
+mod harness;
+mod large_kernels;
+mod overhead;
+mod pipeline;
+mod raw;
+mod report;
+mod scaling;
+mod soak;
+
+use clap::{Parser, ValueEnum};
+use graph_runtime::{Device, ErrorKind};
+use harness::{Result, Row};
+
+#[derive(Parser)]
+#[command(about = "Times graphs against hand-written driver code")]
+struct Arguments {
+    /// The cases to run; by default, all but `scaling` and `soak`
+    cases: Vec<Case>,
+    /// Print one JSON object a line instead of tables
+    #[arg(long)]
+    json: bool,
+    /// Also draw the results as an SVG chart
+    #[arg(long, value_name = "FILE")]
+    chart: Option<std::path::PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+#[value(rename_all = "snake_case")]
+enum Case {
+    ForkJoin,
+    #[value(name = "decode_32")]
+    Decode32,
+    #[value(name = "decode_256")]
+    Decode256,
+    LargeKernels,
+    Pipeline,
+    DeviceLoop,
+    /// The host's time for an unchanged node; needs no GPU
+    Overhead,
+    /// Building and race checking from 1,000 to 100,000 nodes; needs no GPU
+    Scaling,
+    /// Long runs, with the growth of host and device memory; needs no GPU
+    Soak,
+}
+
+impl Case {
+    fn needs_gpu(self) -> bool {
+        !matches!(self, Self::Overhead | Self::Scaling | Self::Soak)
+    }
+
+    fn run(self, device: &Device) -> Result<Vec<Row>> {
+        match self {
+            Self::ForkJoin => fork_join::run(device),
+            Self::Decode32 => decode::run(device, "decode_32", 8),
+            Self::Decode256 => decode::run(device, "decode_256", 1),
+            Self::LargeKernels => large_kernels::run(device),
+            Self::Pipeline => pipeline::run(device),
+            Self::DeviceLoop => device_loop::run(device),
+            Self::Overhead => overhead::run(),
+            Self::Scaling => scaling::run(device),
+            Self::Soak => soak::run(device),
+        }
+    }
+}
+
+fn main() -> Result<()> {
+    let Arguments { mut cases, json, chart } = Arguments::parse();
+    let device = match Device::cuda(0) {
+        Err(error) if error.kind() == ErrorKind::Unavailable && !cases.iter().any(|case| case.needs_gpu()) => {
+            eprintln!("using the host executor and leaving out the GPU cases, because {error}");
+            Device::host()
+        }
+        opened => opened?,
+    };
+    if cases.is_empty() {
+        let is_default = |case: &Case| !matches!(case, Case::Scaling | Case::Soak) && !(case.needs_gpu() && device.is_host());
+        cases = Case::value_variants().iter().copied().filter(is_default).collect();
+    }
+    if !json {
+        println!("{}\n{}", device.name(), report::HEADING);
+    }
+    let mut rows = Vec::new();
+    for case in cases {
+        for row in case.run(&device)? {
+            println!("{}", if json { report::json(&row) } else { report::line(&row) });
+            rows.push(row);
+        }
+    }
+    if !json {
+        print!("{}", report::targets(&rows));
+    }
+    if let Some(path) = chart {
+        std::fs::write(path, chart::svg(device.name(), &rows))?;
+    }
+    if rows.iter().any(|row| !row.correct) {
+        return Err("a variant gave a wrong result".into());
+    }
+    Ok(())
+}

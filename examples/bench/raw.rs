@@ -1,0 +1,194 @@
+//! What the baselines are made of: one driver call for each method, and no checks.
+//!
+//! Every baseline passes the kernels the arguments that their declarations require, over buffers
+//! that outlive it, and the harness drains the stream before anything else touches them. That is
+//! what each `unsafe` here relies on, and why this module is no general wrapper.
+
+use crate::harness::Result;
+use graph_runtime::cudarc::driver::{CudaEvent, CudaFunction, CudaStream, DevicePtr, result, sys};
+use graph_runtime::cudarc::nvrtc::Ptx;
+use graph_runtime::{Device, Module, Slice};
+use std::ffi::c_void;
+use std::ptr::{null, null_mut};
+use std::sync::Arc;
+
+/// Calls the driver, under the promise in this module's description.
+macro_rules! driver {
+    ($function:ident($($argument:expr),*)) => {
+        // SAFETY: see the module's description.
+        unsafe { sys::$function($($argument),*) }.result()?
+    };
+}
+
+pub fn stream_of(device: &Device) -> Result<Arc<CudaStream>> {
+    Ok(device.cuda_stream().ok_or("this case needs a GPU")?.clone())
+}
+
+/// Loads kernels as NVRTC compiled them, with nothing added.
+pub fn load<const N: usize>(stream: &CudaStream, module: &Module, names: [&str; N]) -> Result<[CudaFunction; N]> {
+    let (major, minor) = stream.context().compute_capability()?;
+    let module = stream.context().load_module(Ptx::from_src(module.ptx((major * 10 + minor) as u32)?))?;
+    let functions = names.iter().map(|name| module.load_function(name)).collect::<std::result::Result<Vec<_>, _>>()?;
+    Ok(functions.try_into().expect("there is one function for each name"))
+}
+
+pub fn address(device: &Device, slice: &Slice<u32>) -> Result<u64> {
+    let stream = stream_of(device)?;
+    device.lend(|scope| Ok(scope.view(slice)?.device_ptr(&stream).0))
+}
+
+/// A kernel launch. Each argument sits in the low bytes of a word, and unused words are ignored.
+#[derive(Clone, Copy)]
+pub struct Call {
+    function: sys::CUfunction,
+    grid: u32,
+    block: u32,
+    arguments: [u64; 5],
+}
+
+impl Call {
+    pub fn new(function: &CudaFunction, grid: u32, block: u32, given: &[u64]) -> Self {
+        let mut arguments = [0; 5];
+        arguments[..given.len()].copy_from_slice(given);
+        Self { function: function.cu_function(), grid, block, arguments }
+    }
+
+    fn pointers(&self) -> [*mut c_void; 5] {
+        self.arguments.each_ref().map(|argument| std::ptr::from_ref(argument).cast_mut().cast())
+    }
+
+    fn node_params(&self, pointers: &mut [*mut c_void; 5]) -> sys::CUDA_KERNEL_NODE_PARAMS {
+        // SAFETY: the struct is integers and pointers, for which zero is valid.
+        let blank = unsafe { std::mem::zeroed() };
+        sys::CUDA_KERNEL_NODE_PARAMS {
+            func: self.function,
+            gridDimX: self.grid,
+            gridDimY: 1,
+            gridDimZ: 1,
+            blockDimX: self.block,
+            blockDimY: 1,
+            blockDimZ: 1,
+            kernelParams: pointers.as_mut_ptr(),
+            ..blank
+        }
+    }
+
+    pub fn launch(&self, stream: &CudaStream) -> Result<()> {
+        let (mut pointers, stream) = (self.pointers(), stream.cu_stream());
+        driver!(cuLaunchKernel(self.function, self.grid, 1, 1, self.block, 1, 1, 0, stream, pointers.as_mut_ptr(), null_mut()));
+        Ok(())
+    }
+}
+
+/// Orders `later` after what `earlier` holds.
+pub fn order(event: &CudaEvent, earlier: &CudaStream, later: &CudaStream) -> Result<()> {
+    driver!(cuEventRecord(event.cu_event(), earlier.cu_stream()));
+    driver!(cuStreamWaitEvent(later.cu_stream(), event.cu_event(), 0));
+    Ok(())
+}
+
+pub fn copy(to: u64, from: u64, bytes: usize, stream: &CudaStream) -> Result<()> {
+    driver!(cuMemcpyAsync(to, from, bytes, stream.cu_stream()));
+    Ok(())
+}
+
+pub fn synchronize(stream: &CudaStream) -> Result<()> {
+    driver!(cuStreamSynchronize(stream.cu_stream()));
+    Ok(())
+}
+
+pub struct RawGraph(sys::CUgraph);
+
+fn add_to(graph: sys::CUgraph, call: &Call, after: &[sys::CUgraphNode]) -> Result<sys::CUgraphNode> {
+    let (mut node, mut pointers) = (null_mut(), call.pointers());
+    let params = call.node_params(&mut pointers);
+    let dependencies = if after.is_empty() { null() } else { after.as_ptr() };
+    driver!(cuGraphAddKernelNode_v2(&mut node, graph, dependencies, after.len(), &params));
+    Ok(node)
+}
+
+impl RawGraph {
+    pub fn new() -> Result<Self> {
+        let mut graph = null_mut();
+        driver!(cuGraphCreate(&mut graph, 0));
+        Ok(Self(graph))
+    }
+
+    pub fn capture(stream: &CudaStream, issue: impl FnOnce() -> Result<()>) -> Result<Self> {
+        let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
+        driver!(cuStreamBeginCapture_v2(stream.cu_stream(), mode));
+        issue()?;
+        // SAFETY: the stream is capturing.
+        Ok(Self(unsafe { result::stream::end_capture(stream.cu_stream()) }?))
+    }
+
+    pub fn add(&self, call: &Call, after: &[sys::CUgraphNode]) -> Result<sys::CUgraphNode> {
+        add_to(self.0, call, after)
+    }
+
+    /// Adds a while node that starts out true, around the chain of calls that `body` makes for
+    /// the node's condition.
+    pub fn add_while(&self, stream: &CudaStream, body: impl FnOnce(u64) -> Vec<Call>) -> Result<()> {
+        const ASSIGN_DEFAULT: u32 = 1;
+        let (mut handle, mut node, ctx) = (0, null_mut(), stream.context().cu_ctx());
+        driver!(cuGraphConditionalHandleCreate(&mut handle, self.0, ctx, 1, ASSIGN_DEFAULT));
+        // SAFETY: zero is a valid node type, and the rest is integers and a union.
+        let mut params: sys::CUgraphNodeParams = unsafe { std::mem::zeroed() };
+        params.type_ = sys::CUgraphNodeType::CU_GRAPH_NODE_TYPE_CONDITIONAL;
+        let type_ = sys::CUgraphConditionalNodeType::CU_GRAPH_COND_TYPE_WHILE;
+        params.__bindgen_anon_1.conditional = sys::CUDA_CONDITIONAL_NODE_PARAMS { handle, type_, size: 1, phGraph_out: null_mut(), ctx };
+        driver!(cuGraphAddNode_v2(&mut node, self.0, null(), null(), 0, &mut params));
+        // SAFETY: the driver has just pointed this at the one body.
+        let graph = unsafe { *params.__bindgen_anon_1.conditional.phGraph_out };
+        let mut last = None;
+        for call in body(handle) {
+            last = Some(add_to(graph, &call, last.as_slice())?);
+        }
+        Ok(())
+    }
+
+    pub fn instantiate(self) -> Result<RawExec> {
+        let mut exec = null_mut();
+        driver!(cuGraphInstantiateWithFlags(&mut exec, self.0, 0));
+        Ok(RawExec { exec, _source: self })
+    }
+}
+
+impl Drop for RawGraph {
+    fn drop(&mut self) {
+        // SAFETY: we own the graph.
+        unsafe { sys::cuGraphDestroy(self.0) };
+    }
+}
+
+pub struct RawExec {
+    exec: sys::CUgraphExec,
+    _source: RawGraph,
+}
+
+impl RawExec {
+    pub fn set_params(&self, node: sys::CUgraphNode, call: &Call) -> Result<()> {
+        let mut pointers = call.pointers();
+        let params = call.node_params(&mut pointers);
+        driver!(cuGraphExecKernelNodeSetParams_v2(self.exec, node, &params));
+        Ok(())
+    }
+
+    pub fn update(&self, graph: &RawGraph) -> Result<()> {
+        let mut info = std::mem::MaybeUninit::uninit();
+        driver!(cuGraphExecUpdate_v2(self.exec, graph.0, info.as_mut_ptr()));
+        Ok(())
+    }
+
+    pub fn launch(&self, stream: &CudaStream) -> Result<()> {
+        driver!(cuGraphLaunch(self.exec, stream.cu_stream()));
+        Ok(())
+    }
+}
+
+impl Drop for RawExec {
+    fn drop(&mut self) {
+        // SAFETY: we own the executable.
+        unsafe { sys::cuGraphExecDestroy(self.exec) };
+    }
+}

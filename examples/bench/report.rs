@@ -1,0 +1,56 @@
+//! The results as a table or as JSON, and their comparison with the targets.
+
+use crate::harness::Row;
+
+pub const HEADING: &str = "case           variant                     us a step  output";
+
+/// The case, the product's variant, the baseline, and how many times faster the product should be.
+const TARGETS: [(&str, &str, &str, f64); 11] = [
+    ("fork_join", "relaunch", "streams", 5.0),
+    ("fork_join", "relaunch", "set_params", 1.9),
+    ("fork_join", "relaunch", "replay", 1.25),
+    ("fork_join", "relaunch_cold", "streams", 2.5),
+    ("fork_join", "launch", "set_params", 0.95),
+    ("decode_32", "launch", "set_params", 1.45),
+    ("decode_256", "launch", "set_params", 1.6),
+    ("large_kernels", "launch", "replay", 0.98),
+    ("pipeline", "launch", "serial", 1.7),
+    ("pipeline", "launch", "streams", 0.97),
+    ("device_loop", "launch", "host_loop", 2.5),
+];
+
+pub struct Comparison {
+    pub label: String,
+    pub ratio: f64,
+    pub target: f64,
+}
+
+pub fn comparisons(rows: &[Row]) -> Vec<Comparison> {
+    let time = |case, variant| Some(rows.iter().find(|row| row.case == case && row.variant == variant)?.microseconds);
+    let compare = |&(case, product, baseline, target)| {
+        let ratio = time(case, baseline)? / time(case, product)?;
+        Some(Comparison { label: format!("{case}: {product} against {baseline}"), ratio, target })
+    };
+    TARGETS.iter().filter_map(compare).collect()
+}
+
+pub fn line(Row { case, variant, microseconds, correct, note }: &Row) -> String {
+    let verdict = if *correct { "right" } else { "WRONG" };
+    format!("{case:<14} {variant:<24} {microseconds:>12.3}  {verdict}  {note}").trim_end().to_owned()
+}
+
+pub fn json(row: &Row) -> String {
+    let mut object = serde_json::json!({ "case": row.case, "variant": row.variant, "us": row.microseconds, "correct": row.correct });
+    if !row.note.is_empty() {
+        object["note"] = row.note.as_str().into();
+    }
+    object.to_string()
+}
+
+pub fn targets(rows: &[Row]) -> String {
+    let line = |Comparison { label, ratio, target }| {
+        let verdict = if ratio >= target { "met" } else { "MISSED" };
+        format!("{label:<46} {ratio:>6.3} times as fast, target {target:<4} {verdict}\n")
+    };
+    comparisons(rows).into_iter().map(line).collect()
+}

@@ -1,0 +1,94 @@
+//! Long runs, in which host and device memory must stay flat.
+
+use crate::harness::{Result, Row};
+use graph_runtime::prelude::*;
+use kernels::workloads::{advance, process};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::Instant;
+
+/// Allocators round up by this much. A leak of 16 bytes a launch, or of one buffer or executable in
+/// ten, is more.
+const SLACK_MIB: f64 = 12.0;
+
+#[cuda_graph]
+fn count(i: u32, [step, flag]: &mut [Buffer<u32>; 2]) {
+    advance(&mut step, &mut flag, i);
+}
+
+#[cuda_graph]
+fn count_many(passes: u32, counter: &mut [Buffer<u32>; 2]) {
+    #[relaunch]
+    for i in 0..passes {
+        count(i, &mut counter);
+    }
+}
+
+#[cuda_graph]
+fn count_with_scratch(device: &Device, i: u32, counter: &mut [Buffer<u32>; 2]) -> std::result::Result<(), Error> {
+    let (mut first, mut second) = (device.zeros(1 << 14)?, device.zeros(1 << 14)?);
+    fill(&mut first, i);
+    copy(&mut second, &first);
+    process(&mut second[..64], 1);
+    count(i, &mut counter);
+    Ok(())
+}
+
+/// The closure owns 16 KiB, so a backlog of them shows.
+#[cuda_graph]
+fn count_with_callback(calls: &Arc<AtomicU32>, i: u32, counter: &mut [Buffer<u32>; 2]) {
+    let (calls, load) = (calls.clone(), vec![1u8; 1 << 14]);
+    count(i, &mut counter);
+    callback((), move |()| {
+        std::thread::sleep(std::time::Duration::from_micros(10));
+        calls.fetch_add(load[0].into(), Relaxed);
+    });
+}
+
+pub fn run(device: &Device) -> Result<Vec<Row>> {
+    let (mut graph, calls) = (Graph::new(device), Arc::new(AtomicU32::new(0)));
+    let mut rows = vec![
+        soak(device, "launches", 1_000_000, |i, counter| graph.launch(count(i, counter)).map(|_| 1))?,
+        soak(device, "relaunch_passes", 1_000_000, |i, counter| {
+            // A short loop first and then one long one, whose memory must not grow with its count.
+            let passes = if i == 0 { 100_000 } else { 900_000 };
+            graph.launch(count_many(passes, counter)).map(|_| passes)
+        })?,
+        soak(device, "fresh_buffers", 10_000, |i, counter| graph.launch(count_with_scratch(device, i, counter)).map(|_| 1))?,
+        soak(device, "build_and_drop", 10_000, |i, counter| Graph::new(device).launch(count_with_scratch(device, i, counter)).map(|_| 1))?,
+        soak(device, "callbacks_ahead", 20_000, |i, counter| graph.launch(count_with_callback(&calls, i, counter)).map(|_| 1))?,
+    ];
+    rows[4].correct &= calls.load(Relaxed) == 20_000;
+    Ok(rows)
+}
+
+/// Calls `advance` until it has made `steps` steps. Memory is compared between a tenth of the way
+/// and the end, both times with the host still ahead of the device.
+fn soak(device: &Device, variant: &str, steps: u32, mut advance: impl FnMut(u32, &mut [Buffer<u32>; 2]) -> std::result::Result<u32, Error>) -> Result<Row> {
+    let mut counter = [device.zeros(1)?, device.zeros(1)?];
+    let (start, mut done, mut marks) = (Instant::now(), 0, Vec::new());
+    for goal in [steps / 10, steps] {
+        while done < goal {
+            done += advance(done, &mut counter)?;
+        }
+        marks.push(mebibytes_in_use(device)?);
+    }
+    let counted = counter[0].to_vec()?[0];
+    let [host, on_device] = [0, 1].map(|side| marks[1][side] - marks[0][side]);
+    Ok(Row {
+        case: "soak",
+        variant: variant.to_owned(),
+        microseconds: start.elapsed().as_secs_f64() * 1e6 / f64::from(steps),
+        correct: counted == steps && host < SLACK_MIB && on_device < SLACK_MIB,
+        note: format!("{steps} steps; host {host:+.1} MiB, device {on_device:+.1} MiB"),
+    })
+}
+
+/// This process's resident memory, and the device's used memory.
+fn mebibytes_in_use(device: &Device) -> Result<[f64; 2]> {
+    let status = std::fs::read_to_string("/proc/self/status")?;
+    let resident = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).ok_or("no VmRSS in /proc/self/status")?;
+    let kibibytes: f64 = resident.trim_end_matches("kB").trim().parse()?;
+    let (free, total) = device.cuda_stream().map_or(Ok((0, 0)), |stream| stream.context().mem_get_info())?;
+    Ok([kibibytes / 1024.0, (total - free) as f64 / f64::from(1 << 20)])
+}

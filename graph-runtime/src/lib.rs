@@ -87,7 +87,9 @@ pub mod prelude {
 
 /// Supertraits that other crates cannot name, and so cannot implement.
 mod sealed {
-    use crate::kernel::{Call, Target};
+    use crate::kernel::{Kernels, Request};
+    use crate::plan::Kind;
+    use crate::record::Writer;
 
     /// Also holds for a kernel call that still lacks its geometry.
     pub trait Operation {}
@@ -97,9 +99,9 @@ mod sealed {
     }
 
     pub trait Bind {
-        fn target(&self) -> Target<'_>;
+        /// The declared name, if there is one.
+        fn name(&self) -> Option<&'static str>;
 
-        /// Writes the arguments. `sizes` are those of the loaded kernel's parameters.
-        fn bind(self, call: &mut Call<'_>, sizes: &[usize]) -> Result<(), crate::Error>;
+        fn write(self, request: Request, writer: &mut Writer, kernels: &mut Kernels) -> Result<Kind, crate::Error>;
     }
 }

@@ -10,6 +10,8 @@ extern "C" __global__ void relax_chain(unsigned* data, unsigned* step, unsigned 
   relax_chain<<<1, 1, 0, cudaStreamTailLaunch>>>(data, step, steps, false);
 }
 #else
+extern "C" __device__ void cudaGraphSetConditional(cudaGraphConditionalHandle, unsigned);
+
 extern "C" __global__ void advance_loop(unsigned* step, unsigned steps, cudaGraphConditionalHandle loop) {
   cudaGraphSetConditional(loop, ++*step < steps);
 }

@@ -212,6 +212,11 @@ impl Expander<'_> {
             self.twin(kernel),
             self.bind(kernel),
         );
+        let is_slice = |parameter: &&Parameter| matches!(parameter.passing, Passing::Pointer { .. });
+        let slices = kernel.parameters.iter().filter(is_slice).count();
+        let sizes = kernel.parameters.iter().map(|parameter @ Parameter { declared, .. }| {
+            if is_slice(&parameter) { quote!(8) } else { quote!(::core::mem::size_of::<#declared>()) }
+        });
         // With the macro's span, `impl` captures every lifetime in crates of edition 2021 too.
         let output = quote!(#runtime::Kernel<impl #runtime::Bind, #grid, #block>);
         quote_spanned! {Span::mixed_site()=>
@@ -220,7 +225,7 @@ impl Expander<'_> {
             #[inline]
             #visibility #safety fn #name(#(#inputs),*) -> #output {
                 static __DECLARATION: #private::Declaration = #private::Declaration::new(&#module, #label, #twin);
-                let bind = move |call: &mut #private::Call<'_>| -> ::core::result::Result<(), #runtime::Error> {
+                let bind = move |call: &mut #private::Call<{ #private::words_for(&[#(#sizes),*]) }, #slices>| -> ::core::result::Result<(), #runtime::Error> {
                     #bind
                     ::core::result::Result::Ok(())
                 };
@@ -309,6 +314,7 @@ impl Expander<'_> {
     /// The error shows each number and slice length that the requirement mentions.
     fn requirement(&self, kernel: &Kernel, requirement: &Expr) -> TokenStream {
         const NUMBERS: &str = "u8 u16 u32 u64 usize i8 i16 i32 i64 isize f32 f64 bool";
+        let private = &self.private;
         let (text, mentioned) = (source_text(requirement), mentions(requirement));
         let mentioned = kernel
             .parameters
@@ -344,7 +350,7 @@ impl Expander<'_> {
         quote_spanned! {generated_at(requirement.span())=>
             let holds: bool = #requirement;
             if !holds {
-                return ::core::result::Result::Err(call.unmet(#text, ::core::format_args!(#format, #(#values),*)));
+                return ::core::result::Result::Err(#private::unmet(#text, ::core::format_args!(#format, #(#values),*)));
             }
         }
     }

@@ -167,10 +167,8 @@ impl Event {
         self.context.bind()?;
         let mut milliseconds = 0.0;
         // SAFETY: the output is valid, and both events are alive.
-        check(
-            unsafe { elapsed(&mut milliseconds, self.raw, end.raw) },
-            "cuEventElapsedTime",
-        )?;
+        let result = unsafe { elapsed(&mut milliseconds, self.raw, end.raw) };
+        check(result, "cuEventElapsedTime")?;
         Ok(milliseconds)
     }
 }

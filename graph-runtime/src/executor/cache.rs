@@ -32,7 +32,7 @@ impl Cache {
                 .unwrap_or(self.entries.len());
         }
         if self.latest == self.entries.len() {
-            let (shape, layout) = (plan.shape.clone(), Layout::of(&plan.shape)?);
+            let (shape, layout) = (plan.shape.clone(), Layout::of(plan)?);
             self.entries.push(Entry {
                 shape,
                 layout,

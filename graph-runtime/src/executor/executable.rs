@@ -17,14 +17,14 @@ pub(super) struct Executable {
 #[derive(Default)]
 struct Held {
     words: Vec<u64>,
-    ends: Vec<u32>,
+    ends: Vec<[u32; 2]>,
     shared: Vec<Shared>,
 }
 
 impl Held {
     #[inline]
     fn words_of(&self, node: usize) -> &[u64] {
-        &self.words[span(node, |node| self.ends[node])]
+        &self.words[span(node, |node| self.ends[node][0])]
     }
 }
 
@@ -51,7 +51,7 @@ impl Executable {
     pub fn find_changes(&self, plans: &[Plan], changed: &mut Vec<At>) {
         changed.clear();
         for (pass, (held, plan)) in self.held.iter().zip(plans).enumerate() {
-            if held.words != plan.words || held.ends != plan.words_ends {
+            if held.words != plan.words || held.ends != plan.ends {
                 let differs = |&node: &usize| held.words_of(node) != plan.words_of(node);
                 changed.extend(
                     (0..plan.len())
@@ -67,7 +67,7 @@ impl Executable {
         let mut replaced = Vec::new();
         for (held, plan) in self.held.iter_mut().zip(plans) {
             held.words.clone_from(&plan.words);
-            held.ends.clone_from(&plan.words_ends);
+            held.ends.clone_from(&plan.ends);
             if !held
                 .shared
                 .iter()

@@ -3,7 +3,7 @@
 use super::At;
 use crate::Stats;
 use crate::inspect::Statement;
-use crate::plan::{Kind, Plan, Shape};
+use crate::plan::{Difference, Kind, Plan, Shape};
 
 #[derive(Default)]
 pub(crate) struct History {
@@ -48,24 +48,16 @@ pub(super) fn reason_for_miss(
             false => "the cache was empty".to_owned(),
         };
     };
-    let same = |&node: &usize| {
-        old.nodes.get(node) == Some(&plan.shape.nodes[node])
-            && old.dependencies_of(node) == plan.shape.dependencies_of(node)
+    let differs = |node| Some((node, plan.shape.difference_from(old, node)?));
+    let Some((node, difference)) = (0..plan.len()).find_map(differs) else {
+        return format!("a new shape: it ends sooner, after {}", plan.label(plan.len() - 1));
     };
-    let Some(node) = (0..plan.len()).find(|node| !same(node)) else {
-        return format!(
-            "a new shape: it ends sooner, after {}",
-            plan.label(plan.len() - 1)
-        );
-    };
-    let change = match (old.nodes.get(node), plan.shape.nodes[node]) {
-        (Some(old), new) if std::ptr::eq(old.site, new.site) => match (old.kind, new.kind) {
-            (old, new) if old == new => "has other dependencies",
-            (_, Kind::Join) => "became empty",
-            (Kind::Join, _) => "is no longer empty",
-            _ => "changed its kind or launch attributes",
-        },
-        _ => "is new in this place",
+    let change = match difference {
+        Difference::Statement => "is new in this place",
+        Difference::Dependencies => "has other dependencies",
+        Difference::WasEmpty => "is no longer empty",
+        Difference::Kind if plan.kind(node) == Kind::Join => "became empty",
+        Difference::Kind => "changed its kind or launch attributes",
     };
     format!("a new shape: {} {change}", plan.label(node))
 }

@@ -218,7 +218,7 @@ impl<'a> Issuer<'a> {
                     Overlap::None,
                     issue,
                 )?;
-                if matches!(kind, Kind::Kernel(kernel) if kernel.launches_kernels) {
+                if matches!(kind, Kind::Kernel(kernel) if kernel.launches_kernels()) {
                     issue(&builtin_task(
                         self.gpu,
                         Builtin::Nothing,

@@ -107,8 +107,8 @@ pub(super) fn with_task<R>(
                 .ok_or_else(|| error!(Unsupported, "the kernel is not loaded on this device"))?;
             let task = kernel_task(gpu, function, geometry, arguments, overlap);
             Task::Kernel(KernelTask {
-                cluster: kind.cluster,
-                cooperative: kind.cooperative,
+                cluster: kind.cluster(),
+                cooperative: kind.is_cooperative(),
                 ..task
             })
         }

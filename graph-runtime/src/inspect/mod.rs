@@ -119,7 +119,7 @@ pub struct Statement {
 impl Statement {
     #[inline]
     pub(crate) fn of(plan: &plan::Plan, node: usize) -> Self {
-        let (file, line) = plan.file_and_line(plan.shape.nodes[node].site);
+        let (file, line) = plan.file_and_line(plan.details[node].site);
         Self {
             name: plan.details[node].name,
             file,

@@ -1,7 +1,9 @@
 //! Calling a kernel that cudarc loaded.
 
 use crate::error::{Result, error};
-use crate::kernel::{Bind, Call, Kernel, Target};
+use crate::kernel::{Bind, Kernel, Kernels, Request, launch_of};
+use crate::plan::Kind;
+use crate::record::Writer;
 use crate::{Arguments, sealed};
 use cudarc::driver::CudaFunction;
 use smallvec::SmallVec;
@@ -25,14 +27,18 @@ struct Foreign<'a, A>(&'a CudaFunction, A);
 impl<A: Arguments> Bind for Foreign<'_, A> {}
 
 impl<A: Arguments> sealed::Bind for Foreign<'_, A> {
-    fn target(&self) -> Target<'_> {
-        Target::Foreign(self.0)
+    fn name(&self) -> Option<&'static str> {
+        None
     }
 
-    fn bind(self, call: &mut Call<'_>, sizes: &[usize]) -> Result<()> {
+    fn write(self, request: Request, writer: &mut Writer, kernels: &mut Kernels) -> Result<Kind> {
+        let index = kernels.index_of_foreign(self.0)?;
+        let entry = kernels.entry(index);
+        let Some((header, kind)) = launch_of(kernels, index, entry, &request)? else { return Ok(Kind::Join) };
+        writer.plan.words.extend(header);
         let mut given = SmallVec::<[usize; 24]>::new();
-        self.1
-            .write(call.writer, false, &mut |size| given.push(size));
+        self.1.write(writer, false, &mut |size| given.push(size));
+        let sizes = entry.function.as_ref().map_or(&[][..], |function| &function.sizes);
         if given[..] != *sizes {
             return Err(error!(
                 InvalidArgument,
@@ -40,6 +46,6 @@ impl<A: Arguments> sealed::Bind for Foreign<'_, A> {
                  correct their number and types"
             ));
         }
-        Ok(())
+        Ok(kind)
     }
 }

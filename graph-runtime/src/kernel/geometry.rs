@@ -53,8 +53,13 @@ impl<X: Length, Y: Length, Z: Length> From<(X, Y, Z)> for Dim {
 
 impl Dim {
     #[inline(always)]
+    pub(super) fn is_empty(self) -> bool {
+        self.0[0] == 0 || self.0[1] == 0 || self.0[2] == 0
+    }
+
+    #[inline(always)]
     fn within(self, max: [u32; 3]) -> Option<[u32; 3]> {
-        let [x, y, z] = self.0.map(|side| side as u64);
+        let [x, y, z] = [self.0[0] as u64, self.0[1] as u64, self.0[2] as u64];
         (x <= max[0].into() && y <= max[1].into() && z <= max[2].into())
             .then_some([x as u32, y as u32, z as u32])
     }
@@ -96,7 +101,7 @@ impl Geometry {
 
 /// A geometry as the caller gave it.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Request {
+pub struct Request {
     pub grid: Dim,
     pub block: Dim,
     pub shared_bytes: usize,
@@ -114,7 +119,7 @@ impl Request {
     };
 
     #[inline(always)]
-    pub fn check(&self, limits: &Limits) -> Result<Geometry> {
+    pub(super) fn check(&self, limits: &Limits) -> Result<Geometry> {
         match (self.grid.within(MAX_GRID), self.block.within(MAX_BLOCK)) {
             (Some(grid), Some(block))
                 if volume(block) <= limits.threads.into()

@@ -1,6 +1,7 @@
 //! Kernels: their declarations, loading, calls and twins.
 
 pub(crate) mod builtin;
+mod bind;
 mod call;
 mod declaration;
 mod function;
@@ -11,13 +12,15 @@ mod symbol;
 mod table;
 mod twin;
 
-pub use call::{Bind, Call, Kernel, Set, Unset, new_kernel};
+pub use bind::{Bind, Call, new_kernel, unmet, words_for};
+pub use call::{Kernel, Set, Unset};
 pub use declaration::{Code, Declaration, Module, Parameter, Passing, Signature, Variable};
 pub use geometry::{Dim, Geometry};
 pub use symbol::Symbol;
 pub use twin::{Atomic, TwinArguments};
 
-pub(crate) use call::{KernelNode, Target};
+pub(crate) use bind::{KernelNode, launch_of};
+pub(crate) use geometry::Request;
 pub(crate) use function::Function;
 pub(crate) use load::LoadedModules;
 pub(crate) use symbol::HostSymbols;

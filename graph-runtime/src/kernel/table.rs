@@ -2,7 +2,7 @@
 
 use super::function::Limits;
 use super::geometry::Request;
-use super::{Declaration, Function, Geometry, Target};
+use super::{Declaration, Function, Geometry};
 use crate::error::{Result, error};
 use crate::memory::{Mode, Region};
 use crate::plan::KernelKind;
@@ -15,7 +15,7 @@ use std::sync::Arc;
 const MAX_PARAMETER_BYTES: usize = 32_764;
 const UNKNOWN: u32 = u32::MAX;
 
-pub(crate) struct Kernels {
+pub struct Kernels {
     device: Device,
     programmatic_edges: bool,
     /// A plan that is only looked at needs no twins.
@@ -36,7 +36,7 @@ pub(crate) struct Entry {
 }
 
 impl Kernels {
-    pub fn new(device: &Device, programmatic_edges: bool, will_run: bool) -> Self {
+    pub(crate) fn new(device: &Device, programmatic_edges: bool, will_run: bool) -> Self {
         let (entries, by_declaration, by_handle) = Default::default();
         Self {
             device: device.clone(),
@@ -49,16 +49,16 @@ impl Kernels {
     }
 
     #[inline(always)]
-    pub fn entry(&self, index: u32) -> &Entry {
+    pub(crate) fn entry(&self, index: u32) -> &Entry {
         &self.entries[index as usize]
     }
 
-    pub fn needs_twins(&self) -> bool {
+    pub(crate) fn needs_twins(&self) -> bool {
         self.will_run && self.device.is_host()
     }
 
     /// The loaded functions, which must outlive the launches that use them.
-    pub fn functions(&self) -> Vec<Arc<Function>> {
+    pub(crate) fn functions(&self) -> Vec<Arc<Function>> {
         self.entries
             .iter()
             .filter_map(|entry| entry.function.clone())
@@ -66,13 +66,10 @@ impl Kernels {
     }
 
     #[inline(always)]
-    pub(super) fn index_of(&mut self, target: Target<'_>) -> Result<u32> {
-        match target {
-            Target::Declared(declaration) => match self.by_declaration.get(declaration.id()) {
-                Some(&index) if index != UNKNOWN => Ok(index),
-                _ => self.add_declared(declaration),
-            },
-            Target::Foreign(function) => self.index_of_foreign(function),
+    pub(super) fn index_of(&mut self, declaration: &'static Declaration) -> Result<u32> {
+        match self.by_declaration.get(declaration.id()) {
+            Some(&index) if index != UNKNOWN => Ok(index),
+            _ => self.add_declared(declaration),
         }
     }
 
@@ -102,9 +99,8 @@ impl Kernels {
             }
             None => None,
         };
-        let mut entry = self.new_entry(function);
+        let mut entry = self.new_entry(function, module.dynamic_parallelism);
         entry.declaration = Some(declaration);
-        entry.kind.launches_kernels |= module.dynamic_parallelism;
         for &(name, writes) in signature.variables {
             // The device that we hold keeps the allocation registered.
             let found = module.variable_on(&self.device, name)?;
@@ -126,7 +122,7 @@ impl Kernels {
         Ok(self.by_declaration[id])
     }
 
-    fn index_of_foreign(&mut self, function: &CudaFunction) -> Result<u32> {
+    pub(crate) fn index_of_foreign(&mut self, function: &CudaFunction) -> Result<u32> {
         let handle = function.cu_function().addr();
         if let Some(&index) = self.by_handle.get(&handle) {
             return Ok(index);
@@ -141,19 +137,16 @@ impl Kernels {
         gpu.context.bind()?;
         let function = Function::new(gpu, driver::Function::share(function), false)?;
         let index = self.entries.len() as u32;
-        self.entries.push(self.new_entry(Some(Arc::new(function))));
+        self.entries.push(self.new_entry(Some(Arc::new(function)), false));
         self.by_handle.insert(handle, index);
         Ok(index)
     }
 
-    fn new_entry(&self, function: Option<Arc<Function>>) -> Entry {
+    fn new_entry(&self, function: Option<Arc<Function>>, launches_kernels: bool) -> Entry {
         let loaded = function.as_deref();
-        let kind = KernelKind {
-            programmatic: self.programmatic_edges
-                && loaded.is_some_and(|function| function.variants.is_some()),
-            launches_kernels: loaded.is_some_and(|function| function.launches_kernels),
-            ..KernelKind::default()
-        };
+        let has_variants = loaded.is_some_and(|function| function.variants.is_some());
+        let launches_kernels = launches_kernels || loaded.is_some_and(|function| function.launches_kernels);
+        let kind = KernelKind::new(self.programmatic_edges && has_variants, launches_kernels);
         let limits = loaded.map_or(Limits::HOST, |function| function.limits);
         Entry {
             declaration: None,
@@ -213,11 +206,6 @@ impl Kernels {
                 }
             }
         }
-        Ok(KernelKind {
-            programmatic: false,
-            cooperative: request.cooperative,
-            cluster,
-            ..entry.kind
-        })
+        Ok(entry.kind.with_attributes(request.cooperative, cluster))
     }
 }

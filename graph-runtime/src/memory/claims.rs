@@ -16,6 +16,7 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 /// How a node uses memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(u32)]
 pub(crate) enum Mode {
     Read,
     Write,
@@ -86,7 +87,7 @@ impl Claimant {
 
 impl Table {
     /// Checks that claimant `id` may use `slot` as `bits` say.
-    #[inline]
+    #[inline(always)]
     fn permit(&mut self, id: u64, slot: u32, bits: u8) -> Result<&mut Entry> {
         let conflicts = |other: &Claimant| {
             let theirs = if other.id == id {
@@ -98,21 +99,10 @@ impl Table {
         };
         let in_use = self.claimants.iter().any(conflicts);
         let entry = self.entry(slot);
-        if in_use {
-            return Err(error!(
-                InUse,
-                "the {} is in use: a graph function that is still running has recorded an \
-                 operation on it, or another thread is using it; do this after `launch` returns",
-                entry.noun
-            ));
+        if in_use || entry.refusal.is_some() || (entry.read_only && bits != READ) {
+            return Err(refusal(entry, in_use));
         }
-        if entry.read_only && bits != READ {
-            return Err(error!(
-                InvalidArgument,
-                "the slice was lent with `read`; lend it with `write`"
-            ));
-        }
-        entry.refusal.clone().map_or(Ok(entry), Err)
+        Ok(entry)
     }
 
     fn withdraw(&mut self, id: u64) -> Option<Claimant> {
@@ -293,6 +283,20 @@ impl Claims {
         let orphans = table.collect_orphans();
         drop(table);
         orphans.into_iter().for_each(Entry::free);
+    }
+}
+
+#[cold]
+fn refusal(entry: &Entry, in_use: bool) -> Error {
+    match &entry.refusal {
+        _ if in_use => error!(
+            InUse,
+            "the {} is in use: a graph function that is still running has recorded an operation \
+             on it, or another thread is using it; do this after `launch` returns",
+            entry.noun
+        ),
+        Some(refusal) => refusal.clone(),
+        None => error!(InvalidArgument, "the slice was lent with `read`; lend it with `write`"),
     }
 }
 

@@ -56,6 +56,7 @@ pub(crate) struct Use {
 }
 
 impl Entry {
+    #[inline(always)]
     pub fn note_use(&mut self, queue: &Arc<Queue>, ticket: u64, writes: bool) {
         let write = if writes { ticket } else { 0 };
         match self
@@ -96,6 +97,7 @@ impl Table {
         self.last_id
     }
 
+    #[inline(always)]
     pub fn entry(&mut self, slot: u32) -> &mut Entry {
         let entry = self.entries[slot as usize].as_mut();
         entry.expect("a slot stays occupied while it has an owner or a pending claim")

@@ -9,6 +9,7 @@ use crate::sync::{lock, outside_node, run_as_node};
 use crate::{Device, sealed};
 use cudarc::driver::CudaStream;
 use std::any::Any;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 type Issue<H, A> = fn(&mut H, <A as Arguments>::Raw, &CudaStream) -> Result<(), BoxedError>;
@@ -49,9 +50,10 @@ struct Inner<H: Send + 'static> {
 impl<H: Send + 'static> Library<H> {
     /// Takes ownership of a handle that was made for `device`.
     pub fn new(device: &Device, handle: H) -> Result<Self> {
+        static COUNT: AtomicU64 = AtomicU64::new(0);
         let registration = Registration::new(device.place, Storage::Borrowed(0), "library handle")?;
         Ok(Self(Arc::new(Inner {
-            id: table::unique_id(),
+            id: COUNT.fetch_add(1, Ordering::Relaxed),
             registration,
             handle: Mutex::new(Some(handle)),
         })))
@@ -166,7 +168,7 @@ impl<H: Send + 'static, A: Arguments> Operation for LibraryCall<'_, H, A> {
             self.arguments.write(writer, true, &mut |_| ());
             writer.access_object(inner.registration.slot(), Mode::Write);
             Ok(Kind::Library {
-                handle: inner.id as u32,
+                handle: inner.id as u16,
             })
         })
     }

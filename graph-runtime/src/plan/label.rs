@@ -38,7 +38,7 @@ impl Plan {
         self.label_in(
             details.scope,
             details.name,
-            self.shape.nodes[node].site,
+            details.site,
             details.lane,
         )
     }

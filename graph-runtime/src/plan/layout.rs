@@ -1,7 +1,7 @@
 //! A shape as executors want it: joins dissolved, implied edges dropped, and arms nested.
 
 use super::order::Order;
-use super::{Kind, Shape};
+use super::{Kind, Plan};
 use crate::error::Result;
 use smallvec::SmallVec;
 
@@ -29,15 +29,16 @@ pub(crate) struct Step {
 }
 
 impl Layout {
-    pub fn of(shape: &Shape) -> Result<Self> {
+    pub fn of(plan: &Plan) -> Result<Self> {
+        let shape = &plan.shape;
         let order = Order::of(shape)?;
         // The steps that each node stands for, in the section that it belongs to.
-        let mut stands_for = Vec::<SmallVec<[u32; 2]>>::with_capacity(shape.nodes.len());
+        let mut stands_for = Vec::<SmallVec<[u32; 2]>>::with_capacity(plan.len());
         let (mut section, mut enclosing) = (Section::default(), Vec::<Section>::new());
-        for (node, entry) in shape.nodes.iter().enumerate() {
+        for (node, entry) in plan.details.iter().enumerate() {
             if matches!(entry.kind, Kind::Arm | Kind::End) {
                 let is_first_arm = matches!(
-                    shape.nodes[node - 1].kind,
+                    plan.kind(node - 1),
                     Kind::While { .. } | Kind::Select
                 );
                 let finished = std::mem::take(&mut section);

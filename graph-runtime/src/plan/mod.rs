@@ -4,12 +4,14 @@ mod label;
 mod layout;
 mod order;
 mod race;
+mod shape;
 
 pub(crate) use label::{Label, Scope, ScopeKind};
 pub(crate) use layout::{Layout, Section, Step};
 pub(crate) use race::Footprints;
+pub(crate) use shape::{Difference, KernelKind, Kind, Shape};
 
-use crate::memory::{Mode, Value};
+use crate::memory::{Mode, Region, Value};
 use crate::operation::{Job, Shared};
 use std::ops::Range;
 
@@ -43,77 +45,6 @@ impl Site {
 /// The site of the operation that is passed to `launch` itself.
 pub(crate) static ROOT: Site = Site::new("", "", "", 0);
 
-/// What a node is. Everything here is fixed for an executable; everything else can be patched.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Kind {
-    /// Only orders: a wait, the end of a function, or empty work.
-    Join,
-    Kernel(KernelKind),
-    Copy {
-        to_host: bool,
-        from_host: bool,
-        pitched: bool,
-    },
-    /// A fill with elements of 1, 2 or 4 bytes.
-    Memset {
-        on_host: bool,
-    },
-    /// A fill with other elements, by a kernel.
-    Fill,
-    Callback,
-    /// An executable keeps to one handle, so that no graph outlives a handle that it has used.
-    Library {
-        handle: u32,
-    },
-    Timestamp,
-    /// Each of the two conditionals is followed by an `Arm` with its nodes for every arm, then `End`.
-    While {
-        capped: bool,
-    },
-    Select,
-    Arm,
-    End,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct KernelKind {
-    /// It can be at either end of a programmatic edge.
-    pub programmatic: bool,
-    pub launches_kernels: bool,
-    pub cooperative: bool,
-    pub cluster: [u8; 3],
-}
-
-/// The nodes and edges. Two plans of one shape share an executable.
-#[derive(Clone, Default, PartialEq)]
-pub(crate) struct Shape {
-    pub nodes: Vec<ShapeNode>,
-    /// Every node's dependencies, which are earlier nodes.
-    pub dependencies: Vec<u32>,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct ShapeNode {
-    pub site: &'static Site,
-    pub kind: Kind,
-    pub dependencies_end: u32,
-}
-
-impl PartialEq for ShapeNode {
-    #[inline]
-    fn eq(&self, other: &Self) -> bool {
-        std::ptr::eq(self.site, other.site)
-            && self.dependencies_end == other.dependencies_end
-            && self.kind == other.kind
-    }
-}
-
-impl Shape {
-    pub fn dependencies_of(&self, node: usize) -> &[u32] {
-        &self.dependencies[span(node, |node| self.nodes[node].dependencies_end)]
-    }
-}
-
 /// The part of a flat list that belongs to `node`, given where each node's part ends.
 #[inline(always)]
 pub(crate) fn span(node: usize, end: impl Fn(usize) -> u32) -> Range<usize> {
@@ -121,12 +52,29 @@ pub(crate) fn span(node: usize, end: impl Fn(usize) -> u32) -> Range<usize> {
 }
 
 /// A byte range that a node touches. An absent argument has address 0.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
 pub(crate) struct Access {
     pub address: u64,
     pub bytes: u64,
     pub slot: u32,
     pub mode: Mode,
+}
+
+impl Access {
+    pub const ABSENT: Self = Self { address: 0, bytes: 0, slot: 0, mode: Mode::RawRead };
+
+    #[inline(always)]
+    pub fn of<T>(Region { address, len, slot }: Region, mode: Mode) -> Self {
+        Self { address, bytes: (len * size_of::<T>()) as u64, slot, mode }
+    }
+
+    /// The accesses as words, which compare several times as fast as the fields.
+    pub fn as_words(accesses: &[Self]) -> &[u64] {
+        const { assert!(size_of::<Self>() == 24 && size_of::<Mode>() == 4) };
+        // SAFETY: an access is aligned like a word, and its fields fill three with no padding.
+        unsafe { std::slice::from_raw_parts(accesses.as_ptr().cast(), 3 * accesses.len()) }
+    }
 }
 
 /// Narrows an access to `width` bytes out of every `pitch`.
@@ -141,7 +89,8 @@ pub(crate) struct Pitch {
 #[derive(Clone, Copy)]
 pub(crate) struct Details {
     pub name: &'static str,
-    pub accesses_end: u32,
+    pub site: &'static Site,
+    pub kind: Kind,
     pub scope: u32,
     /// The index into a stream array.
     pub lane: Option<u32>,
@@ -152,7 +101,8 @@ pub(crate) struct Plan {
     pub shape: Shape,
     /// Every node's parameters. A node is patched exactly when its words change.
     pub words: Vec<u64>,
-    pub words_ends: Vec<u32>,
+    /// Where each node's words and accesses end.
+    pub ends: Vec<[u32; 2]>,
     pub details: Vec<Details>,
     pub accesses: Vec<Access>,
     pub pitches: Vec<Pitch>,
@@ -168,14 +118,13 @@ pub(crate) struct Plan {
 
 impl Plan {
     pub fn len(&self) -> usize {
-        self.shape.nodes.len()
+        self.shape.len()
     }
 
     pub fn clear(&mut self) {
-        self.shape.nodes.clear();
-        self.shape.dependencies.clear();
+        self.shape.clear();
         self.words.clear();
-        self.words_ends.clear();
+        self.ends.clear();
         self.details.clear();
         self.accesses.clear();
         self.pitches.clear();
@@ -187,16 +136,16 @@ impl Plan {
 
     #[inline]
     pub fn kind(&self, node: usize) -> Kind {
-        self.shape.nodes[node].kind
+        self.details[node].kind
     }
 
     #[inline]
     pub fn words_of(&self, node: usize) -> &[u64] {
-        &self.words[span(node, |node| self.words_ends[node])]
+        &self.words[span(node, |node| self.ends[node][0])]
     }
 
     pub fn access_span(&self, node: usize) -> Range<usize> {
-        span(node, |node| self.details[node].accesses_end)
+        span(node, |node| self.ends[node][1])
     }
 
     pub fn accesses_of(&self, node: usize) -> &[Access] {
@@ -242,17 +191,16 @@ pub(crate) fn bytes_of(words: &[u64]) -> &[u8] {
 /// Appends a value, starting on a new word and with its padding zeroed.
 #[inline(always)]
 pub(crate) fn push_value<T: Value>(words: &mut Vec<u64>, value: &T) {
-    if size_of::<T>() <= 8 && size_of::<T>() > 0 {
-        let mut bytes = [0; 8];
-        value.write(&mut bytes);
-        return words.push(u64::from_ne_bytes(bytes));
-    }
     let start = words.len();
     words.resize(start + size_of::<T>().div_ceil(8), 0);
-    // SAFETY: the words just added hold at least this many bytes, and any bytes are valid words.
-    value.write(unsafe {
-        std::slice::from_raw_parts_mut(words[start..].as_mut_ptr().cast(), size_of::<T>())
-    });
+    write_value(&mut words[start..], value);
+}
+
+/// Writes a value to the start of zeroed words.
+#[inline(always)]
+pub(crate) fn write_value<T: Value>(words: &mut [u64], value: &T) {
+    // SAFETY: the bytes are those of the words, and any bytes are valid words.
+    value.write(unsafe { std::slice::from_raw_parts_mut(words.as_mut_ptr().cast(), size_of_val(words)) });
 }
 
 /// # Safety

@@ -23,7 +23,7 @@ pub(crate) struct Order {
 impl Order {
     pub fn of(shape: &Shape) -> Result<Self> {
         let mut order = Self::default();
-        for node in 0..shape.nodes.len() {
+        for node in 0..shape.len() {
             order.add(node as u32, shape.dependencies_of(node));
             if order.tails.len() > MAX_CHAINS || order.entries.len() > MAX_CLOCK_ENTRIES {
                 return Err(error!(

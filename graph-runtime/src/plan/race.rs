@@ -14,20 +14,19 @@ pub(crate) struct Footprints([Option<Footprint>; 2]);
 
 #[derive(Default)]
 struct Footprint {
-    accesses: Vec<Access>,
+    accesses: Vec<u64>,
     pitches: Vec<Pitch>,
-    ends: Vec<u32>,
+    ends: Vec<[u32; 2]>,
 }
 
 impl Footprints {
     /// Checks `plan`, unless it touches exactly what a plan that passed did.
     #[inline]
     pub fn check(&mut self, plan: &Plan, order: &Order) -> Result<()> {
-        let ends = || plan.details.iter().map(|details| details.accesses_end);
         let is_known = |known: &Footprint| {
-            known.accesses == plan.accesses
+            known.accesses == Access::as_words(&plan.accesses)
                 && known.pitches == plan.pitches
-                && ends().eq(known.ends.iter().copied())
+                && known.ends == plan.ends
         };
         if self.0.iter().flatten().any(is_known) {
             return Ok(());
@@ -38,10 +37,9 @@ impl Footprints {
         }
         self.0.swap(0, 1);
         let known = self.0[0].get_or_insert_default();
-        known.accesses.clone_from(&plan.accesses);
+        Access::as_words(&plan.accesses).clone_into(&mut known.accesses);
         known.pitches.clone_from(&plan.pitches);
-        known.ends.clear();
-        known.ends.extend(ends());
+        known.ends.clone_from(&plan.ends);
         Ok(())
     }
 }

@@ -121,7 +121,7 @@ impl Recorder {
         let is_alone = self.frame.is_alone && !self.frame.forks && !is_arm;
         let frame = Frame {
             start,
-            open_from: self.open.len(),
+            first: self.writer.plan.len() as u32,
             scope,
             forks,
             is_alone,

@@ -104,7 +104,8 @@ impl<'r> Hook<'r> {
         })
     }
 
-    /// Adds the node that `write` describes. `Kind::Join` stands for empty work.
+    /// Adds the node that `write` describes. For empty work it writes nothing, and returns
+    /// `Kind::Join`.
     #[inline(always)]
     pub(crate) fn emit(
         self,
@@ -138,7 +139,7 @@ impl<'r> Hook<'r> {
 }
 
 impl Recorder {
-    #[inline]
+    #[inline(always)]
     pub(super) fn complete(
         &mut self,
         name: &'static str,
@@ -154,9 +155,6 @@ impl Recorder {
         };
         match written {
             Ok(kind) => {
-                if matches!(kind, Kind::Join) {
-                    self.writer.discard();
-                }
                 self.depend_on_all(after);
                 self.push(name, site, lane, kind)
             }
@@ -168,18 +166,20 @@ impl Recorder {
     }
 }
 
+#[inline(always)]
 fn allow_in_conditional(kind: Kind) -> Result<Kind> {
     let what = match kind {
         Kind::Callback => "a host callback",
         Kind::Timestamp => "a timer",
-        Kind::Kernel(kernel) if kernel.launches_kernels => {
+        Kind::Kernel(kernel) if kernel.launches_kernels() => {
             "a kernel from a block with `dynamic_parallelism`"
         }
         _ => return Ok(kind),
     };
-    Err(error!(
-        Unsupported,
-        "CUDA does not allow {what} under `on_device!`; move it before or after that \
-         statement"
-    ))
+    Err(not_in_conditional(what))
+}
+
+#[cold]
+fn not_in_conditional(what: &str) -> crate::Error {
+    error!(Unsupported, "CUDA does not allow {what} under `on_device!`; move it before or after that statement")
 }

@@ -20,7 +20,7 @@ use crate::error::{Error, Result, error};
 use crate::executor::{Engine, Settings};
 use crate::inspect::{PlanBuilder, Stopwatch};
 use crate::kernel::Kernels;
-use crate::plan::{Details, Kind, ROOT, Scope, ScopeKind, ShapeNode, Site};
+use crate::plan::{Details, Kind, ROOT, Scope, ScopeKind, Site};
 use crate::{Device, Launch, Operation};
 use std::panic::Location;
 
@@ -41,8 +41,8 @@ impl Node {
 struct Frame {
     /// What every node of the frame follows.
     start: Node,
-    /// Where the frame's part of `Recorder::open` begins.
-    open_from: usize,
+    /// The index of its first node in the current plan.
+    first: u32,
     scope: u32,
     /// Whether it has more than one stream.
     forks: bool,
@@ -52,7 +52,7 @@ struct Frame {
 
 const ROOT_FRAME: Frame = Frame {
     start: Node::NONE,
-    open_from: 0,
+    first: 0,
     scope: 0,
     forks: false,
     is_alone: true,
@@ -67,9 +67,8 @@ pub struct Recorder {
     base: u64,
     frame: Frame,
     outer_frames: Vec<Frame>,
-    /// The nodes that may still lack a successor.
+    /// The nodes without a successor, in order.
     open: Vec<u32>,
-    has_successor: Vec<bool>,
     open_loops: u32,
     open_conditionals: u32,
     error: Option<Error>,
@@ -110,7 +109,6 @@ impl Recorder {
             frame: ROOT_FRAME,
             outer_frames: Vec::new(),
             open: Vec::new(),
-            has_successor: Vec::new(),
             open_loops: 0,
             open_conditionals: 0,
             error: None,
@@ -145,7 +143,6 @@ impl Recorder {
         ) = (1, ROOT_FRAME, 0, 0);
         self.outer_frames.clear();
         self.open.clear();
-        self.has_successor.clear();
         let kind = ScopeKind::Launch(location);
         self.writer.plan.scopes.push(Scope {
             parent: 0,
@@ -209,7 +206,6 @@ impl Recorder {
         }
         self.base += self.writer.plan.len() as u64;
         self.open.clear();
-        self.has_successor.clear();
         let frames = self.outer_frames.iter_mut().chain([&mut self.frame]);
         // The next plan starts with the scopes of the frames that are still running.
         let sealed = self.engine.seal(&mut self.writer.plan, passes, |old, new| {
@@ -218,7 +214,7 @@ impl Recorder {
                     parent: depth.saturating_sub(1),
                     ..old[frame.scope as usize]
                 });
-                (frame.scope, frame.open_from) = (depth, 0);
+                (frame.scope, frame.first) = (depth, 0);
             }
         });
         if let Err(error) = sealed {
@@ -253,11 +249,19 @@ impl Recorder {
     /// Adds a dependency of the node that is pushed next.
     #[inline(always)]
     fn depend_on(&mut self, node: Node) {
-        if let Some(index) = node.0.checked_sub(self.base)
-            && let Some(has_successor) = self.has_successor.get_mut(index as usize)
-        {
-            *has_successor = true;
-            self.writer.plan.shape.dependencies.push(index as u32);
+        let index = node.0.wrapping_sub(self.base);
+        if index < self.writer.plan.len() as u64 {
+            let index = index as u32;
+            self.writer.plan.shape.dependencies.push(index);
+            if self.open.pop_if(|last| *last == index).is_none() {
+                self.close(index);
+            }
+        }
+    }
+
+    fn close(&mut self, node: u32) {
+        if let Ok(at) = self.open.binary_search(&node) {
+            self.open.remove(at);
         }
     }
 
@@ -282,19 +286,9 @@ impl Recorder {
     ) -> Node {
         let plan = &mut self.writer.plan;
         let index = plan.len();
-        plan.shape.nodes.push(ShapeNode {
-            site,
-            kind,
-            dependencies_end: plan.shape.dependencies.len() as u32,
-        });
-        plan.words_ends.push(plan.words.len() as u32);
-        plan.details.push(Details {
-            name,
-            accesses_end: plan.accesses.len() as u32,
-            scope: self.frame.scope,
-            lane,
-        });
-        self.has_successor.push(false);
+        plan.shape.push(site, kind);
+        plan.ends.push([plan.words.len() as u32, plan.accesses.len() as u32]);
+        plan.details.push(Details { name, site, kind, scope: self.frame.scope, lane });
         self.open.push(index as u32);
         if index >= MAX_NODES || plan.words.len() > MAX_WORDS {
             self.refuse_size(name, site, lane);
@@ -314,21 +308,12 @@ impl Recorder {
 
     /// One node that follows every node of the current frame.
     fn join_frame(&mut self, site: &'static Site) -> Node {
-        let from = self.frame.open_from;
-        let mut kept = from;
-        for at in from..self.open.len() {
-            self.open[kept] = self.open[at];
-            kept += usize::from(!self.has_successor[self.open[at] as usize]);
-        }
-        self.open.truncate(kept);
+        let from = self.open.partition_point(|&node| node < self.frame.first);
         match self.open[from..] {
             [] => self.frame.start,
             [only] => Node(self.base + u64::from(only)),
             _ => {
-                for at in from..kept {
-                    self.depend_on(Node(self.base + u64::from(self.open[at])));
-                }
-                self.open.truncate(from);
+                self.writer.plan.shape.dependencies.extend(self.open.drain(from..));
                 self.push("join", site, None, Kind::Join)
             }
         }

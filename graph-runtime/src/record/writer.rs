@@ -23,14 +23,18 @@ impl Writer {
 
     /// Notes that the node touches a region of `T`.
     #[inline(always)]
-    pub(crate) fn access<T>(&mut self, Region { address, len, slot }: Region, mode: Mode) {
-        self.claims.claim(slot, mode);
-        self.plan.accesses.push(Access {
-            address,
-            bytes: (len * size_of::<T>()) as u64,
-            slot,
-            mode,
-        });
+    pub(crate) fn access<T>(&mut self, region: Region, mode: Mode) {
+        self.accesses([Access::of::<T>(region, mode)]);
+    }
+
+    #[inline(always)]
+    pub(crate) fn accesses<const N: usize>(&mut self, accesses: [Access; N]) {
+        self.plan.accesses.extend_from_slice(&accesses);
+        for access in accesses {
+            if access.address != 0 {
+                self.claims.claim(access.slot, access.mode);
+            }
+        }
     }
 
     /// Notes that the node uses something that has a slot but no bytes, such as a library handle.
@@ -52,38 +56,10 @@ impl Writer {
         self.access::<T>(region, mode);
     }
 
-    pub(crate) fn null(&mut self) {
-        self.word(0);
-        self.plan.accesses.push(Access {
-            address: 0,
-            bytes: 0,
-            slot: 0,
-            mode: Mode::RawRead,
-        });
-    }
-
     /// Makes the node count as changed when `region` is in another allocation than last time.
     #[inline]
     pub(crate) fn allocation(&mut self, region: Region) {
         self.plan.allocation_words.push(self.plan.words.len());
         self.word(region.slot.into());
-    }
-
-    /// Takes back what was written since the last node.
-    #[cold]
-    pub(super) fn discard(&mut self) {
-        let plan = &mut self.plan;
-        let words = plan.words_ends.last().map_or(0, |&end| end as usize);
-        let accesses = plan
-            .details
-            .last()
-            .map_or(0, |details| details.accesses_end as usize);
-        plan.words.truncate(words);
-        plan.accesses.truncate(accesses);
-        debug_assert!(
-            plan.allocation_words
-                .last()
-                .is_none_or(|&word| word < words)
-        );
     }
 }

@@ -121,7 +121,7 @@ impl<'a> Lowering<'a> {
     fn step(&mut self, items: &mut Vec<Item>, step: &Step, at: At, after: After) -> u32 {
         match self.plans[at.pass].kind(at.node) {
             Kind::Join => push(items, Role::Empty, after),
-            Kind::Kernel(kernel) if kernel.launches_kernels => {
+            Kind::Kernel(kernel) if kernel.launches_kernels() => {
                 let parent = push(items, Role::Node(at), after);
                 push(items, Role::Drain, smallvec![parent])
             }
@@ -243,7 +243,7 @@ impl<'a> Lowering<'a> {
                     KernelNode::decode(self.plans[pass].words_of(node))
                         .geometry
                         .blocks(),
-                    kind.programmatic,
+                    kind.is_programmatic(),
                 ),
                 // What these launch is not known, so they count as filling the GPU.
                 Kind::Library { .. } | Kind::Fill => (u32::MAX.into(), false),

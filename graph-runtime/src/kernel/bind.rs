@@ -1,0 +1,237 @@
+//! Writing a kernel call's arguments into the plan.
+
+use super::geometry::Request;
+use super::table::Entry;
+use super::{Declaration, Dim, Geometry, Kernel, Kernels};
+use crate::error::{Error, Result, error};
+use crate::memory::{Mode, Plain, Slice, Value};
+use crate::plan::{Access, Kind, write_value};
+use crate::record::Writer;
+use crate::sealed;
+
+/// The kernel and the arguments of a [`Kernel`].
+pub trait Bind: sealed::Bind {}
+
+/// A declared kernel whose arguments are `WORDS` words with the header, and `SLICES` slices. With
+/// the sizes known, they are gathered on the stack and added to the plan at once.
+struct Declared<F, const WORDS: usize, const SLICES: usize>(&'static Declaration, F);
+
+/// # Safety
+/// `bind` passes the declared arguments in order, the twin takes them likewise, and launching the
+/// kernel with them is sound. `WORDS` is [`words_for`] their sizes, and `SLICES` counts the slices.
+#[inline(always)]
+pub unsafe fn new_kernel<Grid, Block, const WORDS: usize, const SLICES: usize>(
+    declaration: &'static Declaration,
+    bind: impl FnOnce(&mut Call<WORDS, SLICES>) -> Result<()>,
+) -> Kernel<impl Bind, Grid, Block> {
+    Kernel::new(Declared::<_, WORDS, SLICES>(declaration, bind))
+}
+
+/// The number of words of a kernel node whose parameters have these sizes.
+pub const fn words_for(sizes: &[usize]) -> usize {
+    let (mut words, mut index) = (KernelNode::HEADER, 0);
+    while index < sizes.len() {
+        words += sizes[index].div_ceil(8);
+        index += 1;
+    }
+    words
+}
+
+impl<F: FnOnce(&mut Call<W, S>) -> Result<()>, const W: usize, const S: usize> Bind for Declared<F, W, S> {}
+
+impl<F: FnOnce(&mut Call<W, S>) -> Result<()>, const W: usize, const S: usize> sealed::Bind for Declared<F, W, S> {
+    #[inline(always)]
+    fn name(&self) -> Option<&'static str> {
+        Some(self.0.name)
+    }
+
+    #[inline(always)]
+    fn write(self, request: Request, writer: &mut Writer, kernels: &mut Kernels) -> Result<Kind> {
+        let index = kernels.index_of(self.0)?;
+        let mut call = Call { words: [0; W], accesses: [Access::ABSENT; S], words_used: KernelNode::HEADER, accesses_used: 0, request };
+        self.1(&mut call)?;
+        let entry = kernels.entry(index);
+        let Some((header, kind)) = launch_of(kernels, index, entry, &call.request)? else { return Ok(Kind::Join) };
+        call.words[..KernelNode::HEADER].copy_from_slice(&header);
+        writer.plan.words.extend_from_slice(&call.words);
+        writer.accesses(call.accesses);
+        for &(region, mode) in &entry.variables {
+            writer.access::<u8>(region, mode);
+        }
+        Ok(kind)
+    }
+}
+
+/// Checks a call's geometry, and gives its node's header and kind; `None` for empty work.
+#[inline(always)]
+pub(crate) fn launch_of(kernels: &Kernels, index: u32, entry: &Entry, request: &Request) -> Result<Option<([u64; KernelNode::HEADER], Kind)>> {
+    if request.grid.is_empty() || request.block.is_empty() {
+        return Ok(None);
+    }
+    let geometry = request.check(&entry.limits)?;
+    let kind = Kind::Kernel(kernels.kind_of(entry, request, &geometry)?);
+    Ok(Some((KernelNode::header(index, geometry), kind)))
+}
+
+/// The words of a kernel node, decoded.
+pub(crate) struct KernelNode<'a> {
+    /// The index in the graph's `Kernels`.
+    pub kernel: u32,
+    pub geometry: Geometry,
+    pub arguments: &'a [u64],
+}
+
+impl<'a> KernelNode<'a> {
+    /// The number of words before the arguments.
+    pub const HEADER: usize = 3;
+
+    #[inline(always)]
+    fn header(
+        kernel: u32,
+        Geometry {
+            grid,
+            block,
+            shared_bytes,
+        }: Geometry,
+    ) -> [u64; KernelNode::HEADER] {
+        let pack = |[x, y, z]: [u32; 3]| u64::from(x) | u64::from(y) << 32 | u64::from(z) << 48;
+        [
+            u64::from(kernel) | u64::from(shared_bytes) << 32,
+            pack(grid),
+            pack(block),
+        ]
+    }
+
+    #[inline]
+    pub fn decode(words: &'a [u64]) -> Self {
+        let unpack = |word: u64| {
+            [
+                word as u32,
+                (word >> 32) as u32 & 0xffff,
+                (word >> 48) as u32,
+            ]
+        };
+        let geometry = Geometry {
+            grid: unpack(words[1]),
+            block: unpack(words[2]),
+            shared_bytes: (words[0] >> 32) as u32,
+        };
+        Self {
+            kernel: words[0] as u32,
+            geometry,
+            arguments: &words[Self::HEADER..],
+        }
+    }
+}
+
+/// Takes a kernel's arguments from the function that `#[cuda_kernels]` generates.
+pub struct Call<const WORDS: usize, const SLICES: usize> {
+    words: [u64; WORDS],
+    accesses: [Access; SLICES],
+    words_used: usize,
+    accesses_used: usize,
+    request: Request,
+}
+
+macro_rules! pointer_arguments {
+    ($($name:ident: $mode:ident),+) => {$(
+        #[inline(always)]
+        pub fn $name<T: Plain>(&mut self, slice: Option<&Slice<T>>) {
+            let access = slice.map_or(Access::ABSENT, |slice| Access::of::<T>(slice.region(), Mode::$mode));
+            self.value(access.address);
+            self.accesses[self.accesses_used] = access;
+            self.accesses_used += 1;
+        }
+    )+};
+}
+
+#[allow(missing_docs, reason = "only the macros use this")]
+impl<const WORDS: usize, const SLICES: usize> Call<WORDS, SLICES> {
+    pointer_arguments!(read: Read, write: Write, atomic: Atomic, raw_read: RawRead, raw_write: RawWrite);
+
+    #[inline(always)]
+    pub fn value<T: Value>(&mut self, value: T) {
+        let words = size_of::<T>().div_ceil(8);
+        write_value(&mut self.words[self.words_used..][..words], &value);
+        self.words_used += words;
+    }
+
+    /// The length that the named slices share; absent ones are passed over.
+    #[inline(always)]
+    pub fn len<T: TryFrom<usize>>(
+        &self,
+        parameter: &str,
+        slices: &[(&str, Option<usize>)],
+    ) -> Result<T> {
+        let mut lengths = slices.iter().filter_map(|slice| slice.1);
+        let len = lengths.next().unwrap_or(0);
+        let agree = lengths.all(|other| other == len);
+        let value = T::try_from(len).ok().filter(|_| agree);
+        value.ok_or_else(|| length_refusal(parameter, std::any::type_name::<T>(), slices, agree))
+    }
+
+    #[inline(always)]
+    pub fn grid(&mut self, blocks: impl Into<Dim>) {
+        self.request.grid = blocks.into();
+    }
+
+    #[inline(always)]
+    pub fn block(&mut self, threads: impl Into<Dim>) {
+        self.request.block = threads.into();
+    }
+
+    #[inline(always)]
+    pub fn shared(&mut self, bytes: impl TryInto<usize>) {
+        self.request.shared_bytes = self
+            .request
+            .shared_bytes
+            .max(bytes.try_into().unwrap_or(usize::MAX));
+    }
+
+    #[inline(always)]
+    pub fn cluster(&mut self, blocks: impl Into<Dim>) {
+        self.request.cluster = Some(blocks.into());
+    }
+
+    #[inline(always)]
+    pub fn cooperative(&mut self, cooperative: bool) {
+        self.request.cooperative |= cooperative;
+    }
+}
+
+/// The error for a `#[requires]` that does not hold.
+    #[cold]
+    pub fn unmet(requirement: &str, values: std::fmt::Arguments<'_>) -> Error {
+        error!(
+            InvalidArgument,
+            "the kernel requires `{requirement}`, which does not hold{values}; correct \
+             the arguments"
+        )
+    }
+
+#[cold]
+fn length_refusal(
+    parameter: &str,
+    of: &str,
+    slices: &[(&str, Option<usize>)],
+    agree: bool,
+) -> Error {
+    let describe = |&(name, len): &(&str, Option<usize>)| Some(format!("`{name}` has {}", len?));
+    let lengths = slices
+        .iter()
+        .filter_map(describe)
+        .collect::<Vec<_>>()
+        .join(" and ");
+    match agree {
+        true => error!(
+            InvalidArgument,
+            "{lengths} elements, which does not fit `{parameter}: {of}`; widen the \
+             parameter or launch in chunks"
+        ),
+        false => error!(
+            InvalidArgument,
+            "{lengths} elements, but `{parameter}` is the length of each; slice them to \
+             one length"
+        ),
+    }
+}

@@ -1,0 +1,137 @@
+//! A plan's nodes and edges, in a form that is compared as plain bytes.
+
+use super::{Site, span};
+
+/// What a node is. Everything here is fixed for an executable; everything else can be patched.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    /// Only orders: a wait, the end of a function, or empty work.
+    Join,
+    Kernel(KernelKind),
+    Copy { to_host: bool, from_host: bool, pitched: bool },
+    /// A fill with elements of 1, 2 or 4 bytes.
+    Memset { on_host: bool },
+    /// A fill with other elements, by a kernel.
+    Fill,
+    Callback,
+    /// An executable keeps to one handle, so that no graph outlives a handle that it has used.
+    Library { handle: u16 },
+    Timestamp,
+    /// Each conditional is followed by an `Arm` and its nodes for every arm, and then by `End`.
+    While { capped: bool },
+    Select,
+    Arm,
+    End,
+}
+
+impl Kind {
+    /// A different number for every value.
+    #[inline(always)]
+    fn code(self) -> u32 {
+        let bits = |bits: [bool; 3]| u16::from(bits[0]) | u16::from(bits[1]) << 1 | u16::from(bits[2]) << 2;
+        let (tag, details) = match self {
+            Self::Join => (0, 0),
+            Self::Kernel(KernelKind(bits)) => (1, bits),
+            Self::Copy { to_host, from_host, pitched } => (2, bits([to_host, from_host, pitched])),
+            Self::Memset { on_host } => (3, on_host.into()),
+            Self::Fill => (4, 0),
+            Self::Callback => (5, 0),
+            Self::Library { handle } => (6, handle),
+            Self::Timestamp => (7, 0),
+            Self::While { capped } => (8, capped.into()),
+            Self::Select => (9, 0),
+            Self::Arm => (10, 0),
+            Self::End => (11, 0),
+        };
+        tag | u32::from(details) << 16
+    }
+}
+
+/// A kernel node's traits and launch attributes: three flags, then four bits for each side of its
+/// cluster.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct KernelKind(u16);
+
+impl KernelKind {
+    pub fn new(programmatic: bool, launches_kernels: bool) -> Self {
+        Self(u16::from(programmatic) | u16::from(launches_kernels) << 1)
+    }
+
+    /// Either attribute rules out programmatic edges. A side of the cluster is at most 15.
+    pub fn with_attributes(self, cooperative: bool, cluster: [u8; 3]) -> Self {
+        let [x, y, z] = cluster.map(u16::from);
+        Self(self.0 & 2 | u16::from(cooperative) << 2 | x << 4 | y << 8 | z << 12)
+    }
+
+    /// Whether it can be at either end of a programmatic edge.
+    pub fn is_programmatic(self) -> bool {
+        self.0 & 1 != 0
+    }
+
+    pub fn launches_kernels(self) -> bool {
+        self.0 & 2 != 0
+    }
+
+    pub fn is_cooperative(self) -> bool {
+        self.0 & 4 != 0
+    }
+
+    /// Zeros for no clusters.
+    pub fn cluster(self) -> [u8; 3] {
+        [4, 8, 12].map(|shift| (self.0 >> shift) as u8 & 15)
+    }
+}
+
+/// Two plans of one shape share an executable.
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct Shape {
+    /// For each node the address of its site, and its kind with the end of its dependencies.
+    nodes: Vec<[u64; 2]>,
+    /// Every node's dependencies, which are earlier nodes.
+    pub dependencies: Vec<u32>,
+}
+
+/// How a node differs from the one in its place in another shape.
+pub(crate) enum Difference {
+    Statement,
+    Dependencies,
+    WasEmpty,
+    Kind,
+}
+
+impl Shape {
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.nodes.len()
+    }
+
+    pub fn clear(&mut self) {
+        self.nodes.clear();
+        self.dependencies.clear();
+    }
+
+    /// Adds a node with the dependencies that were added since the last one.
+    #[inline(always)]
+    pub fn push(&mut self, site: &'static Site, kind: Kind) {
+        let rest = u64::from(kind.code()) | (self.dependencies.len() as u64) << 32;
+        self.nodes.push([std::ptr::from_ref(site).addr() as u64, rest]);
+    }
+
+    pub fn dependencies_of(&self, node: usize) -> &[u32] {
+        &self.dependencies[span(node, |node| (self.nodes[node][1] >> 32) as u32)]
+    }
+
+    pub fn difference_from(&self, old: &Self, node: usize) -> Option<Difference> {
+        let [site, rest] = self.nodes[node];
+        let Some(&[_, old_rest]) = old.nodes.get(node).filter(|old| old[0] == site) else {
+            return Some(Difference::Statement);
+        };
+        match old_rest as u32 {
+            kind if kind == rest as u32 => {
+                (old.dependencies_of(node) != self.dependencies_of(node)).then_some(Difference::Dependencies)
+            }
+            kind if kind == Kind::Join.code() => Some(Difference::WasEmpty),
+            _ => Some(Difference::Kind),
+        }
+    }
+}

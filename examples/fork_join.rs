@@ -4,7 +4,6 @@ mod common;
 
 use graph_runtime::inspect::Plan;
 use graph_runtime::prelude::*;
-use graph_runtime::{Executor, Options};
 use kernels::fork_join::{first, left, right};
 use std::num::Wrapping;
 
@@ -45,16 +44,7 @@ fn main() -> Result<(), Error> {
     println!("and {PASSES} passes: {}", graph.stats());
     let result = [a.to_vec()?, b.to_vec()?, c.to_vec()?];
 
-    if !device.is_host() {
-        let mut streams = Graph::with_options(&device, Options::new().executor(Executor::Streams));
-        for (name, graph) in [("graph", &mut graph), ("plain streams", &mut streams)] {
-            graph.launch(simulate(PASSES, &mut a, &mut b, &mut c))?;
-            let time = common::microseconds(&device, || {
-                graph.launch(simulate(PASSES, &mut a, &mut b, &mut c))
-            })?;
-            println!("{name}: {:.2} us a pass", time / f64::from(PASSES));
-        }
-    }
+    common::time_beside_streams(&device, |graph| graph.launch(simulate(PASSES, &mut a, &mut b, &mut c)))?;
     common::verdict(
         result == reference([1, 2].into_iter().chain(1..=PASSES)),
         "against a plain Rust loop",

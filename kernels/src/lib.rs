@@ -1,9 +1,24 @@
 //! The kernels of the examples and the benchmark: their declarations, and their twins for the host.
 
+pub mod bfs;
 pub mod fork_join;
+pub mod heat;
+pub mod quicksort;
+pub mod recurrent;
+pub mod solver;
 pub mod workloads;
 
 use graph_runtime::Module;
 
 /// Every module, for compiling them all without a GPU.
-pub static MODULES: &[&Module] = &[&fork_join::MODULE, &workloads::MODULE, &workloads::CHAIN_MODULE, &workloads::WHILE_MODULE];
+pub static MODULES: &[&Module] = &[
+    &bfs::MODULE,
+    &fork_join::MODULE,
+    &heat::MODULE,
+    &quicksort::MODULE,
+    &recurrent::MODULE,
+    &solver::MODULE,
+    &workloads::MODULE,
+    &workloads::CHAIN_MODULE,
+    &workloads::WHILE_MODULE,
+];

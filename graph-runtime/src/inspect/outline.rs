@@ -74,7 +74,7 @@ impl Plan {
     fn folds(&self) -> Vec<(Range<usize>, usize)> {
         let same = |a: usize, b: usize| {
             let (a, b) = (&self.nodes[a], &self.nodes[b]);
-            (a.line, a.name, a.file) == (b.line, b.name, b.file)
+            (a.line, a.name, a.file, &a.stream) == (b.line, b.name, b.file, &b.stream)
         };
         let (mut folds, mut start, len) = (Vec::new(), 0, self.nodes.len());
         while len > FOLD_ABOVE && start < len {

@@ -26,11 +26,26 @@ struct Searcher {
 impl Searcher {
     #[cuda_graph]
     fn search_from(&mut self, source: usize) {
-        let Self { offsets, edges, depths, frontier, next, search, size, is_dense } = self;
+        let Self {
+            offsets,
+            edges,
+            depths,
+            frontier,
+            next,
+            search,
+            size,
+            is_dense,
+        } = self;
         fill(&mut depths, UNSEEN);
         fill(&mut depths[source..=source], 0);
         fill(&mut frontier[..1], source as u32);
-        fill(&mut search, Search { frontier_size: 1, ..Search::default() });
+        fill(
+            &mut search,
+            Search {
+                frontier_size: 1,
+                ..Search::default()
+            },
+        );
         fill(&mut size, 1);
         fill(&mut is_dense, 0);
 
@@ -38,7 +53,14 @@ impl Searcher {
             if on_device!(&is_dense) {
                 pull(&offsets, &edges, &mut depths, &mut next, &mut search);
             } else {
-                push(&offsets, &edges, &frontier, &mut depths, &mut next, &mut search);
+                push(
+                    &offsets,
+                    &edges,
+                    &frontier,
+                    &mut depths,
+                    &mut next,
+                    &mut search,
+                );
             }
             finish_level(&mut search, DENSE_ABOVE, &mut size, &mut is_dense);
             copy(&mut frontier, &next);
@@ -61,7 +83,11 @@ fn reference(neighbours: &[Vec<u32>], source: usize) -> Vec<u32> {
     while let Some((vertex, depth)) = queue.pop_front() {
         if depths[vertex] == UNSEEN {
             depths[vertex] = depth;
-            queue.extend(neighbours[vertex].iter().map(|&next| (next as usize, depth + 1)));
+            queue.extend(
+                neighbours[vertex]
+                    .iter()
+                    .map(|&next| (next as usize, depth + 1)),
+            );
         }
     }
     depths
@@ -89,12 +115,23 @@ fn main() -> Result<(), Error> {
     let (mut graph, mut is_right) = (Graph::new(&device), true);
     for source in [0, 77_777] {
         graph.launch(searcher.search_from(source))?;
-        let Search { depth, dense_levels, .. } = searcher.search.to_vec()?[0];
-        println!("from {source}: {depth} levels, {dense_levels} of them by `pull`; {}", graph.stats());
-        is_right &= searcher.depths.to_vec()? == reference(&neighbours, source) && (1..depth).contains(&dense_levels);
+        let Search {
+            depth,
+            dense_levels,
+            ..
+        } = searcher.search.to_vec()?[0];
+        println!(
+            "from {source}: {depth} levels, {dense_levels} of them by `pull`; {}",
+            graph.stats()
+        );
+        is_right &= searcher.depths.to_vec()? == reference(&neighbours, source)
+            && (1..depth).contains(&dense_levels);
     }
 
     common::time_beside_streams(&device, |graph| graph.launch(searcher.search_from(0)))?;
-    common::verdict(is_right, "against a queue in plain Rust, with both kernels used");
+    common::verdict(
+        is_right,
+        "against a queue in plain Rust, with both kernels used",
+    );
     Ok(())
 }

@@ -50,9 +50,15 @@ fn on_gpu(weights: &[f32]) -> Result<Vec<Vec<f32>>> {
     let stream = context.new_stream()?;
     let (major, minor) = context.compute_capability()?;
     let module = context.load_module(Ptx::from_src(MODULE.ptx((major * 10 + minor) as u32)?))?;
-    let (function, handle) = (module.load_function("activate")?, CudaBlas::new(stream.clone())?);
+    let (function, handle) = (
+        module.load_function("activate")?,
+        CudaBlas::new(stream.clone())?,
+    );
     let weights = stream.clone_htod(weights)?;
-    let (mut state, mut sums) = (stream.alloc_zeros::<f32>(STATE)?, stream.alloc_zeros::<f32>(STATE)?);
+    let (mut state, mut sums) = (
+        stream.alloc_zeros::<f32>(STATE)?,
+        stream.alloc_zeros::<f32>(STATE)?,
+    );
 
     // What a graph adds to it.
     let device = Device::from_stream(&stream)?;
@@ -63,7 +69,14 @@ fn on_gpu(weights: &[f32]) -> Result<Vec<Vec<f32>>> {
         stream.memset_zeros(&mut state)?;
         let time = common::microseconds(&device, || -> Result<()> {
             if name.starts_with("graph") {
-                device.lend(|s| graph.launch(recur(&blas, s.read(&weights), s.write(&mut state), s.write(&mut sums))))?;
+                device.lend(|s| {
+                    graph.launch(recur(
+                        &blas,
+                        s.read(&weights),
+                        s.write(&mut state),
+                        s.write(&mut sums),
+                    ))
+                })?;
                 return Ok(());
             }
             for step in 0..STEPS {
@@ -72,7 +85,11 @@ fn on_gpu(weights: &[f32]) -> Result<Vec<Vec<f32>>> {
                 unsafe {
                     handle.gemm(PRODUCT, &weights, &state, &mut sums)?;
                     let mut call = stream.launch_builder(&function);
-                    call.arg(&input).arg(&sums).arg(&mut state).arg(&len).launch(LaunchConfig::for_num_elems(len))?;
+                    call.arg(&input)
+                        .arg(&sums)
+                        .arg(&mut state)
+                        .arg(&len)
+                        .launch(LaunchConfig::for_num_elems(len))?;
                 }
             }
             Ok(())
@@ -87,12 +104,17 @@ fn on_gpu(weights: &[f32]) -> Result<Vec<Vec<f32>>> {
 fn main() -> Result<()> {
     let device = common::device()?;
     let mut random = fastrand::Rng::with_seed(4);
-    let weights: Vec<_> = (0..UNITS * UNITS).map(|_| (random.f32() - 0.5) * 0.2).collect();
+    let weights: Vec<_> = (0..UNITS * UNITS)
+        .map(|_| (random.f32() - 0.5) * 0.2)
+        .collect();
 
     // With our own buffers, which also works on the host.
     let (blas, on_device) = (Cublas::new(&device)?, device.upload(&weights)?);
     let (mut state, mut sums) = (device.zeros(STATE)?, device.zeros(STATE)?);
-    println!("{}", Plan::of(&device, recur(&blas, &on_device, &mut state, &mut sums))?);
+    println!(
+        "{}",
+        Plan::of(&device, recur(&blas, &on_device, &mut state, &mut sums))?
+    );
     let mut graph = Graph::new(&device);
     graph.launch(recur(&blas, &on_device, &mut state, &mut sums))?;
     println!("{}", graph.stats());
@@ -102,15 +124,25 @@ fn main() -> Result<()> {
         results.extend(on_gpu(&weights)?);
     }
     let are_equal = results.iter().all(|result| *result == results[0]);
-    let is_close = common::largest_difference(&results[0], &reference(&weights).repeat(BATCH)) < 1e-4;
-    common::verdict(are_equal && is_close, "all runs are equal, and match a plain Rust loop");
+    let is_close =
+        common::largest_difference(&results[0], &reference(&weights).repeat(BATCH)) < 1e-4;
+    common::verdict(
+        are_equal && is_close,
+        "all runs are equal, and match a plain Rust loop",
+    );
     Ok(())
 }
 
 /// The state of one member of the batch; they all start alike.
 fn reference(weights: &[f32]) -> Vec<f32> {
     (0..STEPS).fold(vec![0.0; UNITS], |state, step| {
-        let sum = |unit: usize| (0..UNITS).map(|from| weights[from * UNITS + unit] * state[from]).sum::<f32>();
-        (0..UNITS).map(|unit| (sum(unit) + input(step)).tanh()).collect()
+        let sum = |unit: usize| {
+            (0..UNITS)
+                .map(|from| weights[from * UNITS + unit] * state[from])
+                .sum::<f32>()
+        };
+        (0..UNITS)
+            .map(|unit| (sum(unit) + input(step)).tanh())
+            .collect()
     })
 }

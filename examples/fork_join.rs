@@ -44,7 +44,9 @@ fn main() -> Result<(), Error> {
     println!("and {PASSES} passes: {}", graph.stats());
     let result = [a.to_vec()?, b.to_vec()?, c.to_vec()?];
 
-    common::time_beside_streams(&device, |graph| graph.launch(simulate(PASSES, &mut a, &mut b, &mut c)))?;
+    common::time_beside_streams(&device, |graph| {
+        graph.launch(simulate(PASSES, &mut a, &mut b, &mut c))
+    })?;
     common::verdict(
         result == reference([1, 2].into_iter().chain(1..=PASSES)),
         "against a plain Rust loop",

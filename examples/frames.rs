@@ -31,7 +31,12 @@ fn frame(rounds: u32, input: &Pinned<u32>, image: &mut Buffer<u32>, output: &mut
 fn ring(device: &Device, executor: Executor) -> Result<Vec<Slot>, Error> {
     let slot = |_| {
         let graph = Graph::with_options(&device.fork()?, Options::new().executor(executor));
-        Ok(Slot { graph, input: device.pinned(PIXELS)?, image: device.zeros(PIXELS)?, output: device.pinned(PIXELS)? })
+        Ok(Slot {
+            graph,
+            input: device.pinned(PIXELS)?,
+            image: device.zeros(PIXELS)?,
+            output: device.pinned(PIXELS)?,
+        })
     };
     (0..RING).map(slot).collect()
 }
@@ -47,14 +52,21 @@ fn rounds(frame: u32) -> u32 {
 /// Sends every frame through the ring, and shows each result to `consume` in order.
 fn play(ring: &mut [Slot], mut consume: impl FnMut(u32, &[u32])) -> Result<(), Error> {
     for number in 0..FRAMES + RING as u32 {
-        let Slot { graph, input, image, output } = &mut ring[number as usize % RING];
+        let Slot {
+            graph,
+            input,
+            image,
+            output,
+        } = &mut ring[number as usize % RING];
         if let Some(finished) = number.checked_sub(RING as u32) {
             // This waits for the slot's own frame, not for the two after it.
             consume(finished, output.read()?);
         }
         if number < FRAMES {
             let pixels = input.write()?;
-            (0..PIXELS).step_by(STRIDE).for_each(|at| pixels[at] = pixel(number, at));
+            (0..PIXELS)
+                .step_by(STRIDE)
+                .for_each(|at| pixels[at] = pixel(number, at));
             graph.launch(frame(rounds(number), input, image, output))?;
         }
     }
@@ -64,24 +76,46 @@ fn play(ring: &mut [Slot], mut consume: impl FnMut(u32, &[u32])) -> Result<(), E
 fn main() -> Result<(), Error> {
     let device = common::device()?;
     let mut slots = ring(&device, Executor::Graph)?;
-    let Slot { input, image, output, .. } = &mut slots[0];
-    println!("{}", Plan::of(&device, frame(rounds(0), input, image, output))?);
+    let Slot {
+        input,
+        image,
+        output,
+        ..
+    } = &mut slots[0];
+    println!(
+        "{}",
+        Plan::of(&device, frame(rounds(0), input, image, output))?
+    );
 
     let mut right_frames = 0;
     play(&mut slots, |number, pixels| {
-        let source = |at: usize| if at.is_multiple_of(STRIDE) { pixel(number, at) } else { 0 };
+        let source = |at: usize| {
+            if at.is_multiple_of(STRIDE) {
+                pixel(number, at)
+            } else {
+                0
+            }
+        };
         let expected = (0..PIXELS).map(|at| common::scrambled(source(at), rounds(number)));
         right_frames += u32::from(expected.eq(pixels.iter().copied()));
     })?;
-    slots.iter().for_each(|slot| println!("{}", slot.graph.stats()));
+    slots
+        .iter()
+        .for_each(|slot| println!("{}", slot.graph.stats()));
     let built_once = slots.iter().all(|slot| slot.graph.stats().builds == 1);
 
     if !device.is_host() {
-        for (name, mut slots) in [("as graphs", slots), ("on plain streams", ring(&device, Executor::Streams)?)] {
+        for (name, mut slots) in [
+            ("as graphs", slots),
+            ("on plain streams", ring(&device, Executor::Streams)?),
+        ] {
             let time = common::microseconds(&device, || play(&mut slots, |_, _| ()))?;
             println!("{name}: {:.0} us a frame", time / f64::from(FRAMES));
         }
     }
-    common::verdict(right_frames == FRAMES && built_once, "every frame against a plain Rust loop, with one build for each slot");
+    common::verdict(
+        right_frames == FRAMES && built_once,
+        "every frame against a plain Rust loop, with one build for each slot",
+    );
     Ok(())
 }

@@ -9,7 +9,11 @@ use graph_runtime::prelude::*;
 use kernels::heat::{Plate, diffuse};
 use std::sync::mpsc::{self, Sender};
 
-const PLATE: Plate = Plate { width: 250, height: 150, diffusion: 0.24 };
+const PLATE: Plate = Plate {
+    width: 250,
+    height: 150,
+    diffusion: 0.24,
+};
 const STEPS: u32 = 500;
 /// Odd, so that the buffers change roles from one step to the next.
 const SUBSTEPS: u32 = 3;
@@ -34,7 +38,9 @@ impl Simulation {
             if step % SNAPSHOT_EVERY == 0 {
                 let snapshots = snapshots.clone();
                 copy(&mut self.snapshot, &self.current);
-                callback(&self.snapshot, move |cells| drop(snapshots.send((step, cells.to_vec()))));
+                callback(&self.snapshot, move |cells| {
+                    drop(snapshots.send((step, cells.to_vec())))
+                });
             }
         }
     }
@@ -51,9 +57,16 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let path = std::env::args().nth(1).unwrap_or("heat.png".to_owned());
     let device = common::device()?;
     let cells = PLATE.cells();
-    let mut simulation = Simulation { current: device.zeros(cells)?, next: device.zeros(cells)?, snapshot: device.pinned(cells)? };
+    let mut simulation = Simulation {
+        current: device.zeros(cells)?,
+        next: device.zeros(cells)?,
+        snapshot: device.pinned(cells)?,
+    };
     let (sender, snapshots) = mpsc::channel();
-    println!("{}", Plan::of(&device, simulation.run(SNAPSHOT_EVERY, &sender))?);
+    println!(
+        "{}",
+        Plan::of(&device, simulation.run(SNAPSHOT_EVERY, &sender))?
+    );
 
     let mut graph = Graph::new(&device);
     simulation.current.copy_from_slice(&start())?;
@@ -61,9 +74,15 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     drop(sender);
     let (mut expected, mut worst, mut count) = (start(), 0.0f32, 0);
     for (step, cells) in snapshots {
-        println!("step {step} of {STEPS}: the centre of the disc is at {:.3}", cells[75 * PLATE.width as usize + 150]);
+        println!(
+            "step {step} of {STEPS}: the centre of the disc is at {:.3}",
+            cells[75 * PLATE.width as usize + 150]
+        );
         (0..SNAPSHOT_EVERY * SUBSTEPS).for_each(|_| expected = reference_step(&expected));
-        (worst, count) = (worst.max(common::largest_difference(&cells, &expected)), count + 1);
+        (worst, count) = (
+            worst.max(common::largest_difference(&cells, &expected)),
+            count + 1,
+        );
     }
     println!("{}", graph.stats());
     let result = simulation.current.to_vec()?;
@@ -72,27 +91,50 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("wrote {path}");
 
     let (ignored, _) = mpsc::channel();
-    common::time_beside_streams(&device, |graph| graph.launch(simulation.run(STEPS, &ignored)))?;
-    common::verdict(worst < 1e-4 && count == STEPS / SNAPSHOT_EVERY, "every snapshot against a plain Rust loop");
+    common::time_beside_streams(&device, |graph| {
+        graph.launch(simulation.run(STEPS, &ignored))
+    })?;
+    common::verdict(
+        worst < 1e-4 && count == STEPS / SNAPSHOT_EVERY,
+        "every snapshot against a plain Rust loop",
+    );
     Ok(())
 }
 
 fn reference_step(cells: &[f32]) -> Vec<f32> {
     let rows: Vec<_> = cells.chunks(PLATE.width as usize).collect();
     let mut next = cells.to_vec();
-    for (y, row) in next.chunks_mut(PLATE.width as usize).enumerate().take(rows.len() - 1).skip(1) {
+    for (y, row) in next
+        .chunks_mut(PLATE.width as usize)
+        .enumerate()
+        .take(rows.len() - 1)
+        .skip(1)
+    {
         for x in 1..row.len() - 1 {
-            let neighbours = [rows[y][x - 1], rows[y][x + 1], rows[y - 1][x], rows[y + 1][x]];
-            row[x] += neighbours.iter().map(|other| PLATE.diffusion * (other - rows[y][x])).sum::<f32>();
+            let neighbours = [
+                rows[y][x - 1],
+                rows[y][x + 1],
+                rows[y - 1][x],
+                rows[y + 1][x],
+            ];
+            row[x] += neighbours
+                .iter()
+                .map(|other| PLATE.diffusion * (other - rows[y][x]))
+                .sum::<f32>();
         }
     }
     next
 }
 
 fn write_picture(path: &str, cells: &[f32]) -> Result<(), Box<dyn std::error::Error>> {
-    let colour = |heat: &f32| [0.0, 1.0, 2.0].map(|channel| ((3.0 * heat - channel).clamp(0.0, 1.0) * 255.0) as u8);
-    let file = std::fs::File::create(path).map_err(|error| format!("cannot write {path}: {error}"))?;
+    let colour = |heat: &f32| {
+        [0.0, 1.0, 2.0].map(|channel| ((3.0 * heat - channel).clamp(0.0, 1.0) * 255.0) as u8)
+    };
+    let file =
+        std::fs::File::create(path).map_err(|error| format!("cannot write {path}: {error}"))?;
     let mut encoder = png::Encoder::new(file, PLATE.width, PLATE.height);
     encoder.set_color(png::ColorType::Rgb);
-    Ok(encoder.write_header()?.write_image_data(&cells.iter().flat_map(colour).collect::<Vec<_>>())?)
+    Ok(encoder
+        .write_header()?
+        .write_image_data(&cells.iter().flat_map(colour).collect::<Vec<_>>())?)
 }

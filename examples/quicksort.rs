@@ -21,7 +21,12 @@ impl Sorter {
     fn sort(&mut self, keys: &Slice<u32>, child_threads: u32) {
         fill(&mut self.failure, 0);
         copy(&mut self.sorted, &keys);
-        quicksort(&mut self.sorted, &mut self.scratch, child_threads, &self.failure);
+        quicksort(
+            &mut self.sorted,
+            &mut self.scratch,
+            child_threads,
+            &self.failure,
+        );
         // This starts when every descendant has finished.
         copy(&mut self.result, &self.sorted);
     }
@@ -39,7 +44,12 @@ fn main() -> Result<(), Error> {
     let device = common::device()?;
     device.set_pending_launch_limit(4096)?;
     let len = KEYS as usize;
-    let mut sorter = Sorter { scratch: device.zeros(len)?, sorted: device.zeros(len)?, failure: device.zeros(1)?, result: device.pinned(len)? };
+    let mut sorter = Sorter {
+        scratch: device.zeros(len)?,
+        sorted: device.zeros(len)?,
+        failure: device.zeros(1)?,
+        result: device.pinned(len)?,
+    };
     let (mut graph, mut keys) = (Graph::new(&device), device.zeros(len)?);
     println!("{}", Plan::of(&device, sorter.sort(&keys, CHILD_THREADS))?);
 
@@ -63,12 +73,20 @@ fn main() -> Result<(), Error> {
     // No block has 2,000 threads, so the first launches from the device fail.
     graph.launch(sorter.sort(&keys, 2000))?;
     match sorter.outcome()? {
-        Err(code) => println!("with too large a block, a device launch failed with CUDA error {code}, as it should"),
+        Err(code) => println!(
+            "with too large a block, a device launch failed with CUDA error {code}, as \
+             it should"
+        ),
         Ok(_) => is_right = false,
     }
     println!("{}", graph.stats());
 
-    common::time_beside_streams(&device, |graph| graph.launch(sorter.sort(&keys, CHILD_THREADS)))?;
-    common::verdict(is_right, "four orders against the standard sort, and one failed launch");
+    common::time_beside_streams(&device, |graph| {
+        graph.launch(sorter.sort(&keys, CHILD_THREADS))
+    })?;
+    common::verdict(
+        is_right,
+        "four orders against the standard sort, and one failed launch",
+    );
     Ok(())
 }

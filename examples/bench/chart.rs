@@ -10,25 +10,62 @@ const ROW: usize = 26;
 
 pub fn svg(device: &str, rows: &[Row]) -> String {
     let comparisons = comparisons(rows);
-    let largest = comparisons.iter().map(|bar| bar.ratio.max(bar.target)).fold(1.0, f64::max);
+    let largest = comparisons
+        .iter()
+        .map(|bar| bar.ratio.max(bar.target))
+        .fold(1.0, f64::max);
     let x = |ratio: f64| LEFT + ratio / largest * BAR_SPACE;
     let (bottom, one) = (TOP + ROW * comparisons.len(), x(1.0));
     let device = device.replace('&', "&amp;").replace('<', "&lt;");
     let mut parts = vec![
-        format!("<svg xmlns='http://www.w3.org/2000/svg' width='780' height='{}' font-family='sans-serif' font-size='13'>", bottom + 12),
+        format!(
+            "<svg xmlns='http://www.w3.org/2000/svg' width='780' height='{}' \
+             font-family='sans-serif' font-size='13'>",
+            bottom + 12
+        ),
         "<rect width='100%' height='100%' fill='white'/>".to_owned(),
-        format!("<text x='12' y='22' font-weight='bold'>Baseline time over product time, {device}</text>"),
-        "<text x='12' y='40' fill='#555'>The dashed line is equal speed, and each tick is a target.</text>".to_owned(),
+        format!(
+            "<text x='12' y='22' font-weight='bold'>Baseline time over product time, \
+             {device}</text>"
+        ),
+        "<text x='12' y='40' fill='#555'>The dashed line is equal speed, and each tick is a \
+         target.</text>"
+            .to_owned(),
     ];
-    for (index, Comparison { label, ratio, target }) in comparisons.iter().enumerate() {
+    for (
+        index,
+        Comparison {
+            label,
+            ratio,
+            target,
+        },
+    ) in comparisons.iter().enumerate()
+    {
         let (y, end, tick) = (TOP + ROW * index, x(*ratio), x(*target));
         parts.extend([
-            format!("<text x='{}' y='{}' text-anchor='end'>{label}</text>", LEFT - 8.0, y + 14),
-            format!("<rect x='{LEFT}' y='{y}' width='{:.1}' height='18' fill='#6baed6'/>", end - LEFT),
-            format!("<path d='M{tick:.1} {}v22' stroke='black' stroke-width='2'/>", y - 2),
-            format!("<text x='{:.1}' y='{}'>{ratio:.2}</text>", end.max(tick) + 6.0, y + 14),
+            format!(
+                "<text x='{}' y='{}' text-anchor='end'>{label}</text>",
+                LEFT - 8.0,
+                y + 14
+            ),
+            format!(
+                "<rect x='{LEFT}' y='{y}' width='{:.1}' height='18' fill='#6baed6'/>",
+                end - LEFT
+            ),
+            format!(
+                "<path d='M{tick:.1} {}v22' stroke='black' stroke-width='2'/>",
+                y - 2
+            ),
+            format!(
+                "<text x='{:.1}' y='{}'>{ratio:.2}</text>",
+                end.max(tick) + 6.0,
+                y + 14
+            ),
         ]);
     }
-    parts.push(format!("<path d='M{one:.1} {}V{bottom}' stroke='#555' stroke-dasharray='3'/></svg>\n", TOP - 6));
+    parts.push(format!(
+        "<path d='M{one:.1} {}V{bottom}' stroke='#555' stroke-dasharray='3'/></svg>\n",
+        TOP - 6
+    ));
     parts.join("\n")
 }

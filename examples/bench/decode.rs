@@ -23,10 +23,18 @@ pub fn run(device: &Device, case: &'static str, every: usize) -> Result<Vec<Row>
     let state = [device.zeros(LAYER_WORDS)?, device.zeros(LAYER_WORDS)?];
     let stream = raw::stream_of(device)?;
     let [function] = raw::load(&stream, &MODULE, ["layer"])?;
-    let buffers = [raw::address(device, &state[0])?, raw::address(device, &state[1])?];
+    let buffers = [
+        raw::address(device, &state[0])?,
+        raw::address(device, &state[1])?,
+    ];
     let call = |n: usize, position: u32| {
         let position = if n.is_multiple_of(every) { position } else { 0 };
-        Call::new(&function, 32, 256, &[position.into(), buffers[n % 2], buffers[1 - n % 2]])
+        Call::new(
+            &function,
+            32,
+            256,
+            &[position.into(), buffers[n % 2], buffers[1 - n % 2]],
+        )
     };
     let issue = |position| (0..LAYERS).try_for_each(|n| call(n, position).launch(&stream));
     let recaptured = RawGraph::capture(&stream, || issue(0))?.instantiate()?;
@@ -58,10 +66,15 @@ pub fn run(device: &Device, case: &'static str, every: usize) -> Result<Vec<Row>
     });
     contest.variant("set_params", |_| {
         each_step(&|position| {
-            (0..LAYERS).step_by(every).try_for_each(|n| chain.set_params(nodes[n], &call(n, position)))?;
+            (0..LAYERS)
+                .step_by(every)
+                .try_for_each(|n| chain.set_params(nodes[n], &call(n, position)))?;
             chain.launch(&stream)
         })
     });
-    contest.variant("launch", |state| Ok((1..=STEPS).try_for_each(|position| graph.launch(decode(position, every, state))?.wait())?));
+    contest.variant("launch", |state| {
+        Ok((1..=STEPS)
+            .try_for_each(|position| graph.launch(decode(position, every, state))?.wait())?)
+    });
     contest.run(device)
 }

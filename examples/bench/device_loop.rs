@@ -19,14 +19,30 @@ fn until_finished([data, step, unfinished]: &mut State) {
 }
 
 pub fn run(device: &Device) -> Result<Vec<Row>> {
-    let state = [device.zeros(RELAX_WORDS)?, device.zeros(1)?, device.zeros(1)?];
-    let (data, step, flag) = (raw::address(device, &state[0])?, raw::address(device, &state[1])?, raw::address(device, &state[2])?);
+    let state = [
+        device.zeros(RELAX_WORDS)?,
+        device.zeros(1)?,
+        device.zeros(1)?,
+    ];
+    let (data, step, flag) = (
+        raw::address(device, &state[0])?,
+        raw::address(device, &state[1])?,
+        raw::address(device, &state[2])?,
+    );
     let (stream, mut seen) = (raw::stream_of(device)?, device.pinned::<u32>(1)?);
     let [relax, advance] = raw::load(&stream, &MODULE, ["relax", "advance"])?;
     let [advance_loop] = raw::load(&stream, &WHILE_MODULE, ["advance_loop"])?;
-    let (relax, advance) = (Call::new(&relax, 64, 256, &[data, step]), Call::new(&advance, 1, 1, &[step, flag, STEPS.into()]));
+    let (relax, advance) = (
+        Call::new(&relax, 64, 256, &[data, step]),
+        Call::new(&advance, 1, 1, &[step, flag, STEPS.into()]),
+    );
     let while_node = RawGraph::new()?;
-    while_node.add_while(&stream, |handle| vec![relax, Call::new(&advance_loop, 1, 1, &[step, STEPS.into(), handle])])?;
+    while_node.add_while(&stream, |handle| {
+        vec![
+            relax,
+            Call::new(&advance_loop, 1, 1, &[step, STEPS.into(), handle]),
+        ]
+    })?;
     let (while_node, seen) = (while_node.instantiate()?, seen.write()?.as_mut_ptr());
     let (mut looped, mut chained) = (Graph::new(device), Graph::new(device));
 
@@ -52,7 +68,13 @@ pub fn run(device: &Device) -> Result<Vec<Row>> {
         }
     });
     contest.variant("while_node", |_| while_node.launch(&stream));
-    contest.variant("dynamic_parallelism", |[data, step, _]| Ok(chained.launch(relax_chain(data, step, STEPS, true)).map(drop)?));
-    contest.variant("launch", |state| Ok(looped.launch(until_finished(state)).map(drop)?));
+    contest.variant("dynamic_parallelism", |[data, step, _]| {
+        Ok(chained
+            .launch(relax_chain(data, step, STEPS, true))
+            .map(drop)?)
+    });
+    contest.variant("launch", |state| {
+        Ok(looped.launch(until_finished(state)).map(drop)?)
+    });
     contest.run(device)
 }

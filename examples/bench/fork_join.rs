@@ -31,9 +31,17 @@ fn simulate(state: &mut State) {
 pub fn run(device: &Device) -> Result<Vec<Row>> {
     let state = [device.zeros(512)?, device.zeros(512)?, device.zeros(16384)?];
     let s1 = raw::stream_of(device)?;
-    let (s2, forked, joined) = (s1.fork()?, s1.context().new_event(None)?, s1.context().new_event(None)?);
+    let (s2, forked, joined) = (
+        s1.fork()?,
+        s1.context().new_event(None)?,
+        s1.context().new_event(None)?,
+    );
     let functions = raw::load(&s1, &MODULE, ["first", "left", "right"])?;
-    let (a, b, c) = (raw::address(device, &state[0])?, raw::address(device, &state[1])?, raw::address(device, &state[2])?);
+    let (a, b, c) = (
+        raw::address(device, &state[0])?,
+        raw::address(device, &state[1])?,
+        raw::address(device, &state[2])?,
+    );
     let calls = |i: u32| {
         [
             Call::new(&functions[0], 1, 512, &[i.into(), a, b, c, 512]),
@@ -54,7 +62,11 @@ pub fn run(device: &Device) -> Result<Vec<Row>> {
     let recaptured = RawGraph::capture(&s1, || issue(0))?.instantiate()?;
     let (one_pass, [first, left, right]) = (RawGraph::new()?, calls(0));
     let root = one_pass.add(&first, &[])?;
-    let nodes = [root, one_pass.add(&left, &[root])?, one_pass.add(&right, &[root])?];
+    let nodes = [
+        root,
+        one_pass.add(&left, &[root])?,
+        one_pass.add(&right, &[root])?,
+    ];
     let one_pass = one_pass.instantiate()?;
     let (mut looped, mut stepped) = (Graph::new(device), Graph::new(device));
 
@@ -68,8 +80,14 @@ pub fn run(device: &Device) -> Result<Vec<Row>> {
         variants: Vec::new(),
     };
     contest.variant("streams", |_| issue_all());
-    contest.variant("cudarc", |state| with_cudarc(device, state, [&s1, &s2], &functions));
-    contest.variant("capture_once", |_| RawGraph::capture(&s1, issue_all)?.instantiate()?.launch(&s1));
+    contest.variant("cudarc", |state| {
+        with_cudarc(device, state, [&s1, &s2], &functions)
+    });
+    contest.variant("capture_once", |_| {
+        RawGraph::capture(&s1, issue_all)?
+            .instantiate()?
+            .launch(&s1)
+    });
     contest.variant("recapture", |_| {
         (1..=PASSES).try_for_each(|i| {
             recaptured.update(&RawGraph::capture(&s1, || issue(i))?)?;
@@ -78,28 +96,62 @@ pub fn run(device: &Device) -> Result<Vec<Row>> {
     });
     contest.variant("set_params", |_| {
         (1..=PASSES).try_for_each(|i| {
-            nodes.iter().zip(calls(i)).try_for_each(|(&node, call)| one_pass.set_params(node, &call))?;
+            nodes
+                .iter()
+                .zip(calls(i))
+                .try_for_each(|(&node, call)| one_pass.set_params(node, &call))?;
             one_pass.launch(&s1)
         })
     });
     contest.variant("replay", |_| whole_loop.launch(&s1));
-    contest.variant("launch", |state| Ok((1..=PASSES).try_for_each(|i| stepped.launch(step(i, state)).map(drop))?));
-    contest.variant("relaunch", |state| Ok(looped.launch(simulate(state)).map(drop)?));
-    contest.variant("relaunch_cold", |state| Ok(Graph::new(device).launch(simulate(state)).map(drop)?));
+    contest.variant("launch", |state| {
+        Ok((1..=PASSES).try_for_each(|i| stepped.launch(step(i, state)).map(drop))?)
+    });
+    contest.variant("relaunch", |state| {
+        Ok(looped.launch(simulate(state)).map(drop)?)
+    });
+    contest.variant("relaunch_cold", |state| {
+        Ok(Graph::new(device).launch(simulate(state)).map(drop)?)
+    });
     contest.run(device)
 }
 
 /// cudarc's safe launches, whose event tracking finds the order between the streams.
-fn with_cudarc(device: &Device, [a, b, c]: &mut State, [s1, s2]: [&CudaStream; 2], [first, left, right]: &[CudaFunction; 3]) -> Result<()> {
-    let config = |grid, block| LaunchConfig { grid_dim: (grid, 1, 1), block_dim: (block, 1, 1), shared_mem_bytes: 0 };
+fn with_cudarc(
+    device: &Device,
+    [a, b, c]: &mut State,
+    [s1, s2]: [&CudaStream; 2],
+    [first, left, right]: &[CudaFunction; 3],
+) -> Result<()> {
+    let config = |grid, block| LaunchConfig {
+        grid_dim: (grid, 1, 1),
+        block_dim: (block, 1, 1),
+        shared_mem_bytes: 0,
+    };
     device.lend(|scope| {
         let (mut a, mut b, mut c) = (scope.view_mut(a)?, scope.view_mut(b)?, scope.view_mut(c)?);
         for i in 1..=PASSES {
             // SAFETY: the arguments and geometry are those of the kernels' declarations.
             unsafe {
-                s1.launch_builder(first).arg(&i).arg(&mut a).arg(&b.as_view()).arg(&c.as_view()).arg(&512u32).launch(config(1, 512))?;
-                s1.launch_builder(left).arg(&i).arg(&a.as_view()).arg(&mut b).arg(&512u32).launch(config(1, 512))?;
-                s2.launch_builder(right).arg(&i).arg(&a.as_view()).arg(&mut c).arg(&16384u32).launch(config(64, 256))?;
+                s1.launch_builder(first)
+                    .arg(&i)
+                    .arg(&mut a)
+                    .arg(&b.as_view())
+                    .arg(&c.as_view())
+                    .arg(&512u32)
+                    .launch(config(1, 512))?;
+                s1.launch_builder(left)
+                    .arg(&i)
+                    .arg(&a.as_view())
+                    .arg(&mut b)
+                    .arg(&512u32)
+                    .launch(config(1, 512))?;
+                s2.launch_builder(right)
+                    .arg(&i)
+                    .arg(&a.as_view())
+                    .arg(&mut c)
+                    .arg(&16384u32)
+                    .launch(config(64, 256))?;
             }
         }
         Ok(())

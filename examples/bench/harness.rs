@@ -51,13 +51,17 @@ impl<'a, S> Contest<'a, S> {
                 *correct &= *expected.get_or_insert(digest) == digest;
             }
         }
-        let rows = self.variants.iter().zip(samples).map(|((variant, _), (mut times, correct))| Row {
-            case: self.case,
-            variant: variant.to_string(),
-            microseconds: median(&mut times[WARM_UPS..]),
-            correct,
-            note: String::new(),
-        });
+        let rows = self
+            .variants
+            .iter()
+            .zip(samples)
+            .map(|((variant, _), (mut times, correct))| Row {
+                case: self.case,
+                variant: variant.to_string(),
+                microseconds: median(&mut times[WARM_UPS..]),
+                correct,
+                note: String::new(),
+            });
         Ok(rows.collect())
     }
 }
@@ -68,11 +72,15 @@ pub fn median(values: &mut [f64]) -> f64 {
 }
 
 pub fn hash(words: &[u32]) -> u64 {
-    words.iter().fold(0, |hash: u64, &word| (hash ^ u64::from(word)).wrapping_mul(0x100_0000_01b3))
+    words.iter().fold(0, |hash: u64, &word| {
+        (hash ^ u64::from(word)).wrapping_mul(0x100_0000_01b3)
+    })
 }
 
 pub fn hash_all(buffers: &[Buffer<u32>]) -> Result<u64> {
-    buffers.iter().try_fold(0, |sum: u64, buffer| Ok(sum.rotate_left(7) ^ hash(&buffer.to_vec()?)))
+    buffers.iter().try_fold(0, |sum: u64, buffer| {
+        Ok(sum.rotate_left(7) ^ hash(&buffer.to_vec()?))
+    })
 }
 
 /// Gives every element the same starting value.

@@ -8,7 +8,16 @@ use kernels::workloads::{MODULE, blend};
 
 const CHAIN: usize = 64;
 /// Blocks, and rounds of arithmetic.
-const SIZES: [(u32, u32); 8] = [(32, 0), (32, 2000), (128, 500), (512, 0), (512, 500), (1024, 500), (4096, 0), (65536, 0)];
+const SIZES: [(u32, u32); 8] = [
+    (32, 0),
+    (32, 2000),
+    (128, 500),
+    (512, 0),
+    (512, 500),
+    (1024, 500),
+    (4096, 0),
+    (65536, 0),
+];
 
 struct State {
     pairs: Vec<[Buffer<u32>; 2]>,
@@ -28,14 +37,27 @@ fn chains(rounds: u32, pairs: &mut [[Buffer<u32>; 2]]) {
 }
 
 pub fn run(device: &Device) -> Result<Vec<Row>> {
-    let sizes = [1, 4].into_iter().flat_map(|branches| SIZES.map(|size| (branches, size)));
-    let results = sizes.map(|(branches, size)| run_size(device, branches, size)).collect::<Result<Vec<_>>>()?;
+    let sizes = [1, 4]
+        .into_iter()
+        .flat_map(|branches| SIZES.map(|size| (branches, size)));
+    let results = sizes
+        .map(|(branches, size)| run_size(device, branches, size))
+        .collect::<Result<Vec<_>>>()?;
     let correct = results.iter().flatten().all(|row| row.correct);
     let ratio = |rows: &Vec<Row>| rows[0].microseconds / rows[1].microseconds;
-    let ratios: Vec<_> = results.iter().map(|rows| format!("{:.3}", ratio(rows))).collect();
-    let mut worst = results.into_iter().min_by(|a, b| ratio(a).total_cmp(&ratio(b))).unwrap_or_default();
+    let ratios: Vec<_> = results
+        .iter()
+        .map(|rows| format!("{:.3}", ratio(rows)))
+        .collect();
+    let mut worst = results
+        .into_iter()
+        .min_by(|a, b| ratio(a).total_cmp(&ratio(b)))
+        .unwrap_or_default();
     worst[1].note = format!("all ratios: {}", ratios.join(" "));
-    Ok(worst.into_iter().map(|row| Row { correct, ..row }).collect())
+    Ok(worst
+        .into_iter()
+        .map(|row| Row { correct, ..row })
+        .collect())
 }
 
 fn run_size(device: &Device, branches: usize, (blocks, rounds): (u32, u32)) -> Result<Vec<Row>> {
@@ -44,9 +66,25 @@ fn run_size(device: &Device, branches: usize, (blocks, rounds): (u32, u32)) -> R
     let (replay, mut pairs) = (RawGraph::new()?, Vec::new());
     for _ in 0..branches {
         let pair = [device.zeros(words)?, device.zeros(words)?];
-        let (buffers, mut last) = ([raw::address(device, &pair[0])?, raw::address(device, &pair[1])?], None);
+        let (buffers, mut last) = (
+            [
+                raw::address(device, &pair[0])?,
+                raw::address(device, &pair[1])?,
+            ],
+            None,
+        );
         for n in 0..CHAIN {
-            let call = Call::new(&function, blocks, 256, &[buffers[n % 2], buffers[1 - n % 2], rounds.into(), words as u64]);
+            let call = Call::new(
+                &function,
+                blocks,
+                256,
+                &[
+                    buffers[n % 2],
+                    buffers[1 - n % 2],
+                    rounds.into(),
+                    words as u64,
+                ],
+            );
             last = Some(replay.add(&call, last.as_slice())?);
         }
         pairs.push(pair);
@@ -57,14 +95,27 @@ fn run_size(device: &Device, branches: usize, (blocks, rounds): (u32, u32)) -> R
         case: "large_kernels",
         steps: CHAIN * branches,
         rounds: 21,
-        state: State { pairs, graph: Graph::new(device) },
-        reset: |State { pairs, graph }| Ok(pairs.iter_mut().try_for_each(|[even, _]| graph.launch(fill(even, 7)).map(drop))?),
+        state: State {
+            pairs,
+            graph: Graph::new(device),
+        },
+        reset: |State { pairs, graph }| {
+            Ok(pairs
+                .iter_mut()
+                .try_for_each(|[even, _]| graph.launch(fill(even, 7)).map(drop))?)
+        },
         // After 64 steps, these words depend on a good part of the rest.
-        digest: |state| state.pairs.iter().try_fold(0, |sum: u64, [even, _]| Ok(sum.rotate_left(7) ^ hash(&even[..8192].to_vec()?))),
+        digest: |state| {
+            state.pairs.iter().try_fold(0, |sum: u64, [even, _]| {
+                Ok(sum.rotate_left(7) ^ hash(&even[..8192].to_vec()?))
+            })
+        },
         variants: Vec::new(),
     };
     contest.variant("replay", |_| replay.launch(&stream));
-    contest.variant("launch", |state| Ok(graph.launch(chains(rounds, &mut state.pairs)).map(drop)?));
+    contest.variant("launch", |state| {
+        Ok(graph.launch(chains(rounds, &mut state.pairs)).map(drop)?)
+    });
     let mut rows = contest.run(device)?;
     rows[0].note = format!("{branches} x {blocks} blocks, {rounds} rounds");
     Ok(rows)

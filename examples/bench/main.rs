@@ -70,17 +70,30 @@ impl Case {
 }
 
 fn main() -> Result<()> {
-    let Arguments { mut cases, json, chart } = Arguments::parse();
+    let Arguments {
+        mut cases,
+        json,
+        chart,
+    } = Arguments::parse();
     let device = match Device::cuda(0) {
-        Err(error) if error.kind() == ErrorKind::Unavailable && !cases.iter().any(|case| case.needs_gpu()) => {
+        Err(error)
+            if error.kind() == ErrorKind::Unavailable
+                && !cases.iter().any(|case| case.needs_gpu()) =>
+        {
             eprintln!("using the host executor and leaving out the GPU cases, because {error}");
             Device::host()
         }
         opened => opened?,
     };
     if cases.is_empty() {
-        let is_default = |case: &Case| !matches!(case, Case::Scaling | Case::Soak) && !(case.needs_gpu() && device.is_host());
-        cases = Case::value_variants().iter().copied().filter(is_default).collect();
+        let is_default = |case: &Case| {
+            !matches!(case, Case::Scaling | Case::Soak) && !(case.needs_gpu() && device.is_host())
+        };
+        cases = Case::value_variants()
+            .iter()
+            .copied()
+            .filter(is_default)
+            .collect();
     }
     if !json {
         println!("{}\n{}", device.name(), report::HEADING);
@@ -88,7 +101,14 @@ fn main() -> Result<()> {
     let mut rows = Vec::new();
     for case in cases {
         for row in case.run(&device)? {
-            println!("{}", if json { report::json(&row) } else { report::line(&row) });
+            println!(
+                "{}",
+                if json {
+                    report::json(&row)
+                } else {
+                    report::line(&row)
+                }
+            );
             rows.push(row);
         }
     }

@@ -22,8 +22,11 @@ fn dormant(never: &Slice<u32>, nodes: usize, from: &Slice<u32>, targets: &mut [B
 pub fn run() -> Result<Vec<Row>> {
     let device = Device::host();
     let (never, from) = (device.zeros(1)?, device.zeros(LAYER_WORDS)?);
-    let mut targets = (0..NODES).map(|_| device.zeros(LAYER_WORDS)).collect::<std::result::Result<Vec<_>, _>>()?;
-    let mut setups = [(0, 1), (NODES, 1), (NODES, NODES)].map(|sizes| (sizes, Graph::new(&device), Vec::new()));
+    let mut targets = (0..NODES)
+        .map(|_| device.zeros(LAYER_WORDS))
+        .collect::<std::result::Result<Vec<_>, _>>()?;
+    let mut setups =
+        [(0, 1), (NODES, 1), (NODES, NODES)].map(|sizes| (sizes, Graph::new(&device), Vec::new()));
     for _ in 0..101 {
         for ((nodes, buffers), graph, times) in &mut setups {
             let start = Instant::now();
@@ -33,13 +36,24 @@ pub fn run() -> Result<Vec<Row>> {
             times.push(start.elapsed().as_secs_f64() * 1e6 / LAUNCHES as f64);
         }
     }
-    let correct = setups.iter().all(|(_, graph, _)| (graph.stats().builds, graph.stats().patches) == (1, 0));
+    let correct = setups
+        .iter()
+        .all(|(_, graph, _)| (graph.stats().builds, graph.stats().patches) == (1, 0));
     let [empty, one_buffer, many_buffers] = setups.map(|(_, _, mut times)| median(&mut times));
     let costs = [
         ("launch", empty),
         ("unchanged_node", (one_buffer - empty) / NODES as f64),
-        ("distinct_buffer", (many_buffers - one_buffer) / (NODES - 1) as f64),
+        (
+            "distinct_buffer",
+            (many_buffers - one_buffer) / (NODES - 1) as f64,
+        ),
     ];
-    let row = |(variant, microseconds): (&str, f64)| Row { case: "overhead", variant: variant.to_owned(), microseconds, correct, note: String::new() };
+    let row = |(variant, microseconds): (&str, f64)| Row {
+        case: "overhead",
+        variant: variant.to_owned(),
+        microseconds,
+        correct,
+        note: String::new(),
+    };
     Ok(costs.map(row).into())
 }

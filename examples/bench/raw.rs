@@ -25,11 +25,22 @@ pub fn stream_of(device: &Device) -> Result<Arc<CudaStream>> {
 }
 
 /// Loads kernels as NVRTC compiled them, with nothing added.
-pub fn load<const N: usize>(stream: &CudaStream, module: &Module, names: [&str; N]) -> Result<[CudaFunction; N]> {
+pub fn load<const N: usize>(
+    stream: &CudaStream,
+    module: &Module,
+    names: [&str; N],
+) -> Result<[CudaFunction; N]> {
     let (major, minor) = stream.context().compute_capability()?;
-    let module = stream.context().load_module(Ptx::from_src(module.ptx((major * 10 + minor) as u32)?))?;
-    let functions = names.iter().map(|name| module.load_function(name)).collect::<std::result::Result<Vec<_>, _>>()?;
-    Ok(functions.try_into().expect("there is one function for each name"))
+    let module = stream
+        .context()
+        .load_module(Ptx::from_src(module.ptx((major * 10 + minor) as u32)?))?;
+    let functions = names
+        .iter()
+        .map(|name| module.load_function(name))
+        .collect::<std::result::Result<Vec<_>, _>>()?;
+    Ok(functions
+        .try_into()
+        .expect("there is one function for each name"))
 }
 
 pub fn address(device: &Device, slice: &Slice<u32>) -> Result<u64> {
@@ -50,11 +61,18 @@ impl Call {
     pub fn new(function: &CudaFunction, grid: u32, block: u32, given: &[u64]) -> Self {
         let mut arguments = [0; 5];
         arguments[..given.len()].copy_from_slice(given);
-        Self { function: function.cu_function(), grid, block, arguments }
+        Self {
+            function: function.cu_function(),
+            grid,
+            block,
+            arguments,
+        }
     }
 
     fn pointers(&self) -> [*mut c_void; 5] {
-        self.arguments.each_ref().map(|argument| std::ptr::from_ref(argument).cast_mut().cast())
+        self.arguments
+            .each_ref()
+            .map(|argument| std::ptr::from_ref(argument).cast_mut().cast())
     }
 
     fn node_params(&self, pointers: &mut [*mut c_void; 5]) -> sys::CUDA_KERNEL_NODE_PARAMS {
@@ -75,7 +93,19 @@ impl Call {
 
     pub fn launch(&self, stream: &CudaStream) -> Result<()> {
         let (mut pointers, stream) = (self.pointers(), stream.cu_stream());
-        driver!(cuLaunchKernel(self.function, self.grid, 1, 1, self.block, 1, 1, 0, stream, pointers.as_mut_ptr(), null_mut()));
+        driver!(cuLaunchKernel(
+            self.function,
+            self.grid,
+            1,
+            1,
+            self.block,
+            1,
+            1,
+            0,
+            stream,
+            pointers.as_mut_ptr(),
+            null_mut()
+        ));
         Ok(())
     }
 }
@@ -99,11 +129,25 @@ pub fn synchronize(stream: &CudaStream) -> Result<()> {
 
 pub struct RawGraph(sys::CUgraph);
 
-fn add_to(graph: sys::CUgraph, call: &Call, after: &[sys::CUgraphNode]) -> Result<sys::CUgraphNode> {
+fn add_to(
+    graph: sys::CUgraph,
+    call: &Call,
+    after: &[sys::CUgraphNode],
+) -> Result<sys::CUgraphNode> {
     let (mut node, mut pointers) = (null_mut(), call.pointers());
     let params = call.node_params(&mut pointers);
-    let dependencies = if after.is_empty() { null() } else { after.as_ptr() };
-    driver!(cuGraphAddKernelNode_v2(&mut node, graph, dependencies, after.len(), &params));
+    let dependencies = if after.is_empty() {
+        null()
+    } else {
+        after.as_ptr()
+    };
+    driver!(cuGraphAddKernelNode_v2(
+        &mut node,
+        graph,
+        dependencies,
+        after.len(),
+        &params
+    ));
     Ok(node)
 }
 
@@ -119,7 +163,9 @@ impl RawGraph {
         driver!(cuStreamBeginCapture_v2(stream.cu_stream(), mode));
         issue()?;
         // SAFETY: the stream is capturing.
-        Ok(Self(unsafe { result::stream::end_capture(stream.cu_stream()) }?))
+        Ok(Self(unsafe {
+            result::stream::end_capture(stream.cu_stream())
+        }?))
     }
 
     pub fn add(&self, call: &Call, after: &[sys::CUgraphNode]) -> Result<sys::CUgraphNode> {
@@ -128,16 +174,39 @@ impl RawGraph {
 
     /// Adds a while node that starts out true, around the chain of calls that `body` makes for
     /// the node's condition.
-    pub fn add_while(&self, stream: &CudaStream, body: impl FnOnce(u64) -> Vec<Call>) -> Result<()> {
+    pub fn add_while(
+        &self,
+        stream: &CudaStream,
+        body: impl FnOnce(u64) -> Vec<Call>,
+    ) -> Result<()> {
         const ASSIGN_DEFAULT: u32 = 1;
         let (mut handle, mut node, ctx) = (0, null_mut(), stream.context().cu_ctx());
-        driver!(cuGraphConditionalHandleCreate(&mut handle, self.0, ctx, 1, ASSIGN_DEFAULT));
+        driver!(cuGraphConditionalHandleCreate(
+            &mut handle,
+            self.0,
+            ctx,
+            1,
+            ASSIGN_DEFAULT
+        ));
         // SAFETY: zero is a valid node type, and the rest is integers and a union.
         let mut params: sys::CUgraphNodeParams = unsafe { std::mem::zeroed() };
         params.type_ = sys::CUgraphNodeType::CU_GRAPH_NODE_TYPE_CONDITIONAL;
         let type_ = sys::CUgraphConditionalNodeType::CU_GRAPH_COND_TYPE_WHILE;
-        params.__bindgen_anon_1.conditional = sys::CUDA_CONDITIONAL_NODE_PARAMS { handle, type_, size: 1, phGraph_out: null_mut(), ctx };
-        driver!(cuGraphAddNode_v2(&mut node, self.0, null(), null(), 0, &mut params));
+        params.__bindgen_anon_1.conditional = sys::CUDA_CONDITIONAL_NODE_PARAMS {
+            handle,
+            type_,
+            size: 1,
+            phGraph_out: null_mut(),
+            ctx,
+        };
+        driver!(cuGraphAddNode_v2(
+            &mut node,
+            self.0,
+            null(),
+            null(),
+            0,
+            &mut params
+        ));
         // SAFETY: the driver has just pointed this at the one body.
         let graph = unsafe { *params.__bindgen_anon_1.conditional.phGraph_out };
         let mut last = None;
@@ -150,7 +219,10 @@ impl RawGraph {
     pub fn instantiate(self) -> Result<RawExec> {
         let mut exec = null_mut();
         driver!(cuGraphInstantiateWithFlags(&mut exec, self.0, 0));
-        Ok(RawExec { exec, _source: self })
+        Ok(RawExec {
+            exec,
+            _source: self,
+        })
     }
 }
 

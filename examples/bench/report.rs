@@ -26,17 +26,37 @@ pub struct Comparison {
 }
 
 pub fn comparisons(rows: &[Row]) -> Vec<Comparison> {
-    let time = |case, variant| Some(rows.iter().find(|row| row.case == case && row.variant == variant)?.microseconds);
+    let time = |case, variant| {
+        Some(
+            rows.iter()
+                .find(|row| row.case == case && row.variant == variant)?
+                .microseconds,
+        )
+    };
     let compare = |&(case, product, baseline, target)| {
         let ratio = time(case, baseline)? / time(case, product)?;
-        Some(Comparison { label: format!("{case}: {product} against {baseline}"), ratio, target })
+        Some(Comparison {
+            label: format!("{case}: {product} against {baseline}"),
+            ratio,
+            target,
+        })
     };
     TARGETS.iter().filter_map(compare).collect()
 }
 
-pub fn line(Row { case, variant, microseconds, correct, note }: &Row) -> String {
+pub fn line(
+    Row {
+        case,
+        variant,
+        microseconds,
+        correct,
+        note,
+    }: &Row,
+) -> String {
     let verdict = if *correct { "right" } else { "WRONG" };
-    format!("{case:<14} {variant:<24} {microseconds:>12.3}  {verdict}  {note}").trim_end().to_owned()
+    format!("{case:<14} {variant:<24} {microseconds:>12.3}  {verdict}  {note}")
+        .trim_end()
+        .to_owned()
 }
 
 pub fn json(row: &Row) -> String {
@@ -48,7 +68,11 @@ pub fn json(row: &Row) -> String {
 }
 
 pub fn targets(rows: &[Row]) -> String {
-    let line = |Comparison { label, ratio, target }| {
+    let line = |Comparison {
+                    label,
+                    ratio,
+                    target,
+                }| {
         let verdict = if ratio >= target { "met" } else { "MISSED" };
         format!("{label:<46} {ratio:>6.3} times as fast, target {target:<4} {verdict}\n")
     };

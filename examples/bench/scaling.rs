@@ -35,8 +35,15 @@ pub fn run(device: &Device) -> Result<Vec<Row>> {
                     times.push(start.elapsed().as_secs_f64() * 1e6 / nodes as f64);
                     correct &= data.to_vec()? == expected.to_vec()?;
                 }
-                let (variant, microseconds) = (format!("{what}_{nodes}_on_{streams}"), median(&mut times));
-                rows.push(Row { case: "scaling", variant, microseconds, correct, note: String::new() });
+                let (variant, microseconds) =
+                    (format!("{what}_{nodes}_on_{streams}"), median(&mut times));
+                rows.push(Row {
+                    case: "scaling",
+                    variant,
+                    microseconds,
+                    correct,
+                    note: String::new(),
+                });
             }
         }
     }

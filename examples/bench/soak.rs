@@ -25,7 +25,11 @@ fn count_many(passes: u32, counter: &mut [Buffer<u32>; 2]) {
 }
 
 #[cuda_graph]
-fn count_with_scratch(device: &Device, i: u32, counter: &mut [Buffer<u32>; 2]) -> std::result::Result<(), Error> {
+fn count_with_scratch(
+    device: &Device,
+    i: u32,
+    counter: &mut [Buffer<u32>; 2],
+) -> std::result::Result<(), Error> {
     let (mut first, mut second) = (device.zeros(1 << 14)?, device.zeros(1 << 14)?);
     fill(&mut first, i);
     copy(&mut second, &first);
@@ -48,15 +52,29 @@ fn count_with_callback(calls: &Arc<AtomicU32>, i: u32, counter: &mut [Buffer<u32
 pub fn run(device: &Device) -> Result<Vec<Row>> {
     let (mut graph, calls) = (Graph::new(device), Arc::new(AtomicU32::new(0)));
     let mut rows = vec![
-        soak(device, "launches", 1_000_000, |i, counter| graph.launch(count(i, counter)).map(|_| 1))?,
+        soak(device, "launches", 1_000_000, |i, counter| {
+            graph.launch(count(i, counter)).map(|_| 1)
+        })?,
         soak(device, "relaunch_passes", 1_000_000, |i, counter| {
             // A short loop first and then one long one, whose memory must not grow with its count.
             let passes = if i == 0 { 100_000 } else { 900_000 };
             graph.launch(count_many(passes, counter)).map(|_| passes)
         })?,
-        soak(device, "fresh_buffers", 10_000, |i, counter| graph.launch(count_with_scratch(device, i, counter)).map(|_| 1))?,
-        soak(device, "build_and_drop", 10_000, |i, counter| Graph::new(device).launch(count_with_scratch(device, i, counter)).map(|_| 1))?,
-        soak(device, "callbacks_ahead", 20_000, |i, counter| graph.launch(count_with_callback(&calls, i, counter)).map(|_| 1))?,
+        soak(device, "fresh_buffers", 10_000, |i, counter| {
+            graph
+                .launch(count_with_scratch(device, i, counter))
+                .map(|_| 1)
+        })?,
+        soak(device, "build_and_drop", 10_000, |i, counter| {
+            Graph::new(device)
+                .launch(count_with_scratch(device, i, counter))
+                .map(|_| 1)
+        })?,
+        soak(device, "callbacks_ahead", 20_000, |i, counter| {
+            graph
+                .launch(count_with_callback(&calls, i, counter))
+                .map(|_| 1)
+        })?,
     ];
     rows[4].correct &= calls.load(Relaxed) == 20_000;
     Ok(rows)
@@ -64,7 +82,12 @@ pub fn run(device: &Device) -> Result<Vec<Row>> {
 
 /// Calls `advance` until it has made `steps` steps. Memory is compared between a tenth of the way
 /// and the end, both times with the host still ahead of the device.
-fn soak(device: &Device, variant: &str, steps: u32, mut advance: impl FnMut(u32, &mut [Buffer<u32>; 2]) -> std::result::Result<u32, Error>) -> Result<Row> {
+fn soak(
+    device: &Device,
+    variant: &str,
+    steps: u32,
+    mut advance: impl FnMut(u32, &mut [Buffer<u32>; 2]) -> std::result::Result<u32, Error>,
+) -> Result<Row> {
     let mut counter = [device.zeros(1)?, device.zeros(1)?];
     let (start, mut done, mut marks) = (Instant::now(), 0, Vec::new());
     for goal in [steps / 10, steps] {
@@ -87,8 +110,16 @@ fn soak(device: &Device, variant: &str, steps: u32, mut advance: impl FnMut(u32,
 /// This process's resident memory, and the device's used memory.
 fn mebibytes_in_use(device: &Device) -> Result<[f64; 2]> {
     let status = std::fs::read_to_string("/proc/self/status")?;
-    let resident = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).ok_or("no VmRSS in /proc/self/status")?;
+    let resident = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmRSS:"))
+        .ok_or("no VmRSS in /proc/self/status")?;
     let kibibytes: f64 = resident.trim_end_matches("kB").trim().parse()?;
-    let (free, total) = device.cuda_stream().map_or(Ok((0, 0)), |stream| stream.context().mem_get_info())?;
-    Ok([kibibytes / 1024.0, (total - free) as f64 / f64::from(1 << 20)])
+    let (free, total) = device
+        .cuda_stream()
+        .map_or(Ok((0, 0)), |stream| stream.context().mem_get_info())?;
+    Ok([
+        kibibytes / 1024.0,
+        (total - free) as f64 / f64::from(1 << 20),
+    ])
 }

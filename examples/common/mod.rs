@@ -39,10 +39,16 @@ pub fn time_beside_streams<T>(
     if device.is_host() {
         return Ok(());
     }
-    for (name, executor) in [("as a graph", Executor::Graph), ("on plain streams", Executor::Streams)] {
+    for (name, executor) in [
+        ("as a graph", Executor::Graph),
+        ("on plain streams", Executor::Streams),
+    ] {
         let mut graph = Graph::with_options(device, Options::new().executor(executor));
         work(&mut graph)?;
-        println!("{name}: {:.0} us", microseconds(device, || work(&mut graph))?);
+        println!(
+            "{name}: {:.0} us",
+            microseconds(device, || work(&mut graph))?
+        );
     }
     Ok(())
 }
@@ -50,7 +56,13 @@ pub fn time_beside_streams<T>(
 /// The largest difference between two lists of one length. It is infinite if either holds a NaN.
 pub fn largest_difference(a: &[f32], b: &[f32]) -> f32 {
     assert_eq!(a.len(), b.len());
-    let difference = |(a, b): (&f32, &f32)| if (a - b).is_nan() { f32::INFINITY } else { (a - b).abs() };
+    let difference = |(a, b): (&f32, &f32)| {
+        if (a - b).is_nan() {
+            f32::INFINITY
+        } else {
+            (a - b).abs()
+        }
+    };
     a.iter().zip(b).map(difference).fold(0.0, f32::max)
 }
 

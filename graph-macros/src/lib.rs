@@ -1,6 +1,9 @@
 //! The procedural macros of `graph-runtime`. Depend on that crate, which re-exports them.
 
-#![allow(clippy::large_enum_variant, reason = "the models hold syntax trees, and are small and short-lived")]
+#![allow(
+    clippy::large_enum_variant,
+    reason = "the models hold syntax trees, and are small and short-lived"
+)]
 
 mod graph;
 mod kernels;

@@ -102,6 +102,11 @@ mod sealed {
         /// The declared name, if there is one.
         fn name(&self) -> Option<&'static str>;
 
-        fn write(self, request: Request, writer: &mut Writer, kernels: &mut Kernels) -> Result<Kind, crate::Error>;
+        fn write(
+            self,
+            request: Request,
+            writer: &mut Writer,
+            kernels: &mut Kernels,
+        ) -> Result<Kind, crate::Error>;
     }
 }

@@ -73,7 +73,16 @@ fn reach(vertex: u32, depths: &mut [u32], next: &mut [u32], search: &mut Search)
 }
 
 #[allow(clippy::too_many_arguments, reason = "they are the kernel's")]
-fn push_twin(offsets: &[u32], edges: &[u32], frontier: &[u32], depths: &mut [u32], next: &mut [u32], search: &mut [Search], _: u32, _: u32) {
+fn push_twin(
+    offsets: &[u32],
+    edges: &[u32],
+    frontier: &[u32],
+    depths: &mut [u32],
+    next: &mut [u32],
+    search: &mut [Search],
+    _: u32,
+    _: u32,
+) {
     for &vertex in &frontier[..search[0].frontier_size as usize] {
         for &neighbour in neighbours(offsets, edges, vertex as usize) {
             if depths[neighbour as usize] == UNSEEN {
@@ -83,17 +92,44 @@ fn push_twin(offsets: &[u32], edges: &[u32], frontier: &[u32], depths: &mut [u32
     }
 }
 
-fn pull_twin(offsets: &[u32], edges: &[u32], depths: &mut [u32], next: &mut [u32], search: &mut [Search], _: u32, n: u32) {
+fn pull_twin(
+    offsets: &[u32],
+    edges: &[u32],
+    depths: &mut [u32],
+    next: &mut [u32],
+    search: &mut [Search],
+    _: u32,
+    n: u32,
+) {
     for vertex in 0..n {
         let is_in_frontier = |&other: &u32| depths[other as usize] == search[0].depth;
-        if depths[vertex as usize] == UNSEEN && neighbours(offsets, edges, vertex as usize).iter().any(is_in_frontier) {
+        if depths[vertex as usize] == UNSEEN
+            && neighbours(offsets, edges, vertex as usize)
+                .iter()
+                .any(is_in_frontier)
+        {
             reach(vertex, depths, next, &mut search[0]);
         }
     }
 }
 
-fn finish_level_twin(search: &mut [Search], dense_above: u32, size: &mut [u32], is_dense: &mut [u32]) {
-    let Search { depth, next_size, dense_levels, .. } = search[0];
+fn finish_level_twin(
+    search: &mut [Search],
+    dense_above: u32,
+    size: &mut [u32],
+    is_dense: &mut [u32],
+) {
+    let Search {
+        depth,
+        next_size,
+        dense_levels,
+        ..
+    } = search[0];
     (size[0], is_dense[0]) = (next_size, u32::from(next_size > dense_above));
-    search[0] = Search { depth: depth + 1, frontier_size: next_size, next_size: 0, dense_levels: dense_levels + is_dense[0] };
+    search[0] = Search {
+        depth: depth + 1,
+        frontier_size: next_size,
+        next_size: 0,
+        dense_levels: dense_levels + is_dense[0],
+    };
 }

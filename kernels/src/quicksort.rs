@@ -23,7 +23,13 @@ unsafe extern "C" {
     );
 }
 
-fn quicksort_twin(keys: &mut [u32], _: &mut [u32], _: u32, child_threads: u32, failure: &[AtomicU32]) {
+fn quicksort_twin(
+    keys: &mut [u32],
+    _: &mut [u32],
+    _: u32,
+    child_threads: u32,
+    failure: &[AtomicU32],
+) {
     if keys.len() <= CUTOFF {
         return keys.sort_unstable();
     }

@@ -11,5 +11,8 @@ unsafe extern "C" {
 }
 
 fn activate_twin(input: f32, sums: &[f32], state: &mut [f32], _: u32) {
-    state.iter_mut().zip(sums).for_each(|(state, sum)| *state = (sum + input).tanh());
+    state
+        .iter_mut()
+        .zip(sums)
+        .for_each(|(state, sum)| *state = (sum + input).tanh());
 }

@@ -64,7 +64,15 @@ unsafe extern "C" {
     );
 }
 
-fn multiply_twin(offsets: &[u32], columns: &[u32], values: &[f32], x: &[f32], y: &mut [f32], entries: u32, _: u32) {
+fn multiply_twin(
+    offsets: &[u32],
+    columns: &[u32],
+    values: &[f32],
+    x: &[f32],
+    y: &mut [f32],
+    entries: u32,
+    _: u32,
+) {
     for (y, row) in y.iter_mut().zip(offsets.windows(2)) {
         let term = |at: u32| Some(values[at as usize] * x.get(columns[at as usize] as usize)?);
         *y = (row[0]..row[1].min(entries)).filter_map(term).sum();
@@ -72,14 +80,25 @@ fn multiply_twin(offsets: &[u32], columns: &[u32], values: &[f32], x: &[f32], y:
 }
 
 fn add_multiple_twin(y: &mut [f32], sign: f32, above: &[f32], below: &[f32], x: &[f32], _: u32) {
-    y.iter_mut().zip(x).for_each(|(y, x)| *y += sign * (above[0] / below[0]) * x);
+    y.iter_mut()
+        .zip(x)
+        .for_each(|(y, x)| *y += sign * (above[0] / below[0]) * x);
 }
 
 fn scale_and_add_twin(y: &mut [f32], above: &[f32], below: &[f32], x: &[f32], _: u32) {
-    y.iter_mut().zip(x).for_each(|(y, x)| *y = x + above[0] / below[0] * *y);
+    y.iter_mut()
+        .zip(x)
+        .for_each(|(y, x)| *y = x + above[0] / below[0] * *y);
 }
 
-fn judge_twin(residual: &[f32], initial: &[f32], tolerance: f32, previous: &mut [f32], unconverged: &mut [u32], judged: &mut [u32]) {
+fn judge_twin(
+    residual: &[f32],
+    initial: &[f32],
+    tolerance: f32,
+    previous: &mut [f32],
+    unconverged: &mut [u32],
+    judged: &mut [u32],
+) {
     previous[0] = residual[0];
     unconverged[0] = u32::from(residual[0] > tolerance * tolerance * initial[0]);
     judged[0] += 1;

@@ -53,7 +53,11 @@ unsafe extern "C" {
 unsafe extern "C" {}
 
 fn scramble(x: u32, rounds: u32) -> u32 {
-    (0..rounds).fold(x, |x, round| (x ^ (x >> 13)).wrapping_mul(2_654_435_761).wrapping_add(round))
+    (0..rounds).fold(x, |x, round| {
+        (x ^ (x >> 13))
+            .wrapping_mul(2_654_435_761)
+            .wrapping_add(round)
+    })
 }
 
 fn layer_twin(position: u32, from: &[u32], to: &mut [u32]) {

@@ -212,11 +212,19 @@ impl Expander<'_> {
             self.twin(kernel),
             self.bind(kernel),
         );
-        let is_slice = |parameter: &&Parameter| matches!(parameter.passing, Passing::Pointer { .. });
+        let is_slice =
+            |parameter: &&Parameter| matches!(parameter.passing, Passing::Pointer { .. });
         let slices = kernel.parameters.iter().filter(is_slice).count();
-        let sizes = kernel.parameters.iter().map(|parameter @ Parameter { declared, .. }| {
-            if is_slice(&parameter) { quote!(8) } else { quote!(::core::mem::size_of::<#declared>()) }
-        });
+        let sizes = kernel
+            .parameters
+            .iter()
+            .map(|parameter @ Parameter { declared, .. }| {
+                if is_slice(&parameter) {
+                    quote!(8)
+                } else {
+                    quote!(::core::mem::size_of::<#declared>())
+                }
+            });
         // With the macro's span, `impl` captures every lifetime in crates of edition 2021 too.
         let output = quote!(#runtime::Kernel<impl #runtime::Bind, #grid, #block>);
         quote_spanned! {Span::mixed_site()=>

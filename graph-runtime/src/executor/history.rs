@@ -50,7 +50,10 @@ pub(super) fn reason_for_miss(
     };
     let differs = |node| Some((node, plan.shape.difference_from(old, node)?));
     let Some((node, difference)) = (0..plan.len()).find_map(differs) else {
-        return format!("a new shape: it ends sooner, after {}", plan.label(plan.len() - 1));
+        return format!(
+            "a new shape: it ends sooner, after {}",
+            plan.label(plan.len() - 1)
+        );
     };
     let change = match difference {
         Difference::Statement => "is new in this place",

@@ -34,11 +34,16 @@ impl<A: Arguments> sealed::Bind for Foreign<'_, A> {
     fn write(self, request: Request, writer: &mut Writer, kernels: &mut Kernels) -> Result<Kind> {
         let index = kernels.index_of_foreign(self.0)?;
         let entry = kernels.entry(index);
-        let Some((header, kind)) = launch_of(kernels, index, entry, &request)? else { return Ok(Kind::Join) };
+        let Some((header, kind)) = launch_of(kernels, index, entry, &request)? else {
+            return Ok(Kind::Join);
+        };
         writer.plan.words.extend(header);
         let mut given = SmallVec::<[usize; 24]>::new();
         self.1.write(writer, false, &mut |size| given.push(size));
-        let sizes = entry.function.as_ref().map_or(&[][..], |function| &function.sizes);
+        let sizes = entry
+            .function
+            .as_ref()
+            .map_or(&[][..], |function| &function.sizes);
         if given[..] != *sizes {
             return Err(error!(
                 InvalidArgument,

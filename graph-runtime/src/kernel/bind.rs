@@ -37,9 +37,14 @@ pub const fn words_for(sizes: &[usize]) -> usize {
     words
 }
 
-impl<F: FnOnce(&mut Call<W, S>) -> Result<()>, const W: usize, const S: usize> Bind for Declared<F, W, S> {}
+impl<F: FnOnce(&mut Call<W, S>) -> Result<()>, const W: usize, const S: usize> Bind
+    for Declared<F, W, S>
+{
+}
 
-impl<F: FnOnce(&mut Call<W, S>) -> Result<()>, const W: usize, const S: usize> sealed::Bind for Declared<F, W, S> {
+impl<F: FnOnce(&mut Call<W, S>) -> Result<()>, const W: usize, const S: usize> sealed::Bind
+    for Declared<F, W, S>
+{
     #[inline(always)]
     fn name(&self) -> Option<&'static str> {
         Some(self.0.name)
@@ -48,10 +53,18 @@ impl<F: FnOnce(&mut Call<W, S>) -> Result<()>, const W: usize, const S: usize> s
     #[inline(always)]
     fn write(self, request: Request, writer: &mut Writer, kernels: &mut Kernels) -> Result<Kind> {
         let index = kernels.index_of(self.0)?;
-        let mut call = Call { words: [0; W], accesses: [Access::ABSENT; S], words_used: KernelNode::HEADER, accesses_used: 0, request };
+        let mut call = Call {
+            words: [0; W],
+            accesses: [Access::ABSENT; S],
+            words_used: KernelNode::HEADER,
+            accesses_used: 0,
+            request,
+        };
         self.1(&mut call)?;
         let entry = kernels.entry(index);
-        let Some((header, kind)) = launch_of(kernels, index, entry, &call.request)? else { return Ok(Kind::Join) };
+        let Some((header, kind)) = launch_of(kernels, index, entry, &call.request)? else {
+            return Ok(Kind::Join);
+        };
         call.words[..KernelNode::HEADER].copy_from_slice(&header);
         writer.plan.words.extend_from_slice(&call.words);
         writer.accesses(call.accesses);
@@ -64,7 +77,12 @@ impl<F: FnOnce(&mut Call<W, S>) -> Result<()>, const W: usize, const S: usize> s
 
 /// Checks a call's geometry, and gives its node's header and kind; `None` for empty work.
 #[inline(always)]
-pub(crate) fn launch_of(kernels: &Kernels, index: u32, entry: &Entry, request: &Request) -> Result<Option<([u64; KernelNode::HEADER], Kind)>> {
+pub(crate) fn launch_of(
+    kernels: &Kernels,
+    index: u32,
+    entry: &Entry,
+    request: &Request,
+) -> Result<Option<([u64; KernelNode::HEADER], Kind)>> {
     if request.grid.is_empty() || request.block.is_empty() {
         return Ok(None);
     }
@@ -200,14 +218,14 @@ impl<const WORDS: usize, const SLICES: usize> Call<WORDS, SLICES> {
 }
 
 /// The error for a `#[requires]` that does not hold.
-    #[cold]
-    pub fn unmet(requirement: &str, values: std::fmt::Arguments<'_>) -> Error {
-        error!(
-            InvalidArgument,
-            "the kernel requires `{requirement}`, which does not hold{values}; correct \
-             the arguments"
-        )
-    }
+#[cold]
+pub fn unmet(requirement: &str, values: std::fmt::Arguments<'_>) -> Error {
+    error!(
+        InvalidArgument,
+        "the kernel requires `{requirement}`, which does not hold{values}; correct \
+         the arguments"
+    )
+}
 
 #[cold]
 fn length_refusal(

@@ -1,7 +1,7 @@
 //! Kernels: their declarations, loading, calls and twins.
 
-pub(crate) mod builtin;
 mod bind;
+pub(crate) mod builtin;
 mod call;
 mod declaration;
 mod function;
@@ -20,8 +20,8 @@ pub use symbol::Symbol;
 pub use twin::{Atomic, TwinArguments};
 
 pub(crate) use bind::{KernelNode, launch_of};
-pub(crate) use geometry::Request;
 pub(crate) use function::Function;
+pub(crate) use geometry::Request;
 pub(crate) use load::LoadedModules;
 pub(crate) use symbol::HostSymbols;
 pub(crate) use table::Kernels;

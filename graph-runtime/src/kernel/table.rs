@@ -137,7 +137,8 @@ impl Kernels {
         gpu.context.bind()?;
         let function = Function::new(gpu, driver::Function::share(function), false)?;
         let index = self.entries.len() as u32;
-        self.entries.push(self.new_entry(Some(Arc::new(function)), false));
+        self.entries
+            .push(self.new_entry(Some(Arc::new(function)), false));
         self.by_handle.insert(handle, index);
         Ok(index)
     }
@@ -145,7 +146,8 @@ impl Kernels {
     fn new_entry(&self, function: Option<Arc<Function>>, launches_kernels: bool) -> Entry {
         let loaded = function.as_deref();
         let has_variants = loaded.is_some_and(|function| function.variants.is_some());
-        let launches_kernels = launches_kernels || loaded.is_some_and(|function| function.launches_kernels);
+        let launches_kernels =
+            launches_kernels || loaded.is_some_and(|function| function.launches_kernels);
         let kind = KernelKind::new(self.programmatic_edges && has_variants, launches_kernels);
         let limits = loaded.map_or(Limits::HOST, |function| function.limits);
         Entry {

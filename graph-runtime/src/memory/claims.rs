@@ -296,7 +296,10 @@ fn refusal(entry: &Entry, in_use: bool) -> Error {
             entry.noun
         ),
         Some(refusal) => refusal.clone(),
-        None => error!(InvalidArgument, "the slice was lent with `read`; lend it with `write`"),
+        None => error!(
+            InvalidArgument,
+            "the slice was lent with `read`; lend it with `write`"
+        ),
     }
 }
 

@@ -212,7 +212,9 @@ unsafe fn run<H: Send + 'static, A: Arguments>(
         .expect("the handle is present until its last owner goes");
     let returned = run_as_node("the library function", || match stream {
         Some(stream) => function(handle, arguments, stream),
-        None => twin.map(|twin| twin(handle, arguments)).ok_or("it has no twin".into()),
+        None => twin
+            .map(|twin| twin(handle, arguments))
+            .ok_or("it has no twin".into()),
     })?;
     returned.map_err(
         |error| match error.downcast::<cudarc::driver::DriverError>() {

@@ -35,12 +35,7 @@ pub(crate) struct Label {
 impl Plan {
     pub fn label(&self, node: usize) -> Label {
         let details = &self.details[node];
-        self.label_in(
-            details.scope,
-            details.name,
-            details.site,
-            details.lane,
-        )
+        self.label_in(details.scope, details.name, details.site, details.lane)
     }
 
     #[cold]

@@ -37,10 +37,7 @@ impl Layout {
         let (mut section, mut enclosing) = (Section::default(), Vec::<Section>::new());
         for (node, entry) in plan.details.iter().enumerate() {
             if matches!(entry.kind, Kind::Arm | Kind::End) {
-                let is_first_arm = matches!(
-                    plan.kind(node - 1),
-                    Kind::While { .. } | Kind::Select
-                );
+                let is_first_arm = matches!(plan.kind(node - 1), Kind::While { .. } | Kind::Select);
                 let finished = std::mem::take(&mut section);
                 match enclosing
                     .last_mut()

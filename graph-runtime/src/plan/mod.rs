@@ -62,11 +62,21 @@ pub(crate) struct Access {
 }
 
 impl Access {
-    pub const ABSENT: Self = Self { address: 0, bytes: 0, slot: 0, mode: Mode::RawRead };
+    pub const ABSENT: Self = Self {
+        address: 0,
+        bytes: 0,
+        slot: 0,
+        mode: Mode::RawRead,
+    };
 
     #[inline(always)]
     pub fn of<T>(Region { address, len, slot }: Region, mode: Mode) -> Self {
-        Self { address, bytes: (len * size_of::<T>()) as u64, slot, mode }
+        Self {
+            address,
+            bytes: (len * size_of::<T>()) as u64,
+            slot,
+            mode,
+        }
     }
 
     /// The accesses as words, which compare several times as fast as the fields.
@@ -200,7 +210,9 @@ pub(crate) fn push_value<T: Value>(words: &mut Vec<u64>, value: &T) {
 #[inline(always)]
 pub(crate) fn write_value<T: Value>(words: &mut [u64], value: &T) {
     // SAFETY: the bytes are those of the words, and any bytes are valid words.
-    value.write(unsafe { std::slice::from_raw_parts_mut(words.as_mut_ptr().cast(), size_of_val(words)) });
+    value.write(unsafe {
+        std::slice::from_raw_parts_mut(words.as_mut_ptr().cast(), size_of_val(words))
+    });
 }
 
 /// # Safety

@@ -8,17 +8,27 @@ pub enum Kind {
     /// Only orders: a wait, the end of a function, or empty work.
     Join,
     Kernel(KernelKind),
-    Copy { to_host: bool, from_host: bool, pitched: bool },
+    Copy {
+        to_host: bool,
+        from_host: bool,
+        pitched: bool,
+    },
     /// A fill with elements of 1, 2 or 4 bytes.
-    Memset { on_host: bool },
+    Memset {
+        on_host: bool,
+    },
     /// A fill with other elements, by a kernel.
     Fill,
     Callback,
     /// An executable keeps to one handle, so that no graph outlives a handle that it has used.
-    Library { handle: u16 },
+    Library {
+        handle: u16,
+    },
     Timestamp,
     /// Each conditional is followed by an `Arm` and its nodes for every arm, and then by `End`.
-    While { capped: bool },
+    While {
+        capped: bool,
+    },
     Select,
     Arm,
     End,
@@ -28,11 +38,17 @@ impl Kind {
     /// A different number for every value.
     #[inline(always)]
     fn code(self) -> u32 {
-        let bits = |bits: [bool; 3]| u16::from(bits[0]) | u16::from(bits[1]) << 1 | u16::from(bits[2]) << 2;
+        let bits = |bits: [bool; 3]| {
+            u16::from(bits[0]) | u16::from(bits[1]) << 1 | u16::from(bits[2]) << 2
+        };
         let (tag, details) = match self {
             Self::Join => (0, 0),
             Self::Kernel(KernelKind(bits)) => (1, bits),
-            Self::Copy { to_host, from_host, pitched } => (2, bits([to_host, from_host, pitched])),
+            Self::Copy {
+                to_host,
+                from_host,
+                pitched,
+            } => (2, bits([to_host, from_host, pitched])),
             Self::Memset { on_host } => (3, on_host.into()),
             Self::Fill => (4, 0),
             Self::Callback => (5, 0),
@@ -114,7 +130,8 @@ impl Shape {
     #[inline(always)]
     pub fn push(&mut self, site: &'static Site, kind: Kind) {
         let rest = u64::from(kind.code()) | (self.dependencies.len() as u64) << 32;
-        self.nodes.push([std::ptr::from_ref(site).addr() as u64, rest]);
+        self.nodes
+            .push([std::ptr::from_ref(site).addr() as u64, rest]);
     }
 
     pub fn dependencies_of(&self, node: usize) -> &[u32] {
@@ -127,9 +144,9 @@ impl Shape {
             return Some(Difference::Statement);
         };
         match old_rest as u32 {
-            kind if kind == rest as u32 => {
-                (old.dependencies_of(node) != self.dependencies_of(node)).then_some(Difference::Dependencies)
-            }
+            kind if kind == rest as u32 => (old.dependencies_of(node)
+                != self.dependencies_of(node))
+            .then_some(Difference::Dependencies),
             kind if kind == Kind::Join.code() => Some(Difference::WasEmpty),
             _ => Some(Difference::Kind),
         }

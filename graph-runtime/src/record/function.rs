@@ -23,7 +23,10 @@ pub fn graph_function(
     fallible_graph_function(
         name,
         streams,
-        |graph| { body(graph); Ok::<_, Error>(()) },
+        |graph| {
+            body(graph);
+            Ok::<_, Error>(())
+        },
         |error| error,
     )
 }

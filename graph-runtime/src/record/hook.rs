@@ -181,5 +181,9 @@ fn allow_in_conditional(kind: Kind) -> Result<Kind> {
 
 #[cold]
 fn not_in_conditional(what: &str) -> crate::Error {
-    error!(Unsupported, "CUDA does not allow {what} under `on_device!`; move it before or after that statement")
+    error!(
+        Unsupported,
+        "CUDA does not allow {what} under `on_device!`; move it before or after that \
+         statement"
+    )
 }

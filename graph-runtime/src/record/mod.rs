@@ -287,8 +287,15 @@ impl Recorder {
         let plan = &mut self.writer.plan;
         let index = plan.len();
         plan.shape.push(site, kind);
-        plan.ends.push([plan.words.len() as u32, plan.accesses.len() as u32]);
-        plan.details.push(Details { name, site, kind, scope: self.frame.scope, lane });
+        plan.ends
+            .push([plan.words.len() as u32, plan.accesses.len() as u32]);
+        plan.details.push(Details {
+            name,
+            site,
+            kind,
+            scope: self.frame.scope,
+            lane,
+        });
         self.open.push(index as u32);
         if index >= MAX_NODES || plan.words.len() > MAX_WORDS {
             self.refuse_size(name, site, lane);
@@ -313,7 +320,11 @@ impl Recorder {
             [] => self.frame.start,
             [only] => Node(self.base + u64::from(only)),
             _ => {
-                self.writer.plan.shape.dependencies.extend(self.open.drain(from..));
+                self.writer
+                    .plan
+                    .shape
+                    .dependencies
+                    .extend(self.open.drain(from..));
                 self.push("join", site, None, Kind::Join)
             }
         }

@@ -1,0 +1,3 @@
+#pragma once
+
+constexpr unsigned FROM_LISTED_HEADER = 2;

@@ -1,0 +1,3 @@
+#pragma once
+
+constexpr unsigned FROM_NESTED_HEADER = 3;

@@ -1,0 +1,304 @@
+//! Library calls as nodes.
+
+use crate::rig::*;
+use graph_runtime::cublas::{Cublas, Element};
+use graph_runtime::cudarc::cublas::sys::cublasOperation_t::{CUBLAS_OP_N as N, CUBLAS_OP_T as T};
+use graph_runtime::cudarc::cublas::{GemmConfig, GemvConfig};
+use graph_runtime::cudarc::driver::result::memset_d8_async;
+use graph_runtime::nccl::{Nccl, Reduction};
+use graph_runtime::{Library, f16};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+
+on_every_executor!(
+    products_in_both_precisions,
+    a_handle_counts_as_written,
+    the_handle_outlives_its_executables
+);
+on_every_executor!(gpu: collectives_on_one_rank);
+
+fn products_in_both_precisions(rig: &Rig) -> Outcome {
+    fn check<E: Element>(rig: &Rig, of: fn(f32) -> E) -> Outcome {
+        let (blas, mut graph) = (Cublas::new(&rig.device)?, rig.graph());
+        let upload = |values: &[f32]| {
+            rig.device
+                .upload(&values.iter().map(|&value| of(value)).collect::<Vec<_>>())
+        };
+        let read = |x: &Slice<E>| {
+            x.to_vec()
+                .map(|x| x.into_iter().map(E::into).collect::<Vec<f32>>())
+        };
+        // Column-major [[1, 3, 5], [2, 4, 6]].
+        let (a, x, mut c) = (
+            upload(&[1., 2., 3., 4., 5., 6.])?,
+            upload(&[1., 9., 0., 9., 2.])?,
+            upload(&[1.; 4])?,
+        );
+        let mut config = GemmConfig {
+            transa: N,
+            transb: T,
+            m: 2,
+            n: 2,
+            k: 3,
+            alpha: of(1.),
+            lda: 2,
+            ldb: 2,
+            beta: of(2.),
+            ldc: 2,
+        };
+        graph.launch(blas.gemm(config, &a, &a, &mut c))?;
+        assert_eq!(read(&c)?, [37., 46., 46., 58.]);
+        (config.k, config.beta) = (1, of(0.));
+        graph.launch(blas.gemm(config, &a, &a, &mut c))?;
+        assert_eq!(read(&c)?, [1., 2., 2., 4.]);
+
+        let mut config = GemvConfig {
+            trans: N,
+            m: 2,
+            n: 3,
+            alpha: of(1.),
+            lda: 2,
+            incx: 2,
+            beta: of(1.),
+            incy: 3,
+        };
+        graph.launch(blas.gemv(config, &a, &x, &mut c))?;
+        assert_eq!(read(&c)?, [12., 2., 2., 18.]);
+        (config.trans, config.incx, config.incy, config.beta) = (T, 1, 1, of(0.));
+        graph.launch(blas.gemv(config, &a, &x, &mut c))?;
+        assert_eq!(read(&c)?, [19., 39., 59., 18.]);
+        config.n = 4;
+        refused(
+            graph.launch(blas.gemv(config, &a, &x, &mut c)),
+            ErrorKind::InvalidArgument,
+            &["`gemv` at", "needs 8 elements"],
+        );
+        Ok(())
+    }
+    check(rig, |value| value)?;
+    check(rig, f16::from_f32)
+}
+
+/// A handle that counts the calls of its function, and the references to which show its life.
+type Counter = Library<Arc<AtomicU32>>;
+
+/// Sets bytes to `value`; 254 fails, and 255 panics.
+fn set_bytes<'a>(library: &'a Counter, x: &'a mut Slice<u8>, value: u8) -> impl Operation + 'a {
+    // SAFETY: both functions write `x` only, within its length.
+    unsafe {
+        let call = library.call((x, value), |calls, (x, value), stream| {
+            calls.fetch_add(1, Relaxed);
+            memset_d8_async(x.as_ptr() as u64, value, x.len(), stream.cu_stream())?;
+            assert_ne!(value, 255, "on purpose");
+            if value == 254 {
+                Err("on purpose".into())
+            } else {
+                Ok(())
+            }
+        });
+        call.twin(|_, (x, value)| x.as_ptr().write_bytes(value, x.len()))
+    }
+}
+
+#[cuda_graph(streams(a, b))]
+fn two_calls([first, second]: [&Counter; 2], values: [u8; 2], x: &mut Slice<u8>) {
+    let (low, high) = x.split_at_mut(1);
+    #[stream(a)]
+    set_bytes(first, &mut low, values[0]);
+    #[stream(b)]
+    set_bytes(second, &mut high, values[1]);
+}
+
+fn counters(rig: &Rig) -> Outcome<(Arc<AtomicU32>, [Counter; 2])> {
+    let calls = Arc::<AtomicU32>::default();
+    Ok((
+        calls.clone(),
+        [
+            Library::new(&rig.device, calls.clone())?,
+            Library::new(&rig.device, calls)?,
+        ],
+    ))
+}
+
+fn a_handle_counts_as_written(rig: &Rig) -> Outcome {
+    let ((_, [library, _]), mut x) = (counters(rig)?, rig.device.zeros(2)?);
+    refused(
+        rig.graph().launch(two_calls([&library; 2], [1, 2], &mut x)),
+        ErrorKind::Race,
+        &["`set_bytes`", "one library handle"],
+    );
+    Ok(())
+}
+
+fn the_handle_outlives_its_executables(rig: &Rig) -> Outcome {
+    let ((calls, libraries), mut x, mut graph) =
+        (counters(rig)?, rig.device.zeros(2)?, rig.graph());
+    graph.launch(two_calls(libraries.each_ref(), [1, 2], &mut x))?;
+    drop(libraries);
+    assert_eq!((x.to_vec()?, Arc::strong_count(&calls)), (vec![1, 2], 3));
+    drop(graph);
+    assert_eq!(Arc::strong_count(&calls), 1);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn only_changed_calls_are_captured_again_and_a_failure_spoils_nothing() -> Outcome {
+    let rig = Rig::gpu(Executor::Graph);
+    let ((calls, libraries), mut x, mut graph) =
+        (counters(&rig)?, rig.device.zeros(2)?, rig.graph());
+    for (values, captures) in [([1, 2], 2), ([1, 2], 2), ([1, 3], 3), ([4, 5], 5)] {
+        graph.launch(two_calls(libraries.each_ref(), values, &mut x))?;
+        assert_eq!(
+            (x.to_vec()?, calls.load(Relaxed)),
+            (values.to_vec(), captures)
+        );
+    }
+    for (value, kind) in [(254, ErrorKind::Driver), (255, ErrorKind::Panic)] {
+        refused(
+            graph.launch(two_calls(libraries.each_ref(), [6, value], &mut x)),
+            kind,
+            &["`set_bytes` at", "on purpose"],
+        );
+        assert_eq!(x.to_vec()?, [4, 5]);
+    }
+    // SAFETY: it touches no memory.
+    let synchronizes = unsafe { libraries[0].call((), |_, (), stream| Ok(stream.synchronize()?)) };
+    refused(
+        graph.launch(synchronizes),
+        ErrorKind::Driver,
+        &["the capture was broken"],
+    );
+    graph.launch(two_calls(libraries.each_ref(), [4, 7], &mut x))?;
+    assert_eq!((x.to_vec()?, graph.stats().builds), (vec![4, 7], 1));
+    Ok(())
+}
+
+/// The new capture has other nodes than the old, which the driver cannot patch in.
+#[test]
+#[ignore = "needs a GPU"]
+fn a_refused_patch_rebuilds() -> Outcome {
+    let rig = Rig::gpu(Executor::Graph);
+    let ((calls, [one, other]), mut graph) = (counters(&rig)?, rig.graph());
+    let (mut x, mut y) = (rig.device.zeros::<u8>(3)?, rig.device.zeros(1)?);
+    for len in [1, 3] {
+        // SAFETY: it writes the elements of `x`, one by one.
+        let bytewise = unsafe {
+            one.call(&mut x[..len], |_, x, stream| {
+                Ok((0..x.len()).try_for_each(|at| {
+                    memset_d8_async(x.as_ptr() as u64 + at as u64, 9, 1, stream.cu_stream())
+                })?)
+            })
+        };
+        graph.launch(both(bytewise, set_bytes(&other, &mut y, 1)))?;
+    }
+    assert_eq!(
+        (x.to_vec()?, graph.stats().builds, calls.load(Relaxed)),
+        (vec![9; 3], 2, 1)
+    );
+    assert!(
+        graph
+            .last_build_reason()
+            .is_some_and(|reason| reason.contains("refused a patch"))
+    );
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_call_runs_under_on_device() -> Outcome {
+    let rig = Rig::gpu(Executor::Graph);
+    let ((_, [library, _]), mut x, mut graph) =
+        (counters(&rig)?, rig.device.zeros(1)?, rig.graph());
+    for (flag, value, expected) in [(1, 3, 3), (0, 4, 3), (1, 5, 5)] {
+        graph.launch(crate::conditionals::when(
+            &rig.device.upload(&[flag])?,
+            set_bytes(&library, &mut x, value),
+        ))?;
+        assert_eq!(x.to_vec()?, [expected]);
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_meddling_thread_gives_a_right_result_or_a_clean_error() -> Outcome {
+    let (rig, stop) = (Rig::gpu(Executor::Graph), AtomicBool::new(false));
+    let ((_, [library, _]), mut x, mut graph) =
+        (counters(&rig)?, rig.device.zeros(1)?, rig.graph());
+    let context = rig.device.cuda_stream().ok_or("no stream")?.context();
+    let outcomes: Vec<_> = std::thread::scope(|threads| {
+        threads.spawn(|| {
+            while !stop.load(Relaxed) {
+                let _ = (
+                    rig.device.zeros::<u8>(1 << 20),
+                    rig.device.pinned::<u8>(64),
+                    context.synchronize(),
+                );
+            }
+        });
+        let launch = |value| {
+            graph
+                .launch(set_bytes(&library, &mut x, value))
+                .map(|_| (value, x.to_vec()))
+        };
+        let outcomes = (0..250).cycle().take(2000).map(launch).collect();
+        stop.store(true, Relaxed);
+        outcomes
+    });
+    println!(
+        "{} of {} captures were broken",
+        outcomes.iter().filter(|outcome| outcome.is_err()).count(),
+        outcomes.len()
+    );
+    for outcome in outcomes {
+        match outcome {
+            Ok((value, read)) => assert_eq!(read?, [value]),
+            broken => drop(refused(
+                broken,
+                ErrorKind::Driver,
+                &["the capture was broken"],
+            )),
+        }
+    }
+    graph.launch(set_bytes(&library, &mut x, 1))?;
+    assert_eq!(x.to_vec()?, [1]);
+    Ok(())
+}
+
+#[cuda_graph]
+fn collectives(nccl: &Nccl, value: u32, [x, y, z]: &mut [Buffer<u32>; 3]) {
+    slow_set(&mut x, value, 2000);
+    nccl.all_reduce(&mut y, &x, Reduction::Sum);
+    nccl.broadcast(&mut y, 0);
+    append(&mut y, 1);
+    nccl.all_gather(&mut z, &y);
+}
+
+fn collectives_on_one_rank(rig: &Rig) -> Outcome {
+    let (nccl, mut graph) = (
+        Nccl::new(&rig.device, Nccl::unique_id()?, 0, 1)?,
+        rig.graph(),
+    );
+    for value in [2, 3] {
+        let mut buffers = rig.buffers(value as usize * 100);
+        graph.launch(collectives(&nccl, value, &mut buffers))?;
+        assert_eq!(
+            buffers[2].to_vec()?,
+            vec![value * 10 + 1; value as usize * 100]
+        );
+    }
+    let [mut x, y] = rig.buffers(2);
+    refused(
+        graph.launch(nccl.all_gather(&mut x[..1], &y)),
+        ErrorKind::InvalidArgument,
+        &["`all_gather`", "needs 2"],
+    );
+    refused(
+        graph.launch(nccl.broadcast(&mut x, 1)),
+        ErrorKind::InvalidArgument,
+        &["no rank 1"],
+    );
+    drop(nccl);
+    Ok(())
+}

@@ -1,0 +1,24 @@
+//! The behaviour of the public API. Most tests run on the host, and, ignored by default, on both
+//! CUDA executors. Run the GPU tests with `--ignored --test-threads=1`: some hold the GPU up.
+
+#[macro_use]
+mod rig;
+
+mod callbacks;
+mod conditionals;
+mod faults;
+mod inspection;
+mod interop;
+mod kernel_forms;
+mod language;
+mod libraries;
+mod limits;
+mod memory;
+mod ordering;
+mod patches;
+mod probes;
+mod programmatic_edges;
+mod refusals;
+mod relaunch;
+mod threads;
+mod timing;

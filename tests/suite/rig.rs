@@ -1,0 +1,153 @@
+//! Running one test on every executor, and other things that the tests share.
+
+pub use crate::probes::*;
+pub use graph_runtime::prelude::*;
+pub use graph_runtime::{ErrorKind, Executor, Options};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::Duration;
+
+pub type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
+
+pub struct Rig {
+    pub device: Device,
+    pub executor: Executor,
+}
+
+impl Rig {
+    pub fn host() -> Self {
+        Self {
+            device: Device::host(),
+            executor: Executor::Graph,
+        }
+    }
+
+    pub fn gpu(executor: Executor) -> Self {
+        let device = Device::cuda(0).expect("this test needs a GPU");
+        // Loading a module waits for the GPU, which a test may be holding up on purpose.
+        PROBES.load(&device).expect("the probes compile");
+        Self { device, executor }
+    }
+
+    pub fn options(&self) -> Options {
+        Options::new().executor(self.executor).shuffle_host_order(7)
+    }
+
+    pub fn graph(&self) -> Graph {
+        Graph::with_options(&self.device, self.options())
+    }
+
+    pub fn fork(&self) -> Outcome<Self> {
+        Ok(Self {
+            device: self.device.fork()?,
+            executor: self.executor,
+        })
+    }
+
+    /// Buffers of `len` zeros.
+    pub fn buffers<const N: usize>(&self, len: usize) -> [Buffer<u32>; N] {
+        std::array::from_fn(|_| self.device.zeros(len).expect("a small buffer"))
+    }
+}
+
+/// Makes tests of functions that take a [`Rig`]. With `gpu:` first, the host is left out.
+macro_rules! on_every_executor {
+    (gpu: $($test:ident),+ $(,)?) => {$(
+        mod $test {
+            on_every_executor!(@gpu $test);
+        }
+    )+};
+    (@gpu $test:ident) => {
+        #[test]
+        #[ignore = "needs a GPU"]
+        fn graph() -> crate::rig::Outcome {
+            super::$test(&crate::rig::Rig::gpu(graph_runtime::Executor::Graph))
+        }
+
+        #[test]
+        #[ignore = "needs a GPU"]
+        fn streams() -> crate::rig::Outcome {
+            super::$test(&crate::rig::Rig::gpu(graph_runtime::Executor::Streams))
+        }
+    };
+    ($($test:ident),+ $(,)?) => {$(
+        mod $test {
+            #[test]
+            fn host() -> crate::rig::Outcome {
+                super::$test(&crate::rig::Rig::host())
+            }
+
+            on_every_executor!(@gpu $test);
+        }
+    )+};
+}
+
+/// Asserts that `result` is an error of this kind whose message has all the `parts`.
+#[track_caller]
+pub fn refused<T>(result: Result<T, Error>, kind: ErrorKind, parts: &[&str]) -> Error {
+    let Err(error) = result else {
+        panic!("expected a refusal with {parts:?}")
+    };
+    assert_eq!(error.kind(), kind, "{error}");
+    for part in parts {
+        assert!(
+            error.to_string().contains(part),
+            "{part:?} is not in: {error}"
+        );
+    }
+    error
+}
+
+/// Builds, patches and launches.
+pub fn counts(graph: &Graph) -> (u64, u64, u64) {
+    let stats = graph.stats();
+    (stats.builds, stats.patches, stats.launches)
+}
+
+/// Holds a stream up until it is opened. Opening fails if the stream gave up waiting, which means
+/// that the test was itself waiting for that stream.
+pub struct Gate(Sender<()>, Receiver<bool>);
+
+impl Gate {
+    pub fn new() -> (Self, impl Operation) {
+        let ((open, opened), (report, reported)) = (mpsc::channel(), mpsc::channel());
+        let hold = move |()| _ = report.send(opened.recv_timeout(Duration::from_secs(5)).is_ok());
+        (Self(open, reported), callback((), hold))
+    }
+
+    #[track_caller]
+    pub fn open(self) {
+        let _ = self.0.send(());
+        assert_eq!(
+            self.1.recv(),
+            Ok(true),
+            "something waited for the gated launch"
+        );
+    }
+}
+
+/// Runs two operations in order.
+#[cuda_graph]
+pub fn both(first: impl Operation, second: impl Operation) {
+    first;
+    second;
+}
+
+/// Runs `body` in a process of its own with these variables, by starting the current test again.
+pub fn in_own_process(variables: &[(&str, &str)], body: impl FnOnce() -> Outcome) -> Outcome {
+    const MARK: &str = "SUITE_CHILD";
+    if std::env::var_os(MARK).is_some() {
+        return body();
+    }
+    let test = std::thread::current()
+        .name()
+        .ok_or("tests run on named threads")?
+        .to_owned();
+    let mut child = std::process::Command::new(std::env::current_exe()?);
+    child
+        .args([&test, "--exact", "--include-ignored"])
+        .env(MARK, "1")
+        .envs(variables.iter().copied());
+    let output = String::from_utf8(child.output()?.stdout)?;
+    assert!(output.contains("1 passed; 0 failed"), "{output}");
+    Ok(())
+}

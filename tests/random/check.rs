@@ -1,0 +1,203 @@
+//! Launches a case on one executor, and holds each launch against the model.
+
+use crate::coverage::Coverage;
+use crate::effects::Memory;
+use crate::interpret::{Buffers, single};
+use crate::model::{Action, Cut, Model};
+use crate::ordering;
+use crate::program::*;
+use graph_runtime::inspect::Plan;
+use graph_runtime::prelude::*;
+use graph_runtime::{ErrorKind, Options, Stats};
+
+pub type Verdict = Result<(), Box<dyn std::error::Error>>;
+
+macro_rules! ensure {
+    ($condition:expr, $($message:tt)*) => {
+        if !$condition {
+            return Err(format!($($message)*).into());
+        }
+    };
+}
+
+/// A device with its buffers, which serve one case after another.
+pub struct Bench {
+    device: Device,
+    buffers: Buffers,
+    pub coverage: Coverage,
+}
+
+impl Bench {
+    pub fn new(device: Device) -> Result<Self, Error> {
+        let on_device = (0..PINNED).map(|_| device.zeros(BUFFER_LEN));
+        let buffers = Buffers {
+            on_device: on_device.collect::<Result<_, _>>()?,
+            pinned: device.pinned(BUFFER_LEN)?,
+        };
+        Ok(Self {
+            device,
+            buffers,
+            coverage: Coverage::default(),
+        })
+    }
+
+    /// Checks the nodes, the edges and the race check, without running anything.
+    pub fn inspect(&mut self, case: &Case) -> Verdict {
+        for (index, launch) in case.launches.iter().enumerate() {
+            let model = Model::of(&launch.program);
+            let plan = Plan::of(&self.device, single(&launch.program, 0, &mut self.buffers));
+            let in_launch = |message| format!("launch {index}: {message}");
+            agree_on_races(&plan, &model.races()).map_err(in_launch)?;
+            if let Ok(plan) = plan {
+                ordering::compare(&plan, &model).map_err(|message| in_launch(message.into()))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn run(&mut self, case: &Case, options: &Options) -> Verdict {
+        let mut memory: Memory = (0..=PINNED).map(|at| contents(case.seed, at)).collect();
+        for (buffer, values) in self.buffers.on_device.iter_mut().zip(&memory) {
+            buffer.copy_from_slice(values)?;
+        }
+        self.buffers.pinned.copy_from_slice(&memory[PINNED])?;
+        let options = options.clone().cache_size(case.cache_size);
+        let (mut graph, mut previous) = (Graph::with_options(&self.device, options), None);
+        for (index, launch) in case.launches.iter().enumerate() {
+            let held = previous.take().filter(|_| case.cache_size > 0);
+            previous = self
+                .launch(&mut graph, launch, held, &mut memory)
+                .map_err(|message| format!("launch {index}: {message}"))?;
+        }
+        self.compare_memory(&memory)
+    }
+
+    /// Takes the model of the launch before, and returns this one's, if that was accepted.
+    fn launch(
+        &mut self,
+        graph: &mut Graph,
+        launch: &Launch,
+        previous: Option<Model>,
+        memory: &mut Memory,
+    ) -> Result<Option<Model>, Box<dyn std::error::Error>> {
+        if let Some(buffer) = launch.renews {
+            memory[buffer] = contents(memory[0][0].into(), buffer);
+            self.buffers.on_device[buffer] = self.device.upload(&memory[buffer])?;
+        }
+        let (model, before) = (Model::of(&launch.program), graph.stats());
+        let races = model.races();
+        let result = graph.launch(single(&launch.program, 0, &mut self.buffers));
+        let counted = difference(graph.stats(), before);
+        self.coverage.add("launches", true);
+        agree_on_races(&result, &races)?;
+        if let Err(error) = result {
+            self.coverage.add("refused as a race", true);
+            self.refused(&model, races[0].1, error.passes_run(), memory)?;
+            return Ok(None);
+        }
+        model.run(0..model.nodes.len(), memory);
+        if launch.is_observed {
+            self.compare_memory(memory)?;
+        }
+        let Stats {
+            builds,
+            patches,
+            launches,
+            passes,
+            ..
+        } = counted;
+        ensure!(
+            passes == model.passes,
+            "{passes} passes were counted, not {}",
+            model.passes
+        );
+        if let Some(expected) = previous.and_then(|old| patches_from(&old, &model, launch.renews)) {
+            // Only a driver may refuse a patch.
+            let was_refused = builds == 1 && !self.device.is_host();
+            ensure!(
+                was_refused || (builds, patches) == (0, expected),
+                "{expected} nodes changed, but the counts are {counted}"
+            );
+            self.coverage
+                .add("with the predicted patches", !was_refused);
+            self.coverage.add("with a refused patch", was_refused);
+        }
+        let is_busy = model.nodes.len() as u64 >= passes;
+        self.coverage.note_accepted(&model);
+        self.coverage.add("patches", patches);
+        self.coverage.add("patched", patches > 0);
+        self.coverage
+            .add("rebuilt", builds > 0 && before.builds > 0);
+        self.coverage
+            .add("with packs", is_busy && launches < passes);
+        self.coverage
+            .add("with packs of 32", is_busy && 8 * launches < passes);
+        Ok(Some(model))
+    }
+
+    /// Memory must be as it was, or as the reported passes before the race have left it.
+    fn refused(&mut self, model: &Model, race: usize, passes: u64, memory: &mut Memory) -> Verdict {
+        let (actual, mut done) = (self.read()?, 0);
+        let start = Cut {
+            nodes: 0,
+            passes: 0,
+        };
+        let cuts = [&start].into_iter().chain(&model.cuts);
+        for cut in cuts.take_while(|cut| cut.nodes <= race) {
+            model.run(done..cut.nodes, memory);
+            done = cut.nodes;
+            if cut.passes == passes && *memory == actual {
+                self.coverage.add("refused after some passes", done > 0);
+                return Ok(());
+            }
+        }
+        Err(format!("the refused launch did something other than its first {passes} passes").into())
+    }
+
+    fn read(&self) -> Result<Memory, Error> {
+        let on_device = self.buffers.on_device.iter().map(|buffer| buffer.to_vec());
+        on_device.chain([self.buffers.pinned.to_vec()]).collect()
+    }
+
+    fn compare_memory(&self, expected: &Memory) -> Verdict {
+        for (buffer, (actual, expected)) in self.read()?.iter().zip(expected).enumerate() {
+            let wrong = (0..BUFFER_LEN).filter(|&at| actual[at] != expected[at]);
+            let wrong: Vec<_> = wrong.collect();
+            ensure!(wrong.is_empty(), "buffer {buffer} is wrong at {wrong:?}");
+        }
+        Ok(())
+    }
+}
+
+fn agree_on_races<T>(result: &Result<T, Error>, races: &[(usize, usize)]) -> Verdict {
+    match (result, races.first()) {
+        (Ok(_), None) => Ok(()),
+        (Ok(_), Some(nodes)) => Err(format!("the race of nodes {nodes:?} was missed").into()),
+        (Err(error), Some(_)) if error.kind() == ErrorKind::Race => Ok(()),
+        (Err(error), _) => Err(format!("it was refused for no reason: {error}").into()),
+    }
+}
+
+fn difference(mut stats: Stats, before: Stats) -> Stats {
+    stats.builds -= before.builds;
+    stats.patches -= before.patches;
+    stats.launches -= before.launches;
+    stats.passes -= before.passes;
+    stats
+}
+
+/// How many nodes have new parameters, if both programs are one graph of the same shape.
+fn patches_from(old: &Model, new: &Model, renewed: Option<usize>) -> Option<u64> {
+    let differ = |old: &Action, new: &Action| {
+        let mut touches = old.touches().into_iter().zip(new.touches());
+        old.scalars() != new.scalars()
+            || touches.any(|(old, new)| {
+                (old.buffer, old.elements) != (new.buffer, new.elements)
+                    || Some(new.buffer) == renewed
+            })
+    };
+    let pairs = old.nodes.iter().zip(&new.nodes);
+    (old.cuts.is_empty() && new.cuts.is_empty() && old.outline == new.outline)
+        .then(|| pairs.filter(|(old, new)| differ(&old.action, &new.action)))
+        .map(|changed| changed.count() as u64)
+}

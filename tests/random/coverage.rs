@@ -1,0 +1,103 @@
+//! Counts what the programs reached, so that a generator gone dull fails the test.
+
+use crate::model::{Action, Model, Use};
+use std::collections::BTreeMap;
+use std::fmt;
+
+/// Each must turn up in at least this many of 1,000 launches.
+const FLOORS: [(&str, u64); 31] = [
+    ("accepted", 750),
+    ("refused as a race", 50),
+    ("with concurrent nodes", 600),
+    ("with concurrent reads of one element", 100),
+    ("with concurrent atomic updates of one element", 50),
+    ("with empty work", 50),
+    ("with unrolled passes", 30),
+    ("with cut passes", 80),
+    ("with packs", 20),
+    ("with packs of 32", 3),
+    ("with 96 nodes in one graph", 3),
+    ("patched", 250),
+    ("with the predicted patches", 100),
+    ("rebuilt", 100),
+    ("with Mix", 300),
+    ("with Blend", 300),
+    ("with LookUp", 100),
+    ("with Add", 300),
+    ("with Decide", 100),
+    ("with Copy", 100),
+    ("with Copy2d", 100),
+    ("with Upload", 100),
+    ("with Download", 100),
+    ("with Fill", 100),
+    ("with CountDown", 30),
+    ("with If", 30),
+    ("with IfElse", 30),
+    ("with Match", 30),
+    ("with While", 30),
+    ("with WhileOnLanes", 30),
+    ("with Countdown", 30),
+];
+
+#[derive(Default)]
+pub struct Coverage(BTreeMap<String, u64>);
+
+impl Coverage {
+    pub fn add(&mut self, what: &str, count: impl Into<u64>) {
+        *self.0.entry(what.to_owned()).or_default() += count.into();
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        for (what, count) in other.0 {
+            self.add(&what, count);
+        }
+    }
+
+    pub fn note_accepted(&mut self, model: &Model) {
+        let shares = |how| !model.sharing(|a, b| a == how && b == how).is_empty();
+        let is_concurrent = model.concurrent_pairs().next().is_some();
+        let is_long = model.cuts.is_empty() && model.nodes.len() >= 96;
+        self.add("accepted", true);
+        self.add("nodes", model.nodes.len() as u64);
+        self.add("with concurrent nodes", is_concurrent);
+        self.add("with concurrent reads of one element", shares(Use::Read));
+        self.add(
+            "with concurrent atomic updates of one element",
+            shares(Use::Atomic),
+        );
+        self.add("with empty work", model.empty_work > 0);
+        self.add("with unrolled passes", model.unrolled_passes > 0);
+        self.add("with cut passes", model.passes > 0);
+        self.add("with 96 nodes in one graph", is_long);
+        let mut kinds: Vec<_> = (model.nodes.iter())
+            .map(|node| match &node.action {
+                Action::Work(work) => format!("{:?}", work.kind),
+                Action::Conditional { test, .. } => format!("{test:?}"),
+            })
+            .map(|kind| format!("with {}", kind.split(' ').next().unwrap_or_default()))
+            .collect();
+        kinds.sort();
+        kinds.dedup();
+        kinds.iter().for_each(|kind| self.add(kind, true));
+    }
+
+    pub fn assert_is_broad(&self) {
+        let count = |what: &str| self.0.get(what).copied().unwrap_or(0);
+        let launches = count("launches");
+        assert!(launches > 0, "nothing was launched");
+        for (what, floor) in FLOORS {
+            assert!(
+                count(what) * 1000 >= floor * launches,
+                "only {} of {launches} launches were {what}",
+                count(what)
+            );
+        }
+    }
+}
+
+impl fmt::Display for Coverage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut counts = self.0.iter();
+        counts.try_for_each(|(what, count)| writeln!(f, "{count:>10} {what}"))
+    }
+}

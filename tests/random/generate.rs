@@ -1,0 +1,281 @@
+//! Makes cases from seeds: one program, and variations of it for the later launches.
+
+use crate::model::Model;
+use crate::program::*;
+use fastrand::Rng;
+
+const LAUNCHES: usize = 5;
+const MAX_LEN: usize = 12;
+
+pub fn case(seed: u64) -> Case {
+    let mut generator = Generator {
+        rng: Rng::with_seed(seed),
+        ids: 0,
+        has_conditionals: false,
+    };
+    let mut program = generator.program();
+    generator.mend(&mut program);
+    let mut launches = Vec::<Launch>::new();
+    for index in 0..LAUNCHES {
+        let mut next = match generator.rng.u32(..8) {
+            // Comes back to a shape that may still be cached.
+            0 if index > 1 => launches[0].program.clone(),
+            _ => program.clone(),
+        };
+        if index > 0 {
+            generator.vary(&mut next);
+        }
+        if generator.rng.u32(..4) == 0 {
+            generator.endanger(&mut next);
+        } else {
+            generator.mend(&mut next);
+            program = next.clone();
+        }
+        let rng = &mut generator.rng;
+        launches.push(Launch {
+            program: next,
+            renews: (rng.u32(..6) == 0).then(|| rng.usize(..PINNED)),
+            is_observed: rng.u32(..3) == 0,
+        });
+    }
+    Case {
+        seed,
+        cache_size: generator.pick(&[0, 1, 2, 16, 16, 16]),
+        launches,
+    }
+}
+
+struct Generator {
+    rng: Rng,
+    ids: u32,
+    has_conditionals: bool,
+}
+
+impl Generator {
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.rng.usize(..choices.len())]
+    }
+
+    fn statement(&mut self, form: Form, bodies: Vec<Vec<Statement>>) -> Statement {
+        self.ids += 1;
+        Statement {
+            id: self.ids,
+            lane: self.rng.usize(..LANES),
+            form,
+            bodies,
+        }
+    }
+
+    fn program(&mut self) -> Statement {
+        let style = self.rng.u32(..40);
+        self.has_conditionals = style > 1 && self.rng.bool();
+        let (form, body) = match style {
+            // Long enough to be launched in parts.
+            0 => {
+                let calls = (0..30).map(|_| {
+                    let body = self.body(8, 0, true);
+                    self.statement(Form::Call { forks: true }, vec![body])
+                });
+                (Form::Call { forks: false }, calls.collect())
+            }
+            // Long enough for the largest packs, and for small ones.
+            1..=4 => {
+                let passes = self.rng.usize(8..20) + if style == 1 { 184 } else { 0 };
+                let depth = u32::from(style == 4);
+                let body = self.body(4, depth, true);
+                let repeated = self.statement(Form::Relaunch { passes }, vec![body]);
+                let body = [self.body(2, 0, true), vec![repeated], self.body(2, 0, true)];
+                (Form::Call { forks: true }, body.concat())
+            }
+            5..=11 => (Form::Call { forks: false }, self.body(5, 3, false)),
+            _ => {
+                let len = self.rng.usize(6..20);
+                (Form::Call { forks: true }, self.body(len, 2, true))
+            }
+        };
+        self.statement(form, vec![body])
+    }
+
+    fn body(&mut self, len: usize, depth: u32, forks: bool) -> Vec<Statement> {
+        let mut body = Vec::new();
+        while body.len() < len {
+            let event = self.rng.usize(..EVENTS);
+            let forms = match self.rng.u32(..20) {
+                0 if forks => vec![Form::Record { event }],
+                1 if forks => vec![Form::Wait { event }],
+                2..=4 if forks => vec![Form::Record { event }, Form::Wait { event }],
+                roll if depth > 0 && (roll < 2 || (5..9).contains(&roll)) => {
+                    body.push(self.compound(depth - 1, forks));
+                    continue;
+                }
+                _ => vec![Form::Work(self.work())],
+            };
+            body.extend(forms.into_iter().map(|form| self.statement(form, vec![])));
+        }
+        body
+    }
+
+    fn compound(&mut self, depth: u32, in_fork: bool) -> Statement {
+        let count = self.rng.u32(..4);
+        let (form, bodies, forks) = match self.rng.u32(..if self.has_conditionals { 12 } else { 6 })
+        {
+            0..=3 => (Form::Call { forks: true }, 1, true),
+            4 => (Form::Call { forks: false }, 1, false),
+            5 => {
+                let passes = count as usize;
+                (Form::Relaunch { passes }, 1, in_fork)
+            }
+            roll => {
+                let (test, arms) = match roll {
+                    6 => (Test::If, 1),
+                    7 => (Test::IfElse, 2),
+                    8 => (Test::Match, 3),
+                    9 => (Test::While { max: count }, 1),
+                    10 => (Test::WhileOnLanes { max: count }, 1),
+                    _ => (Test::Countdown { from: count }, 1),
+                };
+                let flag = self.flag(test);
+                (Form::Conditional { test, flag }, arms, false)
+            }
+        };
+        let mut bodies: Vec<_> = (0..bodies)
+            .map(|_| {
+                let len = self.rng.usize(..if forks { 7 } else { 4 });
+                self.body(len, depth, forks)
+            })
+            .collect();
+        if let Form::Conditional { flag, .. } = form
+            && !COUNTERS.contains(&flag)
+            && self.rng.bool()
+        {
+            let mut decision = self.work_of(Kind::Decide);
+            (decision.to.start, decision.len) = (flag, 1);
+            bodies[0].push(self.statement(Form::Work(decision), vec![]));
+        }
+        self.statement(form, bodies)
+    }
+
+    fn flag(&mut self, test: Test) -> usize {
+        match test {
+            Test::Countdown { .. } => self.rng.usize(COUNTERS),
+            _ => self.rng.usize(..COUNTERS.start),
+        }
+    }
+
+    fn work(&mut self) -> Work {
+        use Kind::*;
+        let kind = match self.rng.u32(..3) {
+            0 => self.pick(&[Copy, Copy, Fill, Fill, Copy2d, Upload, Download, LookUp]),
+            _ => self.pick(&[Mix, Mix, Mix, Blend, Blend, Add, Add, Decide]),
+        };
+        self.work_of(kind)
+    }
+
+    fn work_of(&mut self, kind: Kind) -> Work {
+        use Drift::*;
+        let mut work = Work {
+            cycles: self.pick(&[0, 0, 0, 2_000, 8_000, 30_000]),
+            extra_blocks: if self.rng.u32(..12) == 0 { 3_000 } else { 0 },
+            drift: self.pick(&[Nothing, Salt, Salt, Salt, Buffers, Buffers, Length]),
+            ..Work::on_flag(kind, 0, self.rng.u32(..))
+        };
+        self.place(&mut work);
+        work
+    }
+
+    /// Gives the work new slices, which are not empty.
+    fn place(&mut self, work: &mut Work) {
+        loop {
+            work.len = self.rng.usize(1..=MAX_LEN);
+            for place in [&mut work.to, &mut work.from] {
+                place.buffer = self.rng.usize(..FLAGS);
+                place.start = self.rng.usize(..BUFFER_LEN);
+            }
+            match work.kind {
+                Kind::Upload => work.from.buffer = PINNED,
+                Kind::Download => work.to.buffer = PINNED,
+                // Atomic updates should often meet.
+                Kind::Add => (work.to.buffer, work.to.start) = (0, work.to.start % 24),
+                Kind::Decide => {
+                    (work.to.buffer, work.len) = (FLAGS, work.len.div_ceil(4));
+                    work.to.start %= COUNTERS.start - work.len + 1;
+                }
+                _ => {}
+            }
+            if work.can_be_borrowed() {
+                return;
+            }
+        }
+    }
+
+    fn relocate(&mut self, form: &mut Form) {
+        match form {
+            Form::Work(work) => self.place(work),
+            Form::Conditional { test, flag } => *flag = self.flag(*test),
+            _ => {}
+        }
+    }
+
+    /// Changes some parameters, and now and then the shape.
+    fn vary(&mut self, program: &mut Statement) {
+        let reshapes = self.rng.u32(..4) == 0;
+        let rarity = self.pick(&[8, 16, 60]);
+        program.walk(
+            &mut |statement| match (self.rng.u32(..rarity), &mut statement.form) {
+                (0 | 1, Form::Work(work)) => work.salt = self.rng.u32(..),
+                (2, Form::Work(work)) => work.len -= usize::from(work.len > 1),
+                (3, Form::Work(work)) => work.extra_blocks = self.pick(&[0, 1, 3_000]),
+                (0..=3, Form::Conditional { test, .. }) => match test {
+                    Test::While { max } | Test::WhileOnLanes { max } => *max = self.rng.u32(..4),
+                    Test::Countdown { from } => *from = self.rng.u32(..4),
+                    _ => {}
+                },
+                (4, Form::Work(work)) if work.len == 0 && !reshapes => {}
+                (4, form) => self.relocate(form),
+                _ if !reshapes => {}
+                (0..=3, Form::Relaunch { passes }) => {
+                    *passes = *passes / 4 * 4 + self.rng.usize(..4)
+                }
+                (5, Form::Work(work)) => work.len = 0,
+                (6, Form::Work(work)) => *work = self.work(),
+                (7, _) => statement.lane = self.rng.usize(..LANES),
+                _ => {}
+            },
+        );
+    }
+
+    /// Makes a few small changes, and stops at the first that brings a race.
+    fn endanger(&mut self, program: &mut Statement) {
+        for _ in 0..6 {
+            let id = self.rng.u32(1..=self.ids);
+            program.walk(&mut |statement| match &mut statement.form {
+                _ if statement.id != id => {}
+                Form::Record { .. } | Form::Wait { .. } | Form::Call { .. } => {
+                    statement.lane = self.rng.usize(..LANES);
+                }
+                form => self.relocate(form),
+            });
+            if !Model::of(program).races().is_empty() {
+                return;
+            }
+        }
+    }
+
+    /// Moves one end of each race elsewhere, or in the end makes it empty. It adds no ordering.
+    fn mend(&mut self, program: &mut Statement) {
+        for round in 0..10 {
+            let model = Model::of(program);
+            let ends = model.races().into_iter();
+            let ends = ends.map(|(earlier, later)| if round % 3 == 2 { earlier } else { later });
+            let ids: Vec<_> = ends.map(|node| model.nodes[node].id).collect();
+            if ids.is_empty() {
+                return;
+            }
+            program.walk(&mut |statement| match &mut statement.form {
+                _ if !ids.contains(&statement.id) => {}
+                Form::Work(work) if round >= 7 => work.len = 0,
+                form => self.relocate(form),
+            });
+        }
+    }
+}

@@ -13,6 +13,7 @@ mod ordering;
 mod program;
 mod set;
 mod shrink;
+mod unfold;
 
 use check::{Bench, Verdict};
 use coverage::Coverage;

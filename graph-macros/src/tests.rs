@@ -1,1 +1,3 @@
 //! Tests of the stages on token streams, without the compiler.
+
+mod fuzz;

@@ -143,9 +143,11 @@ impl<'a> Function<'a> {
                     .extend(read_only.map(|token| token.start..token.end()));
             }
             // The target of an indirect call is a register, which names no known function.
-            "call" => self
-                .callees
-                .push(rest.get(skip_parentheses(rest, modifiers)?)?.text),
+            "call" => {
+                let after_results = &rest[skip_parentheses(rest, modifiers)?..];
+                let target = after_results.iter().find(|token| token.text != ",")?;
+                self.callees.push(target.text);
+            }
             _ => {}
         }
         Some(())

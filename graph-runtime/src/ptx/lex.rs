@@ -5,7 +5,6 @@
 pub(super) struct Token<'a> {
     pub text: &'a str,
     pub start: usize,
-    pub line: usize,
 }
 
 impl Token<'_> {
@@ -20,7 +19,7 @@ fn is_word(byte: u8) -> bool {
 
 /// `None` if a comment or string never ends, or there is non-ASCII text outside of them.
 pub(super) fn tokens(ptx: &str) -> Option<Vec<Token<'_>>> {
-    let (mut tokens, mut start, mut line) = (Vec::new(), 0, 0);
+    let (mut tokens, mut start) = (Vec::new(), 0);
     while start < ptx.len() {
         let rest = &ptx[start..];
         let (len, keep) = match rest.as_bytes() {
@@ -38,10 +37,8 @@ pub(super) fn tokens(ptx: &str) -> Option<Vec<Token<'_>>> {
             tokens.push(Token {
                 text: &rest[..len],
                 start,
-                line,
             });
         }
-        line += rest[..len].bytes().filter(|&byte| byte == b'\n').count();
         start += len;
     }
     Some(tokens)

@@ -106,13 +106,11 @@ impl<'a> Function<'a> {
                 (_, Some(":")) => 2,
                 ("@", Some("!")) => 3,
                 ("@", _) => 2,
-                (".loc", _) => {
-                    let line = rest.iter().take_while(|token| token.line == first.line);
-                    // An instruction on the same line would go unchecked.
-                    line.clone()
-                        .all(|token| token.text != ";")
-                        .then(|| line.count())?
+                // It has no semicolon, and ends with a file, a line and a column.
+                (".loc", _) if rest.get(4).is_some_and(|token| token.text == ",") => {
+                    rest.iter().position(|token| token.text == "inlined_at")? + 4
                 }
+                (".loc", _) => 4,
                 _ => {
                     let len = rest.iter().position(|token| token.text == ";")?;
                     self.scan_statement(&rest[..len])?;

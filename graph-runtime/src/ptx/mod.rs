@@ -113,7 +113,8 @@ fn allowed_callees(
 }
 
 /// `griddepcontrol` needs PTX 7.8 and sm_90. Code for targets before sm_70 may count on warps in
-/// lockstep, and debug sections name the original functions, so both are left alone.
+/// lockstep, PTX 6.4 removed `shfl` and `vote` without `.sync`, and debug sections name the
+/// original functions, so all three are left alone.
 fn raise_target(tokens: &[Token<'_>]) -> Option<Vec<Edit>> {
     let [version, major, minor, directive, target, next, ..] = tokens else {
         return None;
@@ -133,7 +134,7 @@ fn raise_target(tokens: &[Token<'_>]) -> Option<Vec<Edit>> {
         (version < (7, 8)).then(|| (major.start..minor.end(), "7.8")),
         (architecture < 90).then(|| (target.start..target.end(), "sm_90")),
     ];
-    (architecture >= 70).then(|| edits.into_iter().flatten().collect())
+    (architecture >= 70 && version >= (6, 4)).then(|| edits.into_iter().flatten().collect())
 }
 
 fn apply(text: &str, span: Range<usize>, mut edits: Vec<Edit>) -> Option<String> {

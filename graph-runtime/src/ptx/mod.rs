@@ -122,6 +122,10 @@ fn raise_target(tokens: &[Token<'_>]) -> Option<Vec<Edit>> {
     if (version.text, directive.text) != (".version", ".target") || next.text == "," {
         return None;
     }
+    // A later `.target` would lower it again.
+    if tokens[5..].iter().any(|token| token.text == ".target") {
+        return None;
+    }
     let number = |text: &str| text.parse::<u32>().ok();
     let version = (number(major.text)?, number(minor.text.strip_prefix('.')?)?);
     let architecture = number(

@@ -1,0 +1,35 @@
+#!/usr/bin/env bash
+# Puts stripped release builds of the GPU tests, the examples and the benchmark in DIR, with a
+# script DIR/run that runs them on a GPU machine without Rust.
+set -euo pipefail
+
+if [ $# -ne 1 ]; then
+  echo "usage: tests/gpu-bundle.sh DIR" >&2
+  exit 2
+fi
+mkdir -p "$1"
+bundle=$(cd "$1" && pwd)
+cd "$(dirname "$0")/.."
+mkdir -p "$bundle/examples" "$bundle/tests"
+
+# Builds with the given cargo arguments, and copies each executable to the folder $1.
+collect() {
+  local folder=$1 messages
+  shift
+  messages=$(cargo "$@" --release --message-format json-render-diagnostics)
+  sed -n 's/.*"executable":"\([^"]*\)".*/\1/p' <<<"$messages" | while read -r path; do
+    name=$(basename "$path")
+    strip -o "$bundle/$folder/${name%-*}" "$path"
+  done
+}
+
+collect examples build --examples
+collect tests test --no-run --test suite --test random
+install -m 755 tests/gpu-bundle-run.sh "$bundle/run"
+
+mebibytes=$(du -sm "$bundle" | cut -f1)
+echo "$bundle holds $mebibytes MiB"
+if [ "$mebibytes" -ge 50 ]; then
+  echo "a bundle must stay under 50 MiB" >&2
+  exit 1
+fi

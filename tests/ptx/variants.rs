@@ -17,11 +17,16 @@ pub fn assert_are_safe(original: &str, rewritten: &Rewritten) {
         );
         for (suffix, prologue) in [("wait", &[WAIT][..]), ("trigger", &[WAIT, TRIGGER])] {
             let variant = format!("{kernel}__graph_{suffix}");
-            let rest = prologue.iter().fold(after[&*variant], |body, instruction| {
-                (body.trim_start().strip_prefix(instruction))
-                    .unwrap_or_else(|| panic!("`{variant}` does not begin with {prologue:?}"))
-            });
-            assert_eq!(rest, before[&**kernel].replace(".nc", ""));
+            let (early, late) = after[&*variant]
+                .split_once(&format!("\n\t{}", prologue.join("\n\t")))
+                .expect("it waits");
+            let early: Vec<_> = early
+                .split('\n')
+                .filter(|line| !line.contains("%graph_p"))
+                .collect();
+            let early = early.join("\n");
+            assert_eq!(early.clone() + late, before[&**kernel].replace(".nc", ""));
+            assert_only_computes(&early);
             for function in reached_from(&variant, &after) {
                 assert!(
                     !after[function].contains(".nc"),
@@ -30,6 +35,19 @@ pub fn assert_are_safe(original: &str, rewritten: &Rewritten) {
             }
         }
     }
+}
+
+/// Nothing before the wait may touch memory, branch, be branched to, or read a clock.
+fn assert_only_computes(code: &str) {
+    let lines = code.lines().filter_map(|line| line.split("//").next());
+    let code = lines.collect::<String>().replace("ld.param", "mov");
+    let forbidden = "ld ldu st atom red cp bra brx call ret exit bar barrier clock clock64 \
+        globaltimer";
+    let found = words(&code).find(|word| forbidden.split(' ').any(|name| name == *word));
+    assert!(
+        found.is_none() && !code.contains(['@', ':']),
+        "before the wait: {code}"
+    );
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {

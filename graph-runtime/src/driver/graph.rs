@@ -212,7 +212,7 @@ impl GraphRef<'_> {
         Ok(Node(node))
     }
 
-    /// Over a programmatic edge `to` may start early, so it must begin with `griddepcontrol.wait`.
+    /// Over a programmatic edge `to` may start early, so it must use `griddepcontrol.wait`.
     ///
     /// # Safety
     /// Both nodes belong to this graph.

@@ -62,12 +62,21 @@ impl<F: FnOnce(&mut Call<W, S>) -> Result<()>, const W: usize, const S: usize> s
         };
         self.1(&mut call)?;
         let entry = kernels.entry(index);
-        let Some((header, kind)) = launch_of(kernels, index, entry, &call.request)? else {
+        let Call {
+            words,
+            accesses,
+            request,
+            ..
+        } = call;
+        let Some((header, kind)) = launch_of(kernels, index, entry, &request)? else {
             return Ok(Kind::Join);
         };
-        call.words[..KernelNode::HEADER].copy_from_slice(&header);
-        writer.plan.words.extend_from_slice(&call.words);
-        writer.accesses(call.accesses);
+        // Word by word, because wide loads of words that were just stored one by one would stall.
+        writer
+            .plan
+            .words
+            .extend((0..W).map(|at| *header.get(at).unwrap_or(&words[at])));
+        writer.accesses(accesses);
         for &(region, mode) in &entry.variables {
             writer.access::<u8>(region, mode);
         }

@@ -35,7 +35,7 @@ const USED: u8 = READ | WRITE | SHARED_WRITE;
 /// The same three bits, for uses that have not been submitted yet.
 const PENDING_SHIFT: u32 = 3;
 const PENDING: u8 = USED << PENDING_SHIFT;
-/// The slot is in the launch's list of marks to clear.
+/// The slot is in the launch's list of marks that were settled before its end.
 const LISTED: u8 = 1 << 6;
 
 /// Past this many queues, an allocation's readers are polled so that finished ones can go.
@@ -97,7 +97,8 @@ impl Table {
             };
             theirs != 0 && !matches!(theirs | bits, READ | SHARED_WRITE)
         };
-        let in_use = self.claimants.iter().any(conflicts);
+        let is_alone = matches!(&self.claimants[..], [only] if only.id == id);
+        let in_use = !is_alone && self.claimants.iter().any(conflicts);
         let entry = self.entry(slot);
         if in_use || entry.refusal.is_some() || (entry.read_only && bits != READ) {
             return Err(refusal(entry, in_use));
@@ -158,7 +159,7 @@ impl Claims {
 
     #[inline(always)]
     pub fn claim(&mut self, slot: u32, mode: Mode) {
-        let bits = mode.bit() | mode.bit() << PENDING_SHIFT | LISTED;
+        let bits = mode.bit() | mode.bit() << PENDING_SHIFT;
         if slot as usize >= self.marks.len() {
             self.grow(slot);
         }
@@ -166,9 +167,6 @@ impl Claims {
         let old = mark.load(Relaxed);
         if old & bits != bits {
             mark.store(old | bits, Relaxed);
-            if old & LISTED == 0 {
-                self.listed.push(slot);
-            }
             if old & PENDING == 0 {
                 self.pending.push(slot);
             }
@@ -194,8 +192,16 @@ impl Claims {
         });
     }
 
-    fn pending_bits(&self, slot: u32) -> u8 {
-        (self.marks[slot as usize].load(Relaxed) & PENDING) >> PENDING_SHIFT
+    /// Each slot with a pending claim, its mark, and the pending bits.
+    #[inline(always)]
+    fn each_pending<'a>(
+        pending: &'a [u32],
+        marks: &'a [AtomicU8],
+    ) -> impl Iterator<Item = (u32, &'a AtomicU8, u8)> {
+        pending.iter().map(move |&slot| {
+            let mark = &marks[slot as usize];
+            (slot, mark, (mark.load(Relaxed) & PENDING) >> PENDING_SHIFT)
+        })
     }
 
     /// Checks the pending claims for a submission to `queue`; an error comes with its slot.
@@ -210,8 +216,7 @@ impl Claims {
         let (mut in_common, mut after, mut readers) =
             (0, Vec::<(Arc<Queue>, u64)>::new(), Vec::new());
         let mut table = table();
-        for &slot in &self.pending {
-            let bits = self.pending_bits(slot);
+        for (slot, _, bits) in Self::each_pending(&self.pending, &self.marks) {
             let entry = table
                 .permit(self.id, slot, bits)
                 .map_err(|error| (slot, error))?;
@@ -256,8 +261,7 @@ impl Claims {
     pub fn settle(&mut self, queue: &Arc<Queue>, ticket: Option<u64>, last: bool) {
         let mut superseded = Vec::new();
         let mut table = table();
-        for &slot in &self.pending {
-            let bits = self.pending_bits(slot);
+        for (slot, mark, bits) in Self::each_pending(&self.pending, &self.marks) {
             if let Some(ticket) = ticket {
                 let entry = table.entry(slot);
                 entry.note_use(queue, ticket, bits != READ);
@@ -270,8 +274,11 @@ impl Claims {
                     superseded.extend(entry.uses.extract_if(.., is_over));
                 }
             }
-            let mark = &self.marks[slot as usize];
-            mark.store(mark.load(Relaxed) & !PENDING, Relaxed);
+            let old = mark.load(Relaxed);
+            if !last && old & LISTED == 0 {
+                self.listed.push(slot);
+            }
+            mark.store(if last { 0 } else { old & USED | LISTED }, Relaxed);
         }
         self.pending.clear();
         if last {

@@ -1,9 +1,10 @@
 //! Adds to a PTX module the kernel variants that programmatic edges need.
 //!
-//! Such an edge starts a kernel before its predecessor has ended, so the variant begins by waiting.
-//! Variants are clones inside the same module, where they share its `__device__` variables.
+//! Such an edge starts a kernel before its predecessor has ended, so a variant waits before it
+//! touches memory. Variants are clones inside the same module, where they share its `__device__` variables.
 
 mod lex;
+mod prologue;
 mod scan;
 
 use lex::Token;
@@ -11,7 +12,7 @@ use scan::Function;
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
-/// The suffix of each variant's name, and its first instructions. The second lets dependents start
+/// The suffix of each variant's name, and the instructions it gains. The second lets dependents start
 /// as soon as the kernel itself may run, instead of when it ends.
 pub(crate) const VARIANTS: [(&str, &str); 2] = [
     ("__graph_wait", "\n\tgriddepcontrol.wait;"),
@@ -33,7 +34,7 @@ pub struct Rewritten {
     pub eligible: Vec<String>,
 }
 
-type Edit = (Range<usize>, &'static str);
+type Edit<'a> = (Range<usize>, &'a str);
 
 /// Adds variants of each eligible kernel that `wanted` accepts; `None` if there are none.
 pub fn rewrite(ptx: &str, wanted: impl Fn(&str) -> bool) -> Option<Rewritten> {
@@ -61,11 +62,16 @@ pub fn rewrite(ptx: &str, wanted: impl Fn(&str) -> bool) -> Option<Rewritten> {
         };
         called.extend(callees);
         eligible.push(entry.name.text.to_owned());
-        for (suffix, prologue) in VARIANTS {
+        let prefetch = entry
+            .outer_parameters
+            .map(prologue::prefetch)
+            .unwrap_or_default();
+        for (suffix, wait) in VARIANTS {
             let name_end = entry.name.end();
             let mut edits = vec![
                 (name_end..name_end, suffix),
-                (entry.body_start..entry.body_start, prologue),
+                (entry.body_start..entry.body_start, &prefetch),
+                (entry.wait_at..entry.wait_at, wait),
             ];
             edits.extend(plain_loads(entry));
             clones.push_str("\n.visible ");
@@ -83,7 +89,7 @@ pub fn rewrite(ptx: &str, wanted: impl Fn(&str) -> bool) -> Option<Rewritten> {
 }
 
 /// ptxas moves `ld.global.nc` above the wait, where it would read stale data.
-fn plain_loads(function: &Function<'_>) -> impl Iterator<Item = Edit> {
+fn plain_loads<'a>(function: &Function<'_>) -> impl Iterator<Item = Edit<'a>> {
     function
         .read_only_loads
         .iter()
@@ -115,7 +121,7 @@ fn allowed_callees(
 /// `griddepcontrol` needs PTX 7.8 and sm_90. Code for targets before sm_70 may count on warps in
 /// lockstep, PTX 6.4 removed `shfl` and `vote` without `.sync`, and debug sections name the
 /// original functions, so all three are left alone.
-fn raise_target(tokens: &[Token<'_>]) -> Option<Vec<Edit>> {
+fn raise_target(tokens: &[Token<'_>]) -> Option<Vec<Edit<'static>>> {
     let [version, major, minor, directive, target, next, ..] = tokens else {
         return None;
     };
@@ -141,7 +147,7 @@ fn raise_target(tokens: &[Token<'_>]) -> Option<Vec<Edit>> {
     (architecture >= 70 && version >= (6, 4)).then(|| edits.into_iter().flatten().collect())
 }
 
-fn apply(text: &str, span: Range<usize>, mut edits: Vec<Edit>) -> Option<String> {
+fn apply(text: &str, span: Range<usize>, mut edits: Vec<Edit<'_>>) -> Option<String> {
     edits.sort_by_key(|(range, _)| range.start);
     let (mut edited, mut at) = (String::with_capacity(span.len()), span.start);
     for (range, replacement) in edits {

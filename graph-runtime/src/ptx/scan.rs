@@ -1,6 +1,7 @@
 //! Finds the functions of a PTX module, and decides from an allow-list which may start early.
 
 use super::lex::Token;
+use super::prologue;
 use std::ops::Range;
 
 /// Instructions that are correct after `griddepcontrol.wait`, and that ptxas does not move above it.
@@ -11,7 +12,7 @@ const INSTRUCTIONS: &str = "abs activemask add addc alloca and atom bar barrier 
     selp set setp shf shfl shl shr sin slct sqrt st stackrestore stacksave stmatrix sub subc szext \
     tanh testp trap vabsdiff vabsdiff2 vabsdiff4 vadd vadd2 vadd4 vavrg2 vavrg4 vmad vmax vmax2 \
     vmax4 vmin vmin2 vmin4 vote vset vset2 vset4 vshl vshr vsub vsub2 vsub4 wgmma wmma xor";
-const DECLARATIONS: [&str; 6] = [
+pub(super) const DECLARATIONS: [&str; 6] = [
     ".reg",
     ".local",
     ".shared",
@@ -29,6 +30,9 @@ pub(super) struct Function<'a> {
     pub span: Range<usize>,
     /// Just after the opening brace.
     pub body_start: usize,
+    /// Where a variant's wait goes.
+    pub wait_at: usize,
+    pub outer_parameters: Option<[&'a str; 2]>,
     /// Whether the function itself, leaving its callees aside, is on the allow-list.
     pub allowed: bool,
     pub callees: Vec<&'a str>,
@@ -79,6 +83,9 @@ pub(super) fn functions<'a>(tokens: &[Token<'a>]) -> Option<Vec<Function<'a>>> {
             is_entry: token.text == ".entry",
             span: token.start..tokens[close].end(),
             body_start: tokens[open].end(),
+            wait_at: prologue::end_of_arithmetic(&tokens[open + 1..close])
+                .unwrap_or(tokens[open].end()),
+            outer_parameters: prologue::outer_parameters(&tokens[name + 1..open]),
             allowed: false,
             callees: Vec::new(),
             read_only_loads: Vec::new(),

@@ -59,7 +59,34 @@ impl Generator<'_> {
     }
 
     fn body(&mut self, len: usize, mut scope: Scope) -> Body {
-        (0..len).map(|_| self.statement(&mut scope)).collect()
+        let mut body = Vec::new();
+        while body.len() < len {
+            match self.streams > 0 && self.rng.u32(..16) == 0 {
+                true => body.extend(self.shadowed_event(&mut scope)),
+                false => body.push(self.statement(&mut scope)),
+            }
+        }
+        body
+    }
+
+    /// A wait for a name that is bound twice, which chance alone makes too seldom.
+    fn shadowed_event(&mut self, scope: &mut Scope) -> Body {
+        let (name, waiting) = (self.rng.usize(1..LATEST), self.stream());
+        let (first, second) = (Event::Record(self.stream()), self.event(scope, 3));
+        scope.events.push(name);
+        self.operations += 1;
+        let statements = [
+            (None, Form::Let(name, first)),
+            (None, Form::Let(name, second.unwrap_or(first))),
+            (None, Form::Wait(waiting, Event::Name(name))),
+            (Some(waiting), Form::Operation(self.operations - 1)),
+        ];
+        let with_no_body = |(on, form)| Statement {
+            on,
+            form,
+            bodies: Vec::new(),
+        };
+        statements.map(with_no_body).into()
     }
 
     fn stream(&mut self) -> Stream {
@@ -75,7 +102,11 @@ impl Generator<'_> {
     }
 
     fn event(&mut self, scope: &Scope, record_in_ten: u32) -> Option<Event> {
-        let mut name = || self.rng.choice(&scope.events).copied();
+        // Favours the name bound last, so that shadowing matters.
+        let mut name = || match self.rng.bool() {
+            true => scope.events.last().copied(),
+            false => self.rng.choice(&scope.events).copied(),
+        };
         let names = name().zip(name());
         if self.streams > 0 && (names.is_none() || self.rng.u32(..10) < record_in_ten) {
             return Some(Event::Record(self.stream()));
@@ -107,9 +138,9 @@ impl Generator<'_> {
         let first = self.rng.usize(..BUFFERS.len());
         let second = (first + self.rng.usize(1..BUFFERS.len())) % BUFFERS.len();
         let form = match self.rng.u32(..32) {
-            0..=5 if self.streams > 0 => Form::Wait(self.stream(), self.event(scope, 4)?),
-            6..=9 => {
-                let (name, event) = (self.rng.usize(1..LATEST), self.event(scope, 8)?);
+            0..=5 | 15 | 16 if self.streams > 0 => Form::Wait(self.stream(), self.event(scope, 3)?),
+            6..=9 | 17 | 18 => {
+                let (name, event) = (self.rng.usize(1..LATEST), self.event(scope, 6)?);
                 scope.events.push(name);
                 Form::Let(name, event)
             }

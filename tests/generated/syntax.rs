@@ -4,8 +4,8 @@ pub const NAMED_STREAMS: usize = 3;
 pub const LANES: usize = 3;
 pub const BUFFERS: [&str; 4] = ["w", "x", "y", "z"];
 /// The first is every function's parameter, and the last is the only mutable one.
-pub const EVENTS: [&str; 5] = ["given", "e1", "e2", "e3", "latest"];
-pub const LATEST: usize = 4;
+pub const EVENTS: [&str; 4] = ["given", "e1", "e2", "latest"];
+pub const LATEST: usize = 3;
 
 pub type Body = Vec<Statement>;
 

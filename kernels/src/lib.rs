@@ -2,6 +2,7 @@
 
 pub mod bfs;
 pub mod fork_join;
+pub mod gpt2;
 pub mod heat;
 pub mod quicksort;
 pub mod recurrent;
@@ -14,6 +15,7 @@ use graph_runtime::Module;
 pub static MODULES: &[&Module] = &[
     &bfs::MODULE,
     &fork_join::MODULE,
+    &gpt2::MODULE,
     &heat::MODULE,
     &quicksort::MODULE,
     &recurrent::MODULE,

@@ -4,11 +4,11 @@ use crate::{SAMPLE, ptxas};
 use fastrand::Rng;
 use graph_runtime::__private::rewrite;
 
-const PHRASES: &str = "{|}|(|)|;|:|::|,|@|@!|\"|\\|/*|*/|//|.|%|é|\0|#|.nc|.entry|.func|.loc|call|ld\
-    |.visible|.weak|.extern|.version 9.0|.target sm_90a|.loc 1 2 3|label:|{ }|ret;|.noreturn\
+const PHRASES: &str = "{|}|(|)|;|:|::|,|@|@!|\"|\\|/*|*/|//|.|%|é|\0|#|.nc|.entry|.func|.loc\
+    |call|ld|.visible|.weak|.extern|.version 9.0|.target sm_90a|.loc 1 2 3|label:|{ }|ret;\
     |.minnctapersm 1|.pragma \"nounroll\";|.entry added () { ret; }|.func added;|.entry looping ();\
     |.alias other, inner;|.global .u32 local;|.global .u64 address = calling;|.file 2 \"a\\\\\"\
-    |.section .debug_str { text: .b8 0 }|#line 3 \"a.ptx\"|.target texmode_independent";
+    |.noreturn|.section .debug_str { text: .b8 0 }|#line 3 \"a.ptx\"|.target texmode_independent";
 /// These mostly leave the meaning as it is.
 const FILLERS: [&str; 8] = [
     " ",

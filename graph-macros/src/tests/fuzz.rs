@@ -59,7 +59,9 @@ fn graph_seeds() -> Vec<(TokenStream, TokenStream)> {
                 let e = record!(a);
                 wait!(b, e);
                 #[stream(lane[1])] if on_device!(&flag) { f(&mut x); } else if on_device!(flag) {}
-                match on_device!(&flag[..1]) { 0 | -1 => f(&x), 2..=4 | N => {} 5.. => g(), _ => {} }
+                match on_device!(&flag[..1]) {
+                    0 | -1 => f(&x), 2..=4 | N => {} 5.. => g(), _ => {}
+                }
             }
         }
     };

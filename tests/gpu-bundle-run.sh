@@ -3,6 +3,7 @@
 #
 #   run                     the tests, the examples and the benchmark
 #   run tests | examples    one of those parts
+#   run gpt2-check          GPT-2 against transformers, if the bundle has that example
 #   run sanitize            the examples under compute-sanitizer's memcheck
 #   run NAME [ARGUMENTS]    one example, such as `run bench --json`
 set -uo pipefail
@@ -41,11 +42,19 @@ run_examples() {
   done
 }
 
+# A GPU machine may have no network, so this makes a random model of the real one's size.
+run_gpt2() {
+  local compare=(python3 "$bundle/compare.py") given=(--model model --binary "$bundle/examples/gpt2")
+  step "gpt2 model" "${compare[@]}" random model
+  step gpt2 on_gpu "$bundle/examples/gpt2" --model model --ids 0 --tokens 64
+  step "gpt2 logits" "${compare[@]}" logits "${given[@]}"
+}
+
 case ${1:-all} in
-  all | tests | examples | sanitize) ;;
+  all | tests | examples | gpt2-check | sanitize) ;;
   *)
     if [ ! -x "$bundle/examples/$1" ]; then
-      echo "no example is named $1; expected tests, examples, sanitize, or one of: $(cd "$bundle/examples" && echo *)" >&2
+      echo "no example is named $1; expected tests, examples, gpt2-check, sanitize, or one of: $(cd "$bundle/examples" && echo *)" >&2
       exit 2
     fi
     exec "$bundle/examples/$1" "${@:2}"
@@ -58,10 +67,12 @@ cd "$scratch" || exit 1
 case ${1:-all} in
   tests) run_tests ;;
   examples) run_examples ;;
-  sanitize) run_examples compute-sanitizer --tool memcheck --report-api-errors no --error-exitcode 1 ;;
+  gpt2-check) run_gpt2 ;;
+  sanitize) run_examples compute-sanitizer --tool memcheck --error-exitcode 1 ;;
   all)
     run_tests
     run_examples
+    if [ -x "$bundle/examples/gpt2" ]; then run_gpt2; fi
     step bench "$bundle/examples/bench"
     ;;
 esac

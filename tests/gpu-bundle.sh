@@ -3,12 +3,13 @@
 # script DIR/run that runs them on a GPU machine without Rust.
 set -euo pipefail
 
-if [ $# -ne 1 ]; then
-  echo "usage: tests/gpu-bundle.sh DIR" >&2
+if [ $# -lt 1 ]; then
+  echo "usage: tests/gpu-bundle.sh DIR [--features gpt2]" >&2
   exit 2
 fi
 mkdir -p "$1"
 bundle=$(cd "$1" && pwd)
+features=("${@:2}")
 cd "$(dirname "$0")/.."
 mkdir -p "$bundle/examples" "$bundle/tests"
 
@@ -16,7 +17,7 @@ mkdir -p "$bundle/examples" "$bundle/tests"
 collect() {
   local folder=$1 messages
   shift
-  messages=$(cargo "$@" --release --message-format json-render-diagnostics)
+  messages=$(cargo "$@" "${features[@]}" --release --message-format json-render-diagnostics)
   sed -n 's/.*"executable":"\([^"]*\)".*/\1/p' <<<"$messages" | while read -r path; do
     name=$(basename "$path")
     strip -o "$bundle/$folder/${name%-*}" "$path"
@@ -25,6 +26,7 @@ collect() {
 
 collect examples build --examples
 collect tests test --no-run --test suite --test random
+install -m 644 examples/gpt2/compare.py "$bundle/compare.py"
 install -m 755 tests/gpu-bundle-run.sh "$bundle/run"
 
 mebibytes=$(du -sm "$bundle" | cut -f1)

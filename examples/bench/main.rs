@@ -86,9 +86,8 @@ fn main() -> Result<()> {
         opened => opened?,
     };
     if cases.is_empty() {
-        let is_default = |case: &Case| {
-            !matches!(case, Case::Scaling | Case::Soak) && !(case.needs_gpu() && device.is_host())
-        };
+        let is_default =
+            |case: &Case| *case == Case::Overhead || (case.needs_gpu() && !device.is_host());
         cases = Case::value_variants()
             .iter()
             .copied()

@@ -12,7 +12,8 @@ use std::sync::Arc;
 
 /// Launches operations, and keeps their executables so that the next launch only patches.
 ///
-/// It borrows no buffers between launches, so it can sit in a struct beside them.
+/// It borrows no buffers between launches, so it can sit in a struct beside them. Dropping it waits
+/// for its launches only if it has made library calls.
 ///
 /// ```
 /// # use graph_runtime::prelude::*;

@@ -8,6 +8,7 @@ use crate::driver::{Event, Stream};
 use crate::error::{Error, Result};
 use crate::sync::{forbid_in_node, in_node, lock};
 use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -36,6 +37,21 @@ struct State {
     spare: Vec<Arc<Event>>,
     /// How many buffers the latest submission used.
     latest_buffers: usize,
+}
+
+/// What finished launches no longer need. It is dropped after unlocking, since destructors may use
+/// the runtime, and it stops their panics, which would lose the ticket of a submission.
+#[derive(Default)]
+struct Released(Vec<Keep>);
+
+impl Drop for Released {
+    fn drop(&mut self) {
+        for keep in self.0.drain(..) {
+            if catch_unwind(AssertUnwindSafe(|| drop(keep))).is_err() {
+                log::error!("the destructor of a library handle or of a callback panicked");
+            }
+        }
+    }
 }
 
 struct Fence {
@@ -111,7 +127,7 @@ impl Queue {
         issue: impl FnOnce(&mut Vec<Keep>) -> Result<()>,
     ) -> (u64, Result<()>) {
         // Declared before the lock is taken, so that it is dropped after the lock is released.
-        let mut released = Vec::new();
+        let mut released = Released::default();
         let mut state = lock(&self.state);
         let previous = self.latest();
         let covers = footprint.previous == previous && footprint.in_common == state.latest_buffers;
@@ -149,7 +165,7 @@ impl Queue {
     /// Drops `keep` once everything up to `ticket` has finished.
     pub fn keep_until(&self, ticket: u64, keep: Keep) {
         if !matches!(self.poll(ticket), Ok(true)) {
-            let mut released = Vec::new();
+            let mut released = Released::default();
             let _ = self.keep_locked(&mut lock(&self.state), vec![keep], &mut released);
         }
     }
@@ -158,19 +174,19 @@ impl Queue {
         &self,
         state: &mut State,
         keep: Vec<Keep>,
-        released: &mut Vec<Keep>,
+        released: &mut Released,
     ) -> Result<()> {
         let fenced = self.fence_latest(state, released);
         match (&fenced, state.fences.back_mut()) {
             // Without a fence there is no safe moment to drop it.
             (Err(_), _) => std::mem::forget(keep),
             (Ok(()), Some(fence)) if fence.ticket == self.latest() => fence.keep.extend(keep),
-            (Ok(()), _) => released.extend(keep),
+            (Ok(()), _) => released.0.extend(keep),
         }
         fenced
     }
 
-    fn fence_latest(&self, state: &mut State, released: &mut Vec<Keep>) -> Result<()> {
+    fn fence_latest(&self, state: &mut State, released: &mut Released) -> Result<()> {
         let ticket = self.latest();
         let Some(stream) = &self.stream else {
             return Ok(());
@@ -208,13 +224,12 @@ impl Queue {
         Ok(())
     }
 
-    /// The caller drops `released` after unlocking, since destructors may use the runtime.
-    fn release_finished(&self, state: &mut State, released: &mut Vec<Keep>) {
+    fn release_finished(&self, state: &mut State, released: &mut Released) {
         let done = state
             .fences
             .partition_point(|fence| self.is_known_finished(fence.ticket));
         for mut fence in state.fences.drain(..done) {
-            released.append(&mut fence.keep);
+            released.0.append(&mut fence.keep);
             if Arc::get_mut(&mut fence.event).is_some() {
                 state.spare.push(fence.event);
             }
@@ -232,7 +247,7 @@ impl Queue {
             return Ok(None);
         };
         stream.context().bind()?;
-        let mut released = Vec::new();
+        let mut released = Released::default();
         let mut state = lock(&self.state);
         if state
             .fences
@@ -251,7 +266,7 @@ impl Queue {
 
     pub fn note_finished(&self, ticket: u64) {
         self.finished.fetch_max(ticket, AcqRel);
-        let mut released = Vec::new();
+        let mut released = Released::default();
         self.release_finished(&mut lock(&self.state), &mut released);
     }
 
@@ -326,8 +341,11 @@ impl Drop for Queue {
         let Some(stream) = self.stream.take() else {
             return;
         };
-        let pending = state.fences.iter().any(|fence| !fence.keep.is_empty());
+        let keeps = state.fences.iter().rfind(|fence| !fence.keep.is_empty());
+        let pending =
+            keeps.is_some_and(|fence| in_node() || !matches!(fence.event.is_done(), Ok(true)));
         let release = move || {
+            let state = state;
             if pending
                 && stream
                     .context()

@@ -13,6 +13,7 @@ on_every_executor!(
     the_flag_counts_as_read,
     what_a_body_cannot_hold_is_named,
     tail_launches_finish_before_the_launch_does,
+    children_finish_wherever_a_long_graph_is_cut,
 );
 
 #[cuda_graph]
@@ -239,6 +240,27 @@ fn tail_launches_finish_before_the_launch_does(rig: &Rig) -> Outcome {
     }
     graph.launch(then_copy(&mut data, &mut step, &mut seen))?;
     assert_eq!(seen.to_vec()?, [1300]);
+    Ok(())
+}
+
+#[cuda_graph]
+fn parent_at(position: u32, data: &mut Slice<u32>, [step, seen]: &mut [Buffer<u32>; 2]) {
+    for node in 0..120u32 {
+        match node.cmp(&position) {
+            std::cmp::Ordering::Less => fill(&mut step, 0),
+            std::cmp::Ordering::Equal => relax_chain(&mut data, &mut step, 50, true),
+            std::cmp::Ordering::Greater => tally(&seen, &step),
+        }
+    }
+}
+
+fn children_finish_wherever_a_long_graph_is_cut(rig: &Rig) -> Outcome {
+    let ([mut data], mut graph) = (rig.buffers(RELAX_WORDS), rig.graph());
+    for position in 13..18 {
+        let mut counters = rig.buffers(1);
+        graph.launch(parent_at(position, &mut data, &mut counters))?;
+        assert_eq!(counters[1].to_vec()?, [50 * (119 - position)]);
+    }
     Ok(())
 }
 

@@ -10,6 +10,7 @@ on_every_executor!(
     a_panic_in_a_body_submits_nothing,
     everything_may_be_dropped_in_flight,
     everything_may_be_forgotten,
+    a_panicking_destructor_leaves_no_work_behind,
 );
 
 #[cuda_graph]
@@ -132,6 +133,34 @@ fn everything_may_be_forgotten(rig: &Rig) -> Outcome {
         assert_eq!(out.read()?, [13]);
         Ok(())
     })
+}
+
+struct Bomb;
+
+impl Drop for Bomb {
+    fn drop(&mut self) {
+        panic!("on purpose");
+    }
+}
+
+#[cuda_graph]
+fn passes(mut bomb: Option<Bomb>, x: &mut Slice<u32>) -> Result<(), &'static str> {
+    let fails = bomb.is_some();
+    #[relaunch]
+    for _ in 0..3 {
+        let bomb = bomb.take();
+        callback((), move |()| drop(bomb));
+        bump(&mut x, 1);
+    }
+    if fails { Err("refused") } else { Ok(()) }
+}
+
+fn a_panicking_destructor_leaves_no_work_behind(rig: &Rig) -> Outcome {
+    let ([mut x, mut y], mut graph) = (rig.buffers(1), rig.graph());
+    assert!(catch_unwind(AssertUnwindSafe(|| graph.launch(passes(Some(Bomb), &mut x)))).is_err());
+    graph.launch(passes(None, &mut y))?;
+    assert_eq!((y.to_vec()?, x.to_vec()?), (vec![3], vec![0]));
+    Ok(())
 }
 
 #[test]

@@ -61,7 +61,7 @@ fn drawings_have_clusters_and_fold_repetition() -> Outcome {
     let plan = Plan::of(&rig.device, network(48, &mut rig.buffers(4)))?;
     insta::assert_snapshot!(
         "drawings",
-        format!("{plan}\n\n{}\n{}", plan.to_dot(), plan.to_mermaid())
+        format!("{plan:#}\n\n{}\n{}", plan.to_dot(), plan.to_mermaid())
     );
     Ok(())
 }
@@ -71,8 +71,8 @@ fn any_name_stays_text() -> Outcome {
     const NAME: &str = "a\"]; b -> c\\N &lt; <b>`x`\n%%{end}";
     let rig = Rig::host();
     let library = Library::new(&rig.device, ())?;
-    // SAFETY: it does nothing.
     let call = || {
+        // SAFETY: it does nothing.
         unsafe { library.call((), |_, (), _| Ok(())) }
             .twin(|_, ()| ())
             .named(NAME)

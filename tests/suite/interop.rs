@@ -17,6 +17,7 @@ on_every_executor!(gpu:
     our_slices_are_cudarc_arguments,
     existing_functions_are_nodes,
     wrong_loans_are_refused,
+    a_program_with_only_the_default_stream_is_ordered_too,
 );
 
 /// A cudarc program with two streams besides the default one.
@@ -216,11 +217,8 @@ fn existing_functions_are_nodes(rig: &Rig) -> Outcome {
     let ([mut x], mut graph, function) = (rig.buffers(1), rig.graph(), Program::new()?.slow_set);
     for value in [3u32, 4] {
         // SAFETY: these are the kernel's arguments, and the length is that of `x`.
-        graph.launch(
-            unsafe { call_function(&function, (&mut x, value, SLOW, 1u32)) }
-                .grid(1)
-                .block(1),
-        )?;
+        let call = unsafe { call_function(&function, (&mut x, value, SLOW, 1u32)) };
+        graph.launch(call.grid(1).block(1))?;
     }
     // SAFETY: the call is refused for its sizes.
     let wrong = unsafe { call_function(&function, (&mut x, 1u64)) }
@@ -257,5 +255,32 @@ fn wrong_loans_are_refused(rig: &Rig) -> Outcome {
         ErrorKind::InvalidArgument,
         &["per-thread"],
     );
+    Ok(())
+}
+
+/// cudarc records no events at all for such a program.
+fn a_program_with_only_the_default_stream_is_ordered_too(rig: &Rig) -> Outcome {
+    let (program, context, [mut x, mut y]) =
+        (Program::new()?, CudaContext::new(0)?, rig.buffers(1));
+    let stream = context.default_stream();
+    let device = Device::from_stream(&stream)?;
+    let mut graph = Graph::with_options(&device, rig.options());
+    // SAFETY: it is written before it is read.
+    let mut pinned = unsafe { context.alloc_pinned::<u32>(1) }?;
+    graph.launch(slow_set(&mut x, 4, SLOW))?;
+    device.lend(|s| graph.launch(copy(s.write_pinned(&mut pinned), &x)))?;
+    assert_eq!(pinned.as_slice()?, [4]);
+
+    rig.graph().launch(slow_set(&mut x, 5, 2 * SLOW))?;
+    rig.device.lend(|s| {
+        let (mut to, from) = (s.view_mut(&mut y)?, s.view(&x)?);
+        slowly(
+            stream
+                .launch_builder(&program.slow_copy)
+                .arg(&mut to)
+                .arg(&from),
+        )
+    })?;
+    assert_eq!(y.to_vec()?, [5]);
     Ok(())
 }

@@ -180,6 +180,7 @@ fn views_behave_like_std(rig: &Rig) -> Outcome {
     let values: Vec<_> = (0..10u64).collect();
     let mut x = rig.device.upload(&values)?;
     assert_eq!(x[2..=4][1..].to_vec()?, values[3..5]);
+    assert!(x[2..].is_aligned_to(16) && !x[1..].is_aligned_to(16));
     assert_eq!(x.split_at(7).1.to_vec()?, values[7..]);
     assert_eq!(x.chunks(4).map(Slice::len).collect::<Vec<_>>(), [4, 4, 2]);
     assert!(

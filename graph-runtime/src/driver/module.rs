@@ -167,9 +167,11 @@ impl Function {
         Ok(dynamic)
     }
 
-    pub fn parameter_sizes(&self) -> Result<Vec<usize>> {
+    /// Give the `count` where it is known: finding it ends in a refused call, which
+    /// compute-sanitizer reports.
+    pub fn parameter_sizes(&self, count: Option<usize>) -> Result<Vec<usize>> {
         let mut sizes = Vec::new();
-        loop {
+        while count != Some(sizes.len()) {
             let (mut offset, mut size) = (0, 0);
             // SAFETY: the function is loaded, and the outputs are valid.
             match unsafe { sys::cuFuncGetParamInfo(self.raw, sizes.len(), &mut offset, &mut size) }
@@ -180,6 +182,7 @@ impl Function {
             }
             sizes.push(size);
         }
+        Ok(sizes)
     }
 
     pub fn blocks_per_multiprocessor(

@@ -38,6 +38,10 @@ impl Stream {
         }
     }
 
+    pub fn default_of(context: Context) -> Self {
+        Self::share(context, &context.cudarc().default_stream())
+    }
+
     /// Only a stream made by [`Stream::share`] may be cloned out of this.
     pub fn cudarc(&self) -> &Arc<CudaStream> {
         &self.cudarc

@@ -9,6 +9,7 @@ use super::{At, Pack, Settings, host, packs};
 use crate::error::Result;
 use crate::kernel::Kernels;
 use crate::memory::Claims;
+use crate::operation::Shared;
 use crate::plan::{Layout, Plan, Scope};
 use crate::queue::{Footprint, Keep, Outcome};
 use crate::{Device, Executor, Launch};
@@ -29,6 +30,7 @@ pub(crate) struct Engine {
     shuffle: Option<fastrand::Rng>,
     launch: Progress,
     last_ticket: u64,
+    has_called_libraries: bool,
 }
 
 struct Sealed {
@@ -65,6 +67,7 @@ impl Engine {
             shuffle: settings.host_seed.map(fastrand::Rng::with_seed),
             launch: Progress::default(),
             last_ticket: 0,
+            has_called_libraries: false,
         }
     }
 
@@ -112,6 +115,8 @@ impl Engine {
             self.plans.push(Plan::default());
         }
         let taken = &mut self.plans[self.sealed.len()];
+        // It is empty already, unless a destructor panicked while the last launch was cleared.
+        taken.clear();
         std::mem::swap(taken, plan);
         carry(&taken.scopes, &mut plan.scopes);
         self.sealed.push(Sealed { shape, passes });
@@ -273,6 +278,10 @@ impl Engine {
             layout: &entry.layout,
             kernels,
         };
+        self.has_called_libraries |= pack.plans[0]
+            .shared
+            .iter()
+            .any(|shared| matches!(shared, Shared::Library(_)));
         let has_callbacks = !pack.plans[0].jobs.is_empty();
         let outcome = has_callbacks.then(|| &*self.launch.outcome.get_or_insert_default());
         let (ticket, issued) = queue.submit(footprint, |keep| {
@@ -329,6 +338,10 @@ impl Engine {
 
     /// Lets go of every executable, and of `also`, once their launches have finished.
     pub fn retire(&mut self, also: Keep) {
+        // A handle's table entry holds the queue, so a queue that kept it might never be dropped.
+        if self.has_called_libraries {
+            let _ = self.device.queue.wait(self.last_ticket);
+        }
         self.cache
             .trim(0, |executable| retire(&self.device, executable));
         self.device.queue.keep_until(self.last_ticket, also);

@@ -115,7 +115,7 @@ impl Plan {
 
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let outline = self.outline(true);
+        let outline = self.outline(f.alternate());
         let mut after = vec![Vec::new(); self.nodes.len()];
         outline
             .edges

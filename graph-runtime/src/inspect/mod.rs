@@ -37,7 +37,8 @@ use std::fmt;
 use std::ops::Range;
 use std::panic::Location;
 
-/// The nodes and edges that launching an operation would make. It prints as text.
+/// The nodes and edges that launching an operation would make. It prints as text, and
+/// with `{:#}` also lists the accesses.
 ///
 /// Empty work has no node, and a run of like `#[relaunch]` passes appears once. The arms of a
 /// conditional follow its node, and what follows the conditional follows them.

@@ -1,6 +1,7 @@
 //! Borrowing memory across the boundary to cudarc, for the length of a scope.
 
 use crate::Device;
+use crate::driver::Stream;
 use crate::error::{Result, error};
 use crate::memory::{
     Memory, Mode, OnHost, Plain, Region, Registration, Slice, Storage, Visit, table,
@@ -179,11 +180,14 @@ impl<'scope, 'env> Scope<'scope, 'env> {
             unsafe { Box::from_raw(slice.cast::<CudaSlice<T>>().as_ptr()) }.leak();
         }
         let (Region { address, len, slot }, device) = (slice.region(), self.device);
-        let stream = device.bound_stream()?.cudarc();
+        let ours = device.bound_stream()?;
         let visit = Visit::on_queue(slot, mode, device.place, &device.queue)?;
+        // A context value that has made no stream tracks nothing. It only has the default stream,
+        // which is therefore joined here, and the other way when the scope ends.
+        Stream::default_of(ours.context()).join(ours)?;
         // SAFETY: the memory is borrowed for the scope, at whose end `release` leaks the slice.
         let mut wrapped = NonNull::from(Box::leak(Box::new(unsafe {
-            super::wrap(stream, address, len)
+            super::wrap(ours.cudarc(), address, len)
         }?)));
         self.views.borrow_mut().push(View {
             visit,
@@ -273,11 +277,18 @@ impl Drop for End<'_, '_, '_> {
                 {
                     used.queue.order_before(used.any, ours)?;
                 }
-                drop(guard);
+                // The guard would skip this unless our stream's context value has made a stream.
+                if let Some(SyncOnDrop::Record(Some((event, stream)))) = guard {
+                    stream.wait(event)?;
+                    event.record(stream)?;
+                }
                 home.map_or(Ok(()), |home| device.stream_beside(&home)?.1.join(ours))
             });
-            if let Err(error) = returned {
-                log::debug!("a lent slice was not ordered after its launches: {error}");
+            if returned.is_err() {
+                // The owner may free the memory next, so it must be idle by then.
+                table::uses(registration.slot())
+                    .iter()
+                    .for_each(|used| drop(used.queue.wait(used.any)));
             }
         }
         for View {
@@ -289,7 +300,10 @@ impl Drop for End<'_, '_, '_> {
             // SAFETY: `wrap` made the pair, and the closure has returned. Giving the slice up
             // makes our stream wait for cudarc's work on it.
             unsafe { release(slice) };
-            match device.bound_stream().and_then(|_| device.queue.mark()) {
+            let joined = device
+                .bound_stream()
+                .and_then(|ours| ours.join(&Stream::default_of(ours.context())));
+            match joined.and_then(|()| device.queue.mark()) {
                 Ok(ticket) => visit.note_use(&device.queue, ticket),
                 Err(error) => log::debug!("cudarc's work on a slice was not noted: {error}"),
             }

@@ -62,6 +62,10 @@ pub static CONDITIONS: Module = module(
     ],
 );
 
+pub(super) fn is_builtin(module: &Module) -> bool {
+    std::ptr::eq(module, &BASIC) || std::ptr::eq(module, &CONDITIONS)
+}
+
 impl Builtin {
     pub fn on(self, gpu: &'static Gpu) -> Result<&'static Function> {
         let (module, index) = match self {

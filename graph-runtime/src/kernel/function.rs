@@ -30,7 +30,12 @@ impl Limits {
 }
 
 impl Function {
-    pub fn new(gpu: &Gpu, plain: driver::Function, launches_kernels: bool) -> Result<Self> {
+    pub fn new(
+        gpu: &Gpu,
+        plain: driver::Function,
+        launches_kernels: bool,
+        parameters: Option<usize>,
+    ) -> Result<Self> {
         let has_clusters = gpu.properties.architecture >= 90;
         let limits = Limits {
             threads: plain.max_threads()?,
@@ -42,7 +47,7 @@ impl Function {
             },
         };
         Ok(Self {
-            sizes: plain.parameter_sizes()?,
+            sizes: plain.parameter_sizes(parameters)?,
             plain,
             variants: None,
             limits,

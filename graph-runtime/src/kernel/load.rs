@@ -118,7 +118,10 @@ impl Module {
             let plain = module
                 .function(name)
                 .map_err(|error| self.missing("kernel", name, kernel.location, error))?;
-            let mut function = Function::new(gpu, plain, launches_kernels)?;
+            let is_count_checked =
+                matches!(self.code, Code::Source { .. }) || super::builtin::is_builtin(self);
+            let count = is_count_checked.then_some(kernel.parameters.len());
+            let mut function = Function::new(gpu, plain, launches_kernels, count)?;
             check_sizes(kernel, &function.sizes)?;
             if eligible.contains(name) {
                 let [wait, trigger] =

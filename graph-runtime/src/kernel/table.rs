@@ -135,7 +135,7 @@ impl Kernels {
             )
         })?;
         gpu.context.bind()?;
-        let function = Function::new(gpu, driver::Function::share(function), false)?;
+        let function = Function::new(gpu, driver::Function::share(function), false, None)?;
         let index = self.entries.len() as u32;
         self.entries
             .push(self.new_entry(Some(Arc::new(function)), false));

@@ -142,6 +142,13 @@ impl<T: Plain, M: Memory> Slice<T, M> {
         self.len() == 0
     }
 
+    /// Whether the first element's address is a multiple of `bytes`, for the `#[requires]` of a
+    /// kernel with vector loads. Whole buffers on a GPU are aligned to 256.
+    #[inline]
+    pub fn is_aligned_to(&self, bytes: usize) -> bool {
+        self.region().address.is_multiple_of(bytes as u64)
+    }
+
     /// A part of the slice, or `None` if the range is out of bounds.
     #[inline]
     pub fn get(&self, range: impl RangeBounds<usize>) -> Option<&Self> {

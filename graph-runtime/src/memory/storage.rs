@@ -7,6 +7,8 @@ use crate::error::{Result, error};
 use crate::gpu::Place;
 use std::alloc::Layout;
 
+const GPU_ALIGNMENT: usize = 256;
+
 pub(crate) enum Storage {
     /// Memory that someone else frees, or no bytes at all.
     Borrowed(u64),
@@ -35,7 +37,8 @@ impl Storage {
                 element.size()
             )
         };
-        let layout = Layout::from_size_align(element.size().saturating_mul(len), element.align());
+        let layout =
+            Layout::from_size_align(element.size().saturating_mul(len), element.align().max(16));
         let layout = layout.map_err(|_| too_large())?;
         let bytes = layout.size();
         if bytes == 0 {
@@ -51,6 +54,14 @@ impl Storage {
                 Ok(Self::Heap(address, layout))
             };
         };
+        if layout.align() > GPU_ALIGNMENT {
+            let align = layout.align();
+            return Err(error!(
+                Unsupported,
+                "CUDA aligns memory to {GPU_ALIGNMENT} bytes, not {align}; lower the \
+                 type's `align`"
+            ));
+        }
         let describe = |error: crate::Error| error.at(format_args!("allocating {bytes} bytes"));
         if pinned {
             gpu.context.bind()?;

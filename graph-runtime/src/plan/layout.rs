@@ -2,7 +2,7 @@
 
 use super::order::Order;
 use super::{Kind, Plan};
-use crate::error::Result;
+use crate::error::{Result, error};
 use smallvec::SmallVec;
 
 /// A join of more steps than this stays a step, so that edges do not multiply across it.
@@ -61,6 +61,19 @@ impl Layout {
                 continue;
             }
             let dependencies = shape.dependencies_of(node).iter();
+            // The macro never lets a node out of its arm, but its hidden interface is safe to call.
+            let arm_of = |node: usize| plan.scopes[plan.details[node].scope as usize].arm;
+            let is_near = |&at: &u32| match plan.kind(at as usize) {
+                Kind::Arm => arm_of(at as usize + 1) == arm_of(node),
+                _ => arm_of(at as usize) == arm_of(node),
+            };
+            if !dependencies.clone().all(is_near) {
+                return Err(error!(
+                    InvalidArgument,
+                    "{} depends on a node across `on_device!`",
+                    plan.label(node)
+                ));
+            }
             let after = section.reduce(
                 dependencies
                     .flat_map(|&at| stands_for[at as usize].clone())

@@ -71,8 +71,9 @@ impl<'r> Hook<'r> {
 
     /// As [`Hook::repeat`], for at most `max` passes.
     pub fn repeat_at_most<F: Flag>(self, flag: &Slice<F>, max: impl TryInto<u64>) -> Arms<'r> {
+        let max = max.try_into().ok();
         self.open(flag, |writer| {
-            writer.word(max.try_into().map_err(|_| {
+            writer.word(max.ok_or_else(|| {
                 error!(InvalidArgument, "`max` is negative; give 0 or more passes")
             })?);
             Ok(Kind::While { capped: true })

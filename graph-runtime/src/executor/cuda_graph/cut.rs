@@ -1,6 +1,6 @@
 //! Cutting a long graph into parts, so that the GPU starts on the first while the rest is patched.
 
-use super::lower::Item;
+use super::lower::{Item, Role};
 
 /// Shorter graphs gain less than the gaps between parts cost.
 const MIN_ITEMS: usize = 96;
@@ -33,7 +33,8 @@ pub(super) fn part_starts(items: &[Item]) -> Vec<usize> {
     for (index, item) in items.iter().enumerate() {
         let is_worth_it =
             index - start >= wanted && items.len() - index >= wanted && starts.len() < MAX_PARTS;
-        if is_worth_it && ends == 1 && all_follow[index] {
+        // A drain only waits for the children of a kernel in its own graph.
+        if is_worth_it && ends == 1 && all_follow[index] && !matches!(item.role, Role::Drain) {
             starts.push(index);
             (start, wanted) = (index, index - start + FIRST_PART.max((index - start) / 2));
         }

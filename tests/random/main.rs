@@ -77,7 +77,7 @@ fn every_gpu_executor_matches_the_model() {
 
 #[test]
 #[ignore = "needs NVRTC and ptxas"]
-fn the_kernels_cover_both_kinds_of_edge() {
+fn with_nvrtc_the_kernels_cover_both_kinds_of_edge() {
     let ptx = kernels::MODULE.ptx(90).unwrap();
     assert!(ptx.contains("ld.global.nc"));
     let eligible = rewrite(&ptx, |_| true).unwrap().eligible;

@@ -1,0 +1,51 @@
+#!/usr/bin/env bash
+# Runs the README's program in new crates outside the checkout, as a user would: from a git URL
+# (the last commit), from the packaged crates, under another name, and beside a cudarc of its own.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+checkout=$PWD
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+cargo package --quiet --allow-dirty -p graph-macros -p graph-runtime
+version=$(cargo pkgid -p graph-runtime | sed 's/.*[#@]//')
+for crate in graph-macros graph-runtime; do
+  tar -xzf "target/package/$crate-$version.crate" -C "$scratch"
+done
+packaged="[patch.crates-io]
+graph-macros = { path = '$scratch/graph-macros-$version' }
+graph-runtime = { path = '$scratch/graph-runtime-$version' }"
+
+# Makes a crate with the edition $1 and the manifest lines $3, which calls the runtime $2.
+new_crate() {
+  rm -rf "$scratch/user"
+  mkdir -p "$scratch/user/src"
+  printf '[package]\nname = "user"\nedition = "%s"\n\n[dependencies]\n%s\n' "$1" "$3" >"$scratch/user/Cargo.toml"
+  awk '/^```rust$/ { inside = 1; next } /^```/ { inside = 0 } inside' README.md |
+    sed "s/graph_runtime/$2/" >"$scratch/user/src/main.rs"
+}
+
+in_crate() {
+  (cd "$scratch/user" && CARGO_TARGET_DIR=$checkout/target/install cargo "$@" --quiet)
+}
+
+run_program() {
+  echo "-- $1"
+  new_crate "${@:2}"
+  in_crate run | grep -Fx '[1023.0, 1023.0]'
+}
+
+run_program "from git" 2024 graph_runtime "graph-runtime = { git = 'file://$checkout' }"
+run_program "from git, renamed" 2021 graphs "graphs = { package = 'graph-runtime', git = 'file://$checkout' }"
+run_program "packaged" 2021 graph_runtime "graph-runtime = '$version'
+$packaged"
+run_program "packaged, renamed" 2024 my_graphs "my-graphs = { package = 'graph-runtime', version = '$version' }
+$packaged"
+
+for choice in "'cuda-12040'" "'cuda-13000'" "'cuda-12080', 'dynamic-linking'"; do
+  echo "-- beside cudarc with $choice"
+  new_crate 2024 graph_runtime "graph-runtime = { version = '$version', features = ['cublas', 'nccl', 'nvtx'] }
+cudarc = { version = '0.19', default-features = false, features = [$choice] }
+$packaged"
+  in_crate check
+done

@@ -17,6 +17,7 @@ mod memory;
 mod ordering;
 mod patches;
 mod probes;
+mod process;
 mod programmatic_edges;
 mod refusals;
 mod relaunch;

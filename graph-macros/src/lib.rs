@@ -20,7 +20,7 @@ use proc_macro::TokenStream;
 /// | --- | --- |
 /// | `#[cuda_graph]` | one stream, and the whole body is on it |
 /// | `#[cuda_graph(streams(a, b, lane[4]))]` | declares streams and stream arrays |
-/// | `#[stream(a)]`, `#[stream(lane[k])]` | the call statements under it are operations on that stream |
+/// | `#[stream(a)]`, `#[stream(lane[k])]` | calls under it are operations on that stream |
 /// | `#[host]` | the statement or block is host code |
 /// | `record!(a)`, `wait!(b, event);` | events |
 /// | `#[relaunch] for` | packs passes into short graphs, and relaunches those |
@@ -40,9 +40,9 @@ pub fn cuda_graph(arguments: TokenStream, item: TokenStream) -> TokenStream {
 ///
 /// | option | meaning |
 /// | --- | --- |
-/// | `source`, `ptx` or `cubin = "path"` | the file, from the crate's root or beside this source file |
+/// | `source`, `ptx` or `cubin = "path"` | the file, from the crate's root or this file's folder |
 /// | `code = "..."` | CUDA C++ in place |
-/// | `options = ["..."]`, `headers = ["path"]` | for NVRTC; `#include "..."` is followed without help |
+/// | `options = ["..."]`, `headers = ["path"]` | for NVRTC; `#include "..."` needs no listing |
 /// | `dynamic_parallelism` | the kernels launch kernels |
 /// | `module = NAME` | names the block's `Module` |
 ///
@@ -50,7 +50,7 @@ pub fn cuda_graph(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// | --- | --- |
 /// | `#[len(x, y)] n: u32` | filled from the slices, which must agree and fit |
 /// | `#[requires(expr)]` | checked at each launch |
-/// | `#[launch(grid = .., block = .., shared = .., cluster = .., cooperative)]` | the kernel's own geometry |
+/// | `#[launch(grid = .., block = .., shared = .., cluster = .., cooperative)]` | its own geometry |
 /// | `#[name = "attend<__half, 64>"]` | its name in C++, or in the binary |
 /// | `#[twin(path)]`, `#[twin(path, geometry)]` | a Rust function that stands in on the host |
 /// | `#[reads(W)]`, `#[writes(W)]` | the `static`s of the block that it uses |

@@ -46,12 +46,19 @@ pub fn expand(item: TokenStream, runtime: &TokenStream) -> syn::Result<TokenStre
             const TYPE: #runtime::__private::Type = #runtime::__private::Type::Struct {
                 name: #label,
                 size: ::core::mem::size_of::<Self>(),
-                fields: &[#((#labels, ::core::mem::offset_of!(Self, #members), <#types as #runtime::Plain>::TYPE)),*],
+                fields: &[#((
+                    #labels,
+                    ::core::mem::offset_of!(Self, #members),
+                    <#types as #runtime::Plain>::TYPE,
+                )),*],
             };
 
             #[inline]
             fn write_bytes(&self, bytes: &mut [u8]) {
-                #(<#types as #runtime::Plain>::write_bytes(&{ self.#members }, &mut bytes[::core::mem::offset_of!(Self, #members)..]);)*
+                #(<#types as #runtime::Plain>::write_bytes(
+                    &{ self.#members },
+                    &mut bytes[::core::mem::offset_of!(Self, #members)..],
+                );)*
             }
         }
     })

@@ -27,7 +27,8 @@ pub fn function(header: &Header, parsed: Option<&Parsed>, runtime: &TokenStream)
         return match header.is_prototype {
             true => quote!(#head;),
             false => {
-                quote!(#[allow(unused)] #head { #runtime::__private::graph_function(#name, 1, |_| ()) })
+                let operation = quote!(#runtime::__private::graph_function(#name, 1, |_| ()));
+                quote!(#[allow(unused)] #head { #operation })
             }
         };
     };
@@ -53,7 +54,9 @@ pub fn function(header: &Header, parsed: Option<&Parsed>, runtime: &TokenStream)
     let probes = (parsed.uses_probes || header.result.is_some()).then(|| {
         code! {
             #[allow(unused_imports)]
-            use #runtime::__private::probes::{IsHostValue as _, IsOperation as _, KeepsError as _, KeepsText as _, Reborrow as _};
+            use #runtime::__private::probes::{
+                IsHostValue as _, IsOperation as _, KeepsError as _, KeepsText as _, Reborrow as _,
+            };
         }
     });
     let operation = match &header.result {
@@ -243,9 +246,16 @@ impl Expander<'_> {
                 span,
                 has_semicolon,
             } => {
-                let check = quote_spanned!(generated_at(*span)=> #runtime::__private::probes::host_code((&value).classify_statement()));
                 let semicolon = has_semicolon.then(|| code!(;));
-                quote_spanned!(generated_at(*span)=> #[allow(unreachable_code)] match (#tokens) { value => { #check; value } } #semicolon)
+                quote_spanned! {generated_at(*span)=>
+                    #[allow(unreachable_code)]
+                    match (#tokens) {
+                        value => {
+                            #runtime::__private::probes::host_code((&value).classify_statement());
+                            value
+                        }
+                    } #semicolon
+                }
             }
             HostKind::Relaunch { site } => {
                 let site = self.site(*site);

@@ -127,8 +127,11 @@ pub fn expression_attributes(expr: &mut Expr) -> Option<&mut Vec<Attribute>> {
             }
         };
     }
-    attributes!(Array Async Await Block Break Call Closure Const Continue Field ForLoop Group If Index Lit Loop
-        Macro Match MethodCall Paren Path Reference Repeat Return Struct Try Tuple Unary Unsafe While)
+    attributes!(
+        Array Async Await Block Break Call Closure Const Continue Field ForLoop Group If Index Lit
+        Loop Macro Match MethodCall Paren Path Reference Repeat Return Struct Try Tuple Unary
+        Unsafe While
+    )
 }
 
 /// The ranges of flag values that a pattern of `match on_device!` covers.

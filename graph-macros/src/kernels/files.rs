@@ -42,7 +42,8 @@ pub fn embed(options: &Options, errors: &mut Errors) -> TokenStream {
             let headers = headers
                 .iter()
                 .map(|(name, File { tokens, .. })| quote!((#name, #tokens)));
-            quote!(Source { text: #text, headers: &[#(#headers),*], options: &[#(#compiler_options),*] })
+            let options = quote!(&[#(#compiler_options),*]);
+            quote!(Source { text: #text, headers: &[#(#headers),*], options: #options })
         }
     }
 }

@@ -3,7 +3,7 @@
 use super::{Context, Parser};
 use crate::graph::forms;
 use crate::graph::model::{BlockRole, Code, Hole};
-use proc_macro2::{Group, Ident, TokenStream, TokenTree};
+use proc_macro2::{Group, Ident, Spacing, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::visit_mut::{self, VisitMut};
 use syn::{Attribute, Block, Expr, Macro, Stmt, parse_quote};
@@ -203,7 +203,8 @@ impl Cutter<'_, '_> {
                 }
             };
             // Only the first colon of `::` is joint, so this looks one token ahead.
-            follows_path = matches!(rest, [TokenTree::Punct(a), ..] if a.as_char() == ':' && (follows_path || a.spacing() == proc_macro2::Spacing::Joint));
+            follows_path = matches!(first, TokenTree::Punct(colon)
+                if colon.as_char() == ':' && (follows_path || colon.spacing() == Spacing::Joint));
             rest = &rest[used..];
         }
         out

@@ -2,17 +2,18 @@
 
 mod conditional;
 mod holes;
+mod references;
+mod streams;
 
-use super::forms::{self, StreamName, WaitArguments};
+use super::forms;
 use super::model::*;
 use super::operation;
-use crate::support::{Errors, local, mentions, name_of, suggestion};
+use crate::support::{Errors, local, mentions, name_of};
 use proc_macro2::{Ident, Span};
 use quote::{ToTokens, quote};
 use std::collections::BTreeSet;
 use syn::spanned::Spanned;
-use syn::visit::Visit;
-use syn::{Attribute, Block, Expr, FnArg, Macro, Pat, Stmt, Type};
+use syn::{Attribute, Block, Expr, Pat, Stmt};
 
 pub fn body(header: &Header, block: Block, errors: &mut Errors) -> Parsed {
     let taken = mentions(&block);
@@ -20,7 +21,7 @@ pub fn body(header: &Header, block: Block, errors: &mut Errors) -> Parsed {
     while taken.contains(&sites_name) {
         sites_name.push('_');
     }
-    let references = mutable_references(header, &block);
+    let references = references::parameters(header, &block);
     let mut parser = Parser {
         header,
         errors,
@@ -55,36 +56,6 @@ pub fn body(header: &Header, block: Block, errors: &mut Errors) -> Parsed {
         uses_probes,
         sites_name: Ident::new(&sites_name, Span::call_site()),
     }
-}
-
-/// The parameters that are `&mut`, and whose names no pattern in the body binds again.
-fn mutable_references(header: &Header, block: &Block) -> BTreeSet<String> {
-    struct Unbound(BTreeSet<String>);
-    impl Visit<'_> for Unbound {
-        fn visit_pat(&mut self, pattern: &Pat) {
-            self.0 = &self.0 - &mentions(pattern);
-        }
-
-        fn visit_stmt_macro(&mut self, statement: &syn::StmtMacro) {
-            self.0 = &self.0 - &mentions(statement);
-        }
-    }
-    let references = header
-        .signature
-        .inputs
-        .iter()
-        .filter_map(|input| match input {
-            FnArg::Typed(input) => match (&*input.pat, &*input.ty) {
-                (Pat::Ident(name), Type::Reference(reference)) => {
-                    reference.mutability.map(|_| name_of(&name.ident))
-                }
-                _ => None,
-            },
-            FnArg::Receiver(_) => None,
-        });
-    let mut unbound = Unbound(references.collect());
-    unbound.visit_block(block);
-    unbound.0
 }
 
 struct Parser<'a> {
@@ -300,104 +271,6 @@ impl Parser<'_> {
         })
     }
 
-    fn is_outside_closure(&mut self, context: &Context, form: impl ToTokens) -> bool {
-        if context.in_closure {
-            // The streams that it names should not also be reported as unused.
-            self.named_streams.extend(0..self.header.streams.len());
-            self.errors.at(
-                form,
-                "streams cannot be used inside a closure, since the macro cannot tell \
-                 when it runs; use a `for` loop or another `#[cuda_graph]` function",
-            );
-        }
-        !context.in_closure
-    }
-
-    /// Resolves a stream, and adds the statement that evaluates its index.
-    fn stream(&mut self, name: syn::Result<StreamName>, body: &mut Body) -> Stream {
-        let (stream, pick) = self.resolve(name);
-        body.0.extend(pick.map(|pick| Statement {
-            step: Step::Pick(pick),
-            wiring: Wiring::default(),
-        }));
-        stream
-    }
-
-    /// After an error, the stream is one past the declared ones.
-    fn resolve(&mut self, name: syn::Result<StreamName>) -> (Stream, Option<Pick>) {
-        let declared = &self.header.streams;
-        let unknown = (
-            Stream {
-                index: declared.len(),
-                lane: None,
-            },
-            None,
-        );
-        let found = self.errors.keep(name).and_then(|StreamName(name, index)| {
-            let position = declared.iter().position(|stream| stream.name == name);
-            if position.is_none() {
-                let known: Vec<_> = declared
-                    .iter()
-                    .map(|stream| name_of(&stream.name))
-                    .collect();
-                let advice = match known.is_empty() {
-                    true => format!("declare it with `#[cuda_graph(streams({name}))]`"),
-                    false => suggestion(&name_of(&name), &known),
-                };
-                self.errors
-                    .at(&name, format_args!("no stream named `{name}`; {advice}"));
-            }
-            Some((position?, name, index))
-        });
-        let Some((array, name, index)) = found else {
-            // It may have been meant for any of them, so none is reported as unused.
-            self.named_streams.extend(0..declared.len());
-            return unknown;
-        };
-        self.named_streams.push(array);
-        match (index, declared[array].len.is_some()) {
-            (None, false) => {
-                return (
-                    Stream {
-                        index: array,
-                        lane: None,
-                    },
-                    None,
-                );
-            }
-            (Some(index), true) => {
-                let (site, variable) = (
-                    self.site("#[stream]", Some(array), name.span()),
-                    self.fresh("index"),
-                );
-                return (
-                    Stream {
-                        index: array,
-                        lane: Some(variable.clone()),
-                    },
-                    Some(Pick {
-                        site,
-                        array,
-                        variable,
-                        index,
-                    }),
-                );
-            }
-            (None, true) => self.errors.at(
-                &name,
-                format_args!("`{name}` is a stream array; choose one stream with `{name}[k]`"),
-            ),
-            (Some(_), false) => self.errors.at(
-                &name,
-                format_args!(
-                    "`{name}` is one stream; drop the index, or declare an array with \
-                     `streams({name}[4])`"
-                ),
-            ),
-        }
-        unknown
-    }
-
     fn operation(&mut self, mut expr: Expr, stream: Stream, context: &Context) -> Step {
         let (name, accesses) = (operation::name(&expr), operation::accesses(&expr));
         let site = self.site(&name, Some(stream.index), expr.span());
@@ -409,29 +282,6 @@ impl Parser<'_> {
             stream,
             code,
             accesses,
-        })
-    }
-
-    fn wait(&mut self, call: &Macro, context: &Context, body: &mut Body) -> Option<Step> {
-        self.is_outside_closure(context, call).then_some(())?;
-        let (stream, event) = match call.parse_body() {
-            Ok(WaitArguments(stream, event)) => (self.stream(Ok(stream), body), event),
-            Err(error) => {
-                self.resolve(Err(error));
-                return None;
-            }
-        };
-        let event = match (forms::as_macro(&event, "record"), forms::ungrouped(&event)) {
-            (Some(record), _) => Awaited::Stream(self.stream(record.parse_body(), body)),
-            (_, Expr::Path(path)) if path.path.get_ident().is_some() => {
-                Awaited::Variable(path.path.get_ident()?.clone())
-            }
-            _ => Awaited::Other(self.host_code(Stmt::Expr(event, None), context)),
-        };
-        Some(Step::Wait {
-            site: self.site("wait!", Some(stream.index), call.span()),
-            stream,
-            event,
         })
     }
 }

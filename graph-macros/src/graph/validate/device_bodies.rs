@@ -1,132 +1,16 @@
-//! Finds the mistakes that take more than one statement to see.
+//! Checks that the arms of conditionals hold no host side effects.
 
-use super::forms::{self, WaitArguments};
-use super::model::{Awaited, Body, Header, Hole, Parsed, Step};
-use super::parse::event_name;
-use crate::support::{Errors, mentions, name_of};
-use proc_macro2::Ident;
+use crate::graph::forms;
+use crate::support::{Errors, name_of};
 use quote::ToTokens;
-use std::collections::BTreeSet;
 use syn::visit::{self, Visit};
-use syn::{Attribute, BinOp, Block, Expr, Lifetime, Macro, Pat, Stmt};
+use syn::{Attribute, BinOp, Block, Expr, Lifetime, Macro, Stmt};
 
-pub fn check(header: &Header, block: &Block, parsed: &mut Parsed, errors: &mut Errors) {
-    for (index, stream) in header.streams.iter().enumerate() {
-        let name = &stream.name;
-        if header.streams[..index]
-            .iter()
-            .any(|earlier| earlier.name == *name)
-        {
-            errors.at(
-                name,
-                format_args!("stream `{name}` is declared twice; remove or rename one"),
-            );
-        } else if name == "auto" {
-            errors.at(name, "the name `auto` is reserved; choose another");
-        } else if !parsed.named_streams.contains(&index) {
-            errors.at(
-                name,
-                format_args!(
-                    "stream `{name}` is never used; put `#[stream({name})]` on an operation, \
-                     or remove it"
-                ),
-            );
-        }
-    }
-    let mut events = EventOrder {
-        bound: mentions(&header.signature),
-        unbound_waits: Vec::new(),
-        early: BTreeSet::new(),
-        errors,
-    };
-    events.visit_block(block);
-    let early = events.early;
-    drop_waits(&mut parsed.body, &early);
-    DeviceBodies {
-        errors,
-        inside: None,
-    }
-    .visit_block(block);
+pub fn check(block: &Block, errors: &mut Errors) {
+    let inside = None;
+    DeviceBodies { errors, inside }.visit_block(block);
 }
 
-/// Finds a `wait!` for a name that only a later `let .. = record!(..)` binds.
-struct EventOrder<'a> {
-    bound: BTreeSet<String>,
-    unbound_waits: Vec<Ident>,
-    early: BTreeSet<String>,
-    errors: &'a mut Errors,
-}
-
-impl Visit<'_> for EventOrder<'_> {
-    fn visit_stmt(&mut self, statement: &Stmt) {
-        if let Some(name) = event_name(statement) {
-            for wait in self.unbound_waits.extract_if(.., |wait| *wait == name) {
-                self.errors.at(
-                    &wait,
-                    format_args!(
-                        "`{name}` is awaited before it is recorded, which in CUDA would wait \
-                         for nothing; move this `wait!` below the `record!`"
-                    ),
-                );
-                self.errors
-                    .at(&name, format_args!("`{name}` is recorded here"));
-                self.early.insert(name_of(&name));
-            }
-        }
-        visit::visit_stmt(self, statement);
-    }
-
-    fn visit_pat(&mut self, pattern: &Pat) {
-        self.bound.extend(mentions(pattern));
-    }
-
-    fn visit_macro(&mut self, call: &Macro) {
-        match call
-            .parse_body::<WaitArguments>()
-            .ok()
-            .filter(|_| forms::is_macro(call, "wait"))
-        {
-            Some(WaitArguments(_, Expr::Path(path))) => {
-                self.unbound_waits.extend(
-                    path.path
-                        .get_ident()
-                        .filter(|name| !self.bound.contains(&name_of(name)))
-                        .cloned(),
-                );
-            }
-            _ => self.bound.extend(mentions(&call.tokens)),
-        }
-    }
-}
-
-/// Makes the reported waits harmless, so that rustc does not report their unknown names again.
-fn drop_waits(body: &mut Body, names: &BTreeSet<String>) {
-    for statement in &mut body.0 {
-        match &mut statement.step {
-            Step::Wait {
-                event: event @ Awaited::Variable(_),
-                ..
-            } => {
-                if matches!(event, Awaited::Variable(name) if names.contains(&name_of(name))) {
-                    *event = Awaited::Reported;
-                }
-            }
-            Step::Conditional(conditional) => conditional
-                .arms
-                .iter_mut()
-                .for_each(|arm| drop_waits(arm, names)),
-            step => {
-                for (_, hole) in step.code_mut().into_iter().flat_map(|code| &mut code.holes) {
-                    if let Hole::Block { body, .. } = hole {
-                        drop_waits(body, names);
-                    }
-                }
-            }
-        }
-    }
-}
-
-/// Checks that the arms of conditionals hold no host side effects.
 struct DeviceBodies<'a> {
     errors: &'a mut Errors,
     /// Inside an arm: the labels of the host loops around this point, within that arm.
@@ -170,6 +54,10 @@ impl DeviceBodies<'_> {
     }
 }
 
+fn is_callback(function: &Expr) -> bool {
+    matches!(function, Expr::Path(function) if function.path.is_ident("callback"))
+}
+
 fn is_assignment(operator: &BinOp) -> bool {
     let text = operator.to_token_stream().to_string();
     text.ends_with('=') && !matches!(&*text, "==" | "!=" | "<=" | ">=")
@@ -205,10 +93,7 @@ impl Visit<'_> for DeviceBodies<'_> {
             Expr::Try(attempt) => self.forbid(attempt.question_token, "`?`", MOVE),
             Expr::Break(jump) => self.check_jump(expr, "`break`", &jump.label),
             Expr::Continue(jump) => self.check_jump(expr, "`continue`", &jump.label),
-            Expr::Call(call)
-                if self.inside.is_some()
-                    && matches!(&*call.func, Expr::Path(function) if function.path.is_ident("callback")) =>
-            {
+            Expr::Call(call) if self.inside.is_some() && is_callback(&call.func) => {
                 self.errors.at(
                     &call.func,
                     format_args!("CUDA does not allow a host callback under `on_device!`; {MOVE}"),

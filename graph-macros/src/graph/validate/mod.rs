@@ -1,0 +1,35 @@
+//! Finds the mistakes that take more than one statement to see.
+
+mod device_bodies;
+mod events;
+
+use super::model::{Header, Parsed};
+use crate::support::Errors;
+use syn::Block;
+
+pub fn check(header: &Header, block: &Block, parsed: &mut Parsed, errors: &mut Errors) {
+    for (index, stream) in header.streams.iter().enumerate() {
+        let name = &stream.name;
+        if header.streams[..index]
+            .iter()
+            .any(|earlier| earlier.name == *name)
+        {
+            errors.at(
+                name,
+                format_args!("stream `{name}` is declared twice; remove or rename one"),
+            );
+        } else if name == "auto" {
+            errors.at(name, "the name `auto` is reserved; choose another");
+        } else if !parsed.named_streams.contains(&index) {
+            errors.at(
+                name,
+                format_args!(
+                    "stream `{name}` is never used; put `#[stream({name})]` on an operation, \
+                     or remove it"
+                ),
+            );
+        }
+    }
+    events::check(header, block, &mut parsed.body, errors);
+    device_bodies::check(block, errors);
+}

@@ -1,0 +1,192 @@
+//! Writes the function that a kernel is called through.
+
+use super::Expander;
+use crate::kernels::model::{Kernel, Mode, Parameter, Passing};
+use crate::support::{generated_at, mentions, name_of, source_text};
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{quote, quote_spanned};
+use syn::Expr;
+use syn::spanned::Spanned;
+
+impl Expander<'_> {
+    pub(super) fn function(&self, kernel: &Kernel) -> TokenStream {
+        let (runtime, private, module) = (self.runtime, &self.private, self.module);
+        let item = &kernel.item;
+        let (attributes, visibility, name) = (&item.attributes, &item.visibility, &item.name);
+        let inputs = kernel
+            .parameters
+            .iter()
+            .filter_map(|parameter| self.input(parameter));
+        let state = |key| {
+            if kernel.launches_with(key) {
+                quote!(#runtime::Set)
+            } else {
+                quote!(#runtime::Unset)
+            }
+        };
+        let (grid, block, label, shared) = (
+            state("grid"),
+            state("block"),
+            name_of(name),
+            &self.block.attributes,
+        );
+        let (safety, twin, bind) = (
+            (!kernel.is_safe).then(|| quote!(unsafe)),
+            self.twin(kernel),
+            self.bind(kernel),
+        );
+        let is_slice =
+            |parameter: &&Parameter| matches!(parameter.passing, Passing::Pointer { .. });
+        let slices = kernel.parameters.iter().filter(is_slice).count();
+        let sizes = kernel
+            .parameters
+            .iter()
+            .map(|parameter @ Parameter { declared, .. }| {
+                if is_slice(&parameter) {
+                    quote!(8)
+                } else {
+                    quote!(::core::mem::size_of::<#declared>())
+                }
+            });
+        let call = quote!(#private::Call<{ #private::words_for(&[#(#sizes),*]) }, #slices>);
+        // With the macro's span, `impl` captures every lifetime in crates of edition 2021 too.
+        let output = quote!(#runtime::Kernel<impl #runtime::Bind, #grid, #block>);
+        quote_spanned! {Span::mixed_site()=>
+            #(#shared)* #(#attributes)*
+            #[allow(clippy::too_many_arguments, non_snake_case)]
+            #[inline]
+            #visibility #safety fn #name(#(#inputs),*) -> #output {
+                static __DECLARATION: #private::Declaration =
+                    #private::Declaration::new(&#module, #label, #twin);
+                let bind = move |call: &mut #call| -> ::core::result::Result<(), #runtime::Error> {
+                    #bind
+                    ::core::result::Result::Ok(())
+                };
+                unsafe { #private::new_kernel(&__DECLARATION, bind) }
+            }
+        }
+    }
+
+    /// The parameter as callers see it.
+    fn input(
+        &self,
+        Parameter {
+            name,
+            declared,
+            passing,
+        }: &Parameter,
+    ) -> Option<TokenStream> {
+        let runtime = self.runtime;
+        match passing {
+            Passing::Length(_) => None,
+            Passing::Value => Some(quote!(#name: #declared)),
+            Passing::Pointer {
+                mode,
+                element,
+                is_optional,
+            } => {
+                let (element, mutability) = (
+                    self.element(*mode, element),
+                    (*mode == Mode::Write).then(|| quote!(mut)),
+                );
+                let slice =
+                    quote_spanned!(declared.span()=> &#mutability #runtime::Slice<#element>);
+                Some(if *is_optional {
+                    quote!(#name: ::core::option::Option<#slice>)
+                } else {
+                    quote!(#name: #slice)
+                })
+            }
+        }
+    }
+
+    /// The statements that check the arguments and hand them to `call`.
+    fn bind(&self, kernel: &Kernel) -> TokenStream {
+        let span = Span::mixed_site();
+        let optional = |Parameter { name, passing, .. }: &Parameter| match passing {
+            Passing::Pointer {
+                is_optional: true, ..
+            } => quote_spanned!(span=> #name.as_deref()),
+            _ => quote_spanned!(span=> ::core::option::Option::Some(&*#name)),
+        };
+        let lengths = kernel.parameters.iter().filter_map(|Parameter { name, declared, passing }| {
+            let Passing::Length(slices) = passing else { return None };
+            let slices = slices.iter().filter_map(|slice| kernel.parameter(slice)).map(|slice| {
+                let (label, slice) = (name_of(&slice.name), optional(slice));
+                quote_spanned!(span=> (#label, #slice.map(|slice| slice.len())))
+            });
+            let label = name_of(name);
+            Some(quote_spanned!(span=> let #name: #declared = call.len(#label, &[#(#slices),*])?;))
+        });
+        let requirements = kernel
+            .requirements
+            .iter()
+            .map(|requirement| self.requirement(kernel, requirement));
+        let launch = kernel
+            .launch
+            .iter()
+            .map(|(key, value)| quote_spanned!(span=> call.#key(#value);));
+        let arguments =
+            kernel
+                .parameters
+                .iter()
+                .map(|parameter @ Parameter { name, passing, .. }| {
+                    let Passing::Pointer { mode, .. } = passing else {
+                        return quote_spanned!(span=> call.value(#name););
+                    };
+                    let (slice, method) = (
+                        optional(parameter),
+                        ["read", "write", "atomic", "raw_read", "raw_write"][*mode as usize],
+                    );
+                    let method = Ident::new(method, span);
+                    quote_spanned!(span=> call.#method(#slice);)
+                });
+        quote!(#(#lengths)* #(#requirements)* #(#launch)* #(#arguments)*)
+    }
+
+    /// The error shows each number and slice length that the requirement mentions.
+    fn requirement(&self, kernel: &Kernel, requirement: &Expr) -> TokenStream {
+        const NUMBERS: &str = "u8 u16 u32 u64 usize i8 i16 i32 i64 isize f32 f64 bool";
+        let private = &self.private;
+        let (text, mentioned) = (source_text(requirement), mentions(requirement));
+        let mentioned = kernel
+            .parameters
+            .iter()
+            .filter(|parameter| mentioned.contains(&name_of(&parameter.name)));
+        let shown = mentioned.filter_map(
+            |Parameter {
+                 name,
+                 declared,
+                 passing,
+             }| match passing {
+                Passing::Pointer {
+                    is_optional: false, ..
+                } => Some((
+                    format!("{}.len() = {{}}", name_of(name)),
+                    quote!(#name.len()),
+                )),
+                Passing::Pointer { .. } => {
+                    Some((format!("{} = {{:?}}", name_of(name)), quote!(#name)))
+                }
+                _ => NUMBERS
+                    .split(' ')
+                    .any(|number| number == source_text(declared))
+                    .then(|| (format!("{} = {{}}", name_of(name)), quote!(#name))),
+            },
+        );
+        let (formats, values): (Vec<_>, Vec<_>) = shown.unzip();
+        let format = if formats.is_empty() {
+            String::new()
+        } else {
+            format!(" with {}", formats.join(", "))
+        };
+        quote_spanned! {generated_at(requirement.span())=>
+            let holds: bool = #requirement;
+            if !holds {
+                return ::core::result::Result::Err(
+                    #private::unmet(#text, ::core::format_args!(#format, #(#values),*)),
+                );
+            }
+        }
+    }
+}

@@ -20,8 +20,10 @@ pub fn function(header: &Header, parsed: Option<&Parsed>, runtime: &TokenStream)
         signature,
         ..
     } = header;
+    let mut signature = signature.clone();
+    let bounds = signature.generics.where_clause.take();
     // With the macro's span, `impl` captures every lifetime in crates of edition 2021 too.
-    let head = quote!(#(#attributes)* #visibility #signature -> impl #runtime::Operation);
+    let head = quote!(#(#attributes)* #visibility #signature -> impl #runtime::Operation #bounds);
     let name = name_of(&signature.ident);
     let Some(parsed) = parsed else {
         return match header.is_prototype {

@@ -1,38 +1,36 @@
 //! `#[derive(Plain)]`.
 
-use crate::support::name_of;
+use crate::support::{Errors, mentions, name_of};
 use proc_macro2::TokenStream;
-use quote::{ToTokens, quote};
-use syn::{Data, DataStruct, DeriveInput, Error, Fields, parse_quote};
+use quote::quote;
+use syn::{Data, DataStruct, DeriveInput, Fields, parse_quote};
 
+/// After an error the trait is still implemented, so that the type's users add no more.
 pub fn expand(item: TokenStream, runtime: &TokenStream) -> syn::Result<TokenStream> {
-    let mut item: DeriveInput = syn::parse2(item)?;
+    let (mut item, mut errors) = (syn::parse2::<DeriveInput>(item)?, Errors::default());
     let name = &item.ident;
-    let fields = match &item.data {
+    let fields: Vec<_> = match &item.data {
         Data::Struct(DataStruct {
             fields: Fields::Named(fields),
             ..
-        }) if !fields.named.is_empty() => &fields.named,
-        _ => {
-            return Err(Error::new_spanned(
-                name,
-                "`Plain` needs a struct with named fields, which are matched with the C++ \
-                 struct's",
-            ));
-        }
+        }) => fields.named.iter().collect(),
+        _ => Vec::new(),
     };
     let reprs = item
         .attrs
         .iter()
         .filter(|attribute| attribute.path().is_ident("repr"));
-    if !reprs
-        .flat_map(|repr| crate::support::mentions(&repr.meta.to_token_stream()))
-        .any(|word| word == "C")
-    {
-        return Err(Error::new_spanned(
+    let is_repr_c = reprs.flat_map(mentions).any(|word| word == "C");
+    if fields.is_empty() {
+        errors.at(
+            name,
+            "`Plain` needs a struct with named fields, which are matched with the C++ struct's",
+        );
+    } else if !is_repr_c {
+        errors.at(
             name,
             "Rust may reorder these fields, unlike C++; add `#[repr(C)]`",
-        ));
+        );
     }
     for parameter in item.generics.type_params_mut() {
         parameter.bounds.push(parse_quote!(#runtime::Plain));
@@ -42,6 +40,7 @@ pub fn expand(item: TokenStream, runtime: &TokenStream) -> syn::Result<TokenStre
     let types: Vec<_> = fields.iter().map(|field| &field.ty).collect();
     let (label, labels) = (name_of(name), members.iter().map(|member| name_of(member)));
     Ok(quote! {
+        #errors
         unsafe impl #impl_generics #runtime::Plain for #name #type_generics #where_clause {
             const TYPE: #runtime::__private::Type = #runtime::__private::Type::Struct {
                 name: #label,

@@ -28,10 +28,7 @@ pub fn function(header: &Header, parsed: Option<&Parsed>, runtime: &TokenStream)
     let Some(parsed) = parsed else {
         return match header.is_prototype {
             true => quote!(#head;),
-            false => {
-                let operation = quote!(#runtime::__private::graph_function(#name, 1, |_| ()));
-                quote!(#[allow(unused)] #head { #operation })
-            }
+            false => quote!(#head { #runtime::__private::graph_function(#name, 1, |_| ()) }),
         };
     };
     let stop = if header.result.is_some() {
@@ -213,8 +210,9 @@ impl Expander<'_> {
     }
 
     fn hook(&self, site: usize, stream: &Stream, after: &TokenStream) -> TokenStream {
+        let span = generated_at(self.parsed.sites[site].span);
         let (site, lane) = (self.site(site), stream.lane.iter());
-        code!(graph.node(#site, #after)#(.lane(#lane))*)
+        quote_spanned!(span=> graph.node(#site, #after)#(.lane(#lane))*)
     }
 
     /// Passes `value` to a call on the recorder. One that needs the recorder itself goes first.
@@ -248,12 +246,18 @@ impl Expander<'_> {
                 span,
                 has_semicolon,
             } => {
+                // Otherwise the error would also point at the function's attribute.
+                let runtime = runtime.clone().into_iter().map(|mut token| {
+                    token.set_span(generated_at(*span));
+                    token
+                });
+                let probes = quote_spanned!(generated_at(*span)=> #(#runtime)*::__private::probes);
                 let semicolon = has_semicolon.then(|| code!(;));
                 quote_spanned! {generated_at(*span)=>
                     #[allow(unreachable_code)]
                     match (#tokens) {
                         value => {
-                            #runtime::__private::probes::host_code((&value).classify_statement());
+                            #probes::host_code((&value).classify_statement());
                             value
                         }
                     } #semicolon

@@ -20,13 +20,15 @@ pub fn expand(arguments: TokenStream, item: TokenStream, runtime: &TokenStream) 
     let Some((header, block)) = header::parse(arguments, item.clone(), &mut errors) else {
         return quote!(#errors #item);
     };
-    let body = block.map(|block| {
+    let body = block.and_then(|block| {
         let mut parsed = parse::body(&header, block.clone(), &mut errors);
-        validate::check(&header, &block, &mut parsed, &mut errors);
-        races::report(&header, &parsed.body, &mut errors);
+        let is_expandable = validate::check(&header, &block, &mut parsed, &mut errors);
+        races::report(&header, &block, &parsed.body, &mut errors);
         edges::connect(&header, &mut parsed.body);
-        parsed
+        is_expandable.then_some(parsed)
     });
     let function = expand::function(&header, body.as_ref(), runtime);
-    quote!(#errors #function)
+    // What was dropped after an error may have held the only use of a variable.
+    let quiet = (!errors.is_empty()).then(|| quote!(#[allow(unused)]));
+    quote!(#errors #quiet #function)
 }

@@ -1,6 +1,7 @@
 //! A graph function, as the stages hand it to each other.
 
 use proc_macro2::{Ident, Span, TokenStream};
+use std::collections::BTreeMap;
 use syn::{Attribute, Expr, Signature, Type, Visibility};
 
 /// Everything outside the body.
@@ -32,6 +33,15 @@ pub struct Parsed {
     pub uses_probes: bool,
     /// The name of the static that holds the sites.
     pub sites_name: Ident,
+}
+
+/// The names that are references for certain.
+pub type References = BTreeMap<String, Reference>;
+
+pub enum Reference {
+    Mutable,
+    /// In a binding that is not `mut`, so that `&mut` on it is a mistake.
+    Shared,
 }
 
 /// What the runtime is told about a statement.

@@ -1,7 +1,7 @@
 //! Reads the expression of an operation: its name, its `&mut` arguments, and what it touches.
 
 use super::forms::ungrouped;
-use super::model::{Access, Accesses};
+use super::model::{Access, Accesses, Reference, References};
 use crate::support::{generated_at, mentions, name_of};
 use quote::{ToTokens, quote_spanned};
 use syn::{Expr, ExprMethodCall, Member, Stmt};
@@ -53,7 +53,7 @@ pub fn name(expr: &Expr) -> String {
 
 /// Rewrites each direct argument `&mut x` to a reborrow, so that it also works where `x` is a
 /// `&mut` already. Returns whether a rewrite calls the runtime's `Reborrow`.
-pub fn reborrow(expr: &mut Expr, is_known_reference: &impl Fn(&str) -> bool) -> bool {
+pub fn reborrow(expr: &mut Expr, references: &References) -> bool {
     let mut inner: Vec<&mut Expr> = match expr {
         Expr::Call(call) => call.args.iter_mut().collect(),
         Expr::MethodCall(call) => call.args.iter_mut().chain([&mut *call.receiver]).collect(),
@@ -72,22 +72,24 @@ pub fn reborrow(expr: &mut Expr, is_known_reference: &impl Fn(&str) -> bool) -> 
             let Some(name) = path.path.get_ident().cloned() else {
                 return false;
             };
-            let (span, is_known) = (
-                generated_at(name.span()),
-                is_known_reference(&name_of(&name)),
-            );
-            *expr = Expr::Verbatim(if is_known {
-                quote_spanned!(span=> &mut *#name)
-            } else {
-                quote_spanned!(span=> #name.reborrow_mut())
+            let known = references.get(&name_of(&name));
+            *expr = Expr::Verbatim(match known {
+                // With the user's spans, rustc underlines the whole argument.
+                Some(Reference::Mutable) => quote_spanned!(reference.and_token.span=> &mut *#name),
+                // rustc would suggest a `mut` binding, which does not help.
+                Some(Reference::Shared) => {
+                    let message = format!("`{name}` is read-only; declare the parameter `&mut`");
+                    syn::Error::new_spanned(reference, message).into_compile_error()
+                }
+                None => quote_spanned!(generated_at(name.span())=> #name.reborrow_mut()),
             });
-            return !is_known;
+            return known.is_none();
         }
         _ => Vec::new(),
     };
-    inner.iter_mut().fold(false, |used, expr| {
-        reborrow(expr, is_known_reference) | used
-    })
+    inner
+        .iter_mut()
+        .fold(false, |used, expr| reborrow(expr, references) | used)
 }
 
 /// What the operation touches, if the text proves it. It does for `copy`, `fill` and kernel calls

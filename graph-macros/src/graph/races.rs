@@ -4,12 +4,47 @@
 use super::model::{Access, Awaited, Body, Header, Hole, Host, HostKind, Operation, Step, Stream};
 use crate::support::{Errors, name_of};
 use std::collections::{BTreeMap, BTreeSet};
-use syn::Safety;
+use syn::visit::{self, Visit};
+use syn::{Block, PatIdent, Safety};
 
-pub fn report(header: &Header, body: &Body, errors: &mut Errors) {
+pub fn report(header: &Header, block: &Block, body: &Body, errors: &mut Errors) {
+    // The races around a wrong `wait!` are likely to go when it is mended.
+    let mut has_wrong_wait = false;
+    body.walk(&mut |step| {
+        if let Step::Wait { event, .. } = step {
+            has_wrong_wait |= matches!(event, Awaited::Reported);
+        }
+    });
     // An unsafe kernel may take raw pointers, which are not compared.
-    if !matches!(header.signature.safety, Safety::Unsafe(_)) {
-        Races { header, errors }.body(body, &mut State::default(), false);
+    if has_wrong_wait || matches!(header.signature.safety, Safety::Unsafe(_)) {
+        return;
+    }
+    let mut bindings = Bindings::default();
+    bindings.visit_signature(&header.signature);
+    bindings.visit_block(block);
+    Races {
+        header,
+        bindings,
+        errors,
+    }
+    .body(body, &mut State::default(), false);
+}
+
+/// How often each name is bound. In code from `macro_rules!`, two variables of one spelling can be
+/// in scope at once, and a macro cannot tell which of them a use means.
+#[derive(Default)]
+struct Bindings(BTreeMap<String, usize>);
+
+impl Bindings {
+    fn is_ambiguous(&self, name: &str) -> bool {
+        self.0.get(name).is_some_and(|&count| count > 1)
+    }
+}
+
+impl Visit<'_> for Bindings {
+    fn visit_pat_ident(&mut self, pattern: &PatIdent) {
+        *self.0.entry(name_of(&pattern.ident)).or_default() += 1;
+        visit::visit_pat_ident(self, pattern);
     }
 }
 
@@ -75,6 +110,7 @@ impl State<'_> {
 
 struct Races<'a> {
     header: &'a Header,
+    bindings: Bindings,
     errors: &'a mut Errors,
 }
 
@@ -171,6 +207,7 @@ impl Races<'_> {
         for access in accesses {
             let conflicts = |(earlier, theirs): &&(&Operation, &Access)| {
                 theirs.place == access.place
+                    && !self.bindings.is_ambiguous(&access.place[0])
                     && (theirs.writes || access.writes)
                     && !follows.contains(&earlier.site)
             };

@@ -177,7 +177,8 @@ fn declaration(input: ParseStream<'_>, block: &mut Block, errors: &mut Errors) -
         return input.parse::<Token![;]>().map(drop);
     }
     if input.peek(Token![<]) {
-        return Err(input.error(
+        return Err(Error::new_spanned(
+            input.parse::<syn::Generics>()?,
             "a declaration is not generic; declare each instance of a template, with \
              `#[name = \"kernel<float>\"]`",
         ));
@@ -211,7 +212,10 @@ fn declaration(input: ParseStream<'_>, block: &mut Block, errors: &mut Errors) -
     }
     block.kernels.push(kernel);
     if input.peek(Token![->]) {
-        return Err(input.error("a kernel returns nothing; write its result to a `&mut [T]`"));
+        return Err(Error::new_spanned(
+            input.parse::<syn::ReturnType>()?,
+            "a kernel returns nothing; write its result to a `&mut [T]`",
+        ));
     }
     input.parse::<Token![;]>().map(drop)
 }

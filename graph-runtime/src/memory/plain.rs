@@ -67,6 +67,7 @@ unsafe impl<T: Plain> Value for T {
 }
 
 // SAFETY: a `bool` is one byte, 0 or 1.
+#[diagnostic::do_not_recommend]
 unsafe impl Value for bool {
     const TYPE: Type = Type::Scalar {
         name: "bool",

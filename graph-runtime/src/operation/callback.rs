@@ -122,6 +122,7 @@ macro_rules! tuple {
     ($($name:ident)*) => {
         #[allow(non_snake_case, unused_variables, clippy::unused_unit, reason = "made for every arity")]
         const _: () = {
+            #[diagnostic::do_not_recommend]
             impl<$($name: Touched),*> Touched for ($($name,)*) {
                 type Parts = ($($name::Parts,)*);
 

@@ -21,10 +21,12 @@ pub trait Flag: Plain + Into<i64> {
     const SIGNED: bool;
 }
 
+#[diagnostic::do_not_recommend]
 impl Flag for u32 {
     const SIGNED: bool = false;
 }
 
+#[diagnostic::do_not_recommend]
 impl Flag for i32 {
     const SIGNED: bool = true;
 }

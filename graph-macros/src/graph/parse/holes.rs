@@ -6,7 +6,7 @@ use crate::graph::model::{BlockRole, Code, Hole};
 use proc_macro2::{Group, Ident, Spacing, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::visit_mut::{self, VisitMut};
-use syn::{Attribute, Block, Expr, Macro, Stmt, parse_quote};
+use syn::{Attribute, Block, Expr, Macro, Stmt};
 
 pub fn is_control_flow(expr: &Expr) -> bool {
     matches!(
@@ -219,13 +219,12 @@ impl VisitMut for Cutter<'_, '_> {
                 *expr = Expr::Verbatim(self.record(&call.mac, call.mac.tokens.clone()));
             }
             Expr::Macro(call) if forms::is_macro(&call.mac, "on_device") => {
-                self.parser.errors.at(
-                    &call.mac,
-                    "`on_device!` must be the whole condition of a `while`, `if` or \
-                     `match` statement, which has no value; let a kernel compute \
-                     anything more",
-                );
-                *expr = parse_quote!(::core::default::Default::default());
+                let message = "`on_device!` must be the whole condition of a `while`, `if` or \
+                    `match` statement, which has no value; let a kernel compute anything more";
+                // An error in its place fits any type, and rustc shows the two as one.
+                let error = syn::Error::new_spanned(&call.mac, message).into_compile_error();
+                self.parser.errors.at(&call.mac, message);
+                *expr = Expr::Verbatim(quote!((#error)));
             }
             Expr::Closure(_) | Expr::Async(_) => {
                 self.context.in_closure = true;

@@ -11,7 +11,6 @@ use super::operation;
 use crate::support::{Errors, local, mentions, name_of};
 use proc_macro2::{Ident, Span};
 use quote::{ToTokens, quote};
-use std::collections::BTreeSet;
 use syn::spanned::Spanned;
 use syn::{Attribute, Block, Expr, Pat, Stmt};
 
@@ -61,7 +60,7 @@ pub fn body(header: &Header, block: Block, errors: &mut Errors) -> Parsed {
 struct Parser<'a> {
     header: &'a Header,
     errors: &'a mut Errors,
-    references: BTreeSet<String>,
+    references: References,
     sites: Vec<Site>,
     named_streams: Vec<usize>,
     uses_probes: bool,
@@ -257,7 +256,7 @@ impl Parser<'_> {
         let tokens = match statement {
             Stmt::Expr(expr, _) if operation::is_operation(expr) => {
                 let mut expr = expr.clone();
-                self.uses_probes |= operation::reborrow(&mut expr, &|_| false);
+                self.uses_probes |= operation::reborrow(&mut expr, &self.references);
                 quote!(let _ = #expr;)
             }
             _ => quote!(),
@@ -274,7 +273,7 @@ impl Parser<'_> {
     fn operation(&mut self, mut expr: Expr, stream: Stream, context: &Context) -> Step {
         let (name, accesses) = (operation::name(&expr), operation::accesses(&expr));
         let site = self.site(&name, Some(stream.index), expr.span());
-        self.uses_probes |= operation::reborrow(&mut expr, &|name| self.references.contains(name));
+        self.uses_probes |= operation::reborrow(&mut expr, &self.references);
         let code = self.host_code(Stmt::Expr(expr, None), context);
         Step::Operation(Operation {
             site,

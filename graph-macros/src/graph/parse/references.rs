@@ -1,37 +1,55 @@
 //! Finds the names that are references for certain, whose reborrow needs no help.
 
-use crate::graph::model::Header;
+use crate::graph::model::{Header, Reference, References};
 use crate::support::{mentions, name_of};
-use std::collections::BTreeSet;
+use quote::ToTokens;
 use syn::visit::Visit;
-use syn::{Block, FnArg, Pat, Type};
+use syn::{Block, FnArg, Pat, StmtMacro, Type};
 
-/// The parameters that are `&mut`, and whose names no pattern in the body binds again.
-pub fn parameters(header: &Header, block: &Block) -> BTreeSet<String> {
-    struct Unbound(BTreeSet<String>);
-    impl Visit<'_> for Unbound {
-        fn visit_pat(&mut self, pattern: &Pat) {
-            self.0 = &self.0 - &mentions(pattern);
-        }
-
-        fn visit_stmt_macro(&mut self, statement: &syn::StmtMacro) {
-            self.0 = &self.0 - &mentions(statement);
-        }
-    }
-    let references = header
-        .signature
-        .inputs
-        .iter()
-        .filter_map(|input| match input {
-            FnArg::Typed(input) => match (&*input.pat, &*input.ty) {
-                (Pat::Ident(name), Type::Reference(reference)) => {
-                    reference.mutability.map(|_| name_of(&name.ident))
-                }
-                _ => None,
-            },
-            FnArg::Receiver(_) => None,
-        });
-    let mut unbound = Unbound(references.collect());
+/// The parameters that are references, and whose names nothing in the body binds again.
+pub fn parameters(header: &Header, block: &Block) -> References {
+    let mut unbound = Unbound(
+        header
+            .signature
+            .inputs
+            .iter()
+            .filter_map(reference)
+            .collect(),
+    );
     unbound.visit_block(block);
     unbound.0
+}
+
+fn reference(input: &FnArg) -> Option<(String, Reference)> {
+    let FnArg::Typed(input) = input else {
+        return None;
+    };
+    let (Pat::Ident(name), Type::Reference(of)) = (&*input.pat, &*input.ty) else {
+        return None;
+    };
+    let reference = match (of.mutability, name.mutability) {
+        (Some(_), _) => Reference::Mutable,
+        (None, None) => Reference::Shared,
+        (None, Some(_)) => return None,
+    };
+    Some((name_of(&name.ident), reference))
+}
+
+struct Unbound(References);
+
+impl Unbound {
+    fn forget(&mut self, tokens: &impl ToTokens) {
+        let names = mentions(tokens);
+        self.0.retain(|name, _| !names.contains(name));
+    }
+}
+
+impl Visit<'_> for Unbound {
+    fn visit_pat(&mut self, pattern: &Pat) {
+        self.forget(pattern);
+    }
+
+    fn visit_stmt_macro(&mut self, statement: &StmtMacro) {
+        self.forget(statement);
+    }
 }

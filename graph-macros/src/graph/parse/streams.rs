@@ -117,8 +117,11 @@ impl Parser<'_> {
         let (stream, event) = match call.parse_body() {
             Ok(WaitArguments(stream, event)) => (self.stream(Ok(stream), body), event),
             Err(error) => {
-                self.resolve(Err(error));
-                return None;
+                return Some(Step::Wait {
+                    site: self.site("wait!", None, call.span()),
+                    stream: self.resolve(Err(error)).0,
+                    event: Awaited::Reported,
+                });
             }
         };
         let event = match (forms::as_macro(&event, "record"), forms::ungrouped(&event)) {

@@ -6,15 +6,22 @@ use quote::ToTokens;
 use syn::visit::{self, Visit};
 use syn::{Attribute, BinOp, Block, Expr, Lifetime, Macro, Stmt};
 
-pub fn check(block: &Block, errors: &mut Errors) {
-    let inside = None;
-    DeviceBodies { errors, inside }.visit_block(block);
+/// Returns whether control stays inside each arm, as it must in the closure that an arm becomes.
+pub fn check(block: &Block, errors: &mut Errors) -> bool {
+    let mut bodies = DeviceBodies {
+        errors,
+        inside: None,
+        leaves_arm: false,
+    };
+    bodies.visit_block(block);
+    !bodies.leaves_arm
 }
 
 struct DeviceBodies<'a> {
     errors: &'a mut Errors,
     /// Inside an arm: the labels of the host loops around this point, within that arm.
     inside: Option<Vec<Option<Lifetime>>>,
+    leaves_arm: bool,
 }
 
 impl DeviceBodies<'_> {
@@ -28,6 +35,11 @@ impl DeviceBodies<'_> {
         }
     }
 
+    fn forbid_exit(&mut self, tokens: impl ToTokens, what: &str, instead: &str) {
+        self.leaves_arm |= self.inside.is_some();
+        self.forbid(tokens, what, instead);
+    }
+
     fn check_jump(&mut self, jump: &Expr, keyword: &str, label: &Option<Lifetime>) {
         let stays = |loops: &Vec<_>| {
             if label.is_some() {
@@ -37,7 +49,7 @@ impl DeviceBodies<'_> {
             }
         };
         if !self.inside.as_ref().is_some_and(stays) {
-            self.forbid(
+            self.forbid_exit(
                 jump,
                 keyword,
                 "have a kernel clear the flag, or nest an `if on_device!`",
@@ -89,8 +101,8 @@ impl Visit<'_> for DeviceBodies<'_> {
             Expr::Binary(binary) if is_assignment(&binary.op) => {
                 self.forbid(expr, "an assignment", ON_DEVICE)
             }
-            Expr::Return(_) => self.forbid(expr, "`return`", "nest an `if on_device!`"),
-            Expr::Try(attempt) => self.forbid(attempt.question_token, "`?`", MOVE),
+            Expr::Return(_) => self.forbid_exit(expr, "`return`", "nest an `if on_device!`"),
+            Expr::Try(attempt) => self.forbid_exit(attempt.question_token, "`?`", MOVE),
             Expr::Break(jump) => self.check_jump(expr, "`break`", &jump.label),
             Expr::Continue(jump) => self.check_jump(expr, "`continue`", &jump.label),
             Expr::Call(call) if self.inside.is_some() && is_callback(&call.func) => {

@@ -17,8 +17,18 @@ pub fn check(header: &Header, block: &Block, body: &mut Body, errors: &mut Error
         errors,
     };
     events.visit_block(block);
-    let early = events.early;
-    drop_waits(body, &early);
+    let mut reported = events.early;
+    for name in events.unbound_waits {
+        if header.streams.iter().any(|stream| stream.name == name) {
+            let advice = format!("write `record!({name})`");
+            errors.at(
+                &name,
+                format_args!("`{name}` is a stream, not an event; {advice}"),
+            );
+            reported.insert(name_of(&name));
+        }
+    }
+    drop_waits(body, &reported);
 }
 
 /// Finds a `wait!` for a name that only a later `let .. = record!(..)` binds.
@@ -66,7 +76,9 @@ impl Visit<'_> for EventOrder<'_> {
                         .cloned(),
                 );
             }
-            _ => self.bound.extend(mentions(&call.tokens)),
+            Some(_) => {}
+            None if forms::is_macro(call, "record") => {}
+            None => self.bound.extend(mentions(&call.tokens)),
         }
     }
 }

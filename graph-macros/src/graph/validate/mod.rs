@@ -7,7 +7,8 @@ use super::model::{Header, Parsed};
 use crate::support::Errors;
 use syn::Block;
 
-pub fn check(header: &Header, block: &Block, parsed: &mut Parsed, errors: &mut Errors) {
+/// Returns whether the body can be expanded without rustc reporting the same mistakes again.
+pub fn check(header: &Header, block: &Block, parsed: &mut Parsed, errors: &mut Errors) -> bool {
     for (index, stream) in header.streams.iter().enumerate() {
         let name = &stream.name;
         if header.streams[..index]
@@ -31,5 +32,5 @@ pub fn check(header: &Header, block: &Block, parsed: &mut Parsed, errors: &mut E
         }
     }
     events::check(header, block, &mut parsed.body, errors);
-    device_bodies::check(block, errors);
+    device_bodies::check(block, errors)
 }

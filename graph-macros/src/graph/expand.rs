@@ -69,8 +69,13 @@ pub fn function(header: &Header, parsed: Option<&Parsed>, runtime: &TokenStream)
             )
         },
     };
+    // The sites go last, so that a reader of the expansion meets the nodes first.
+    let body = match sites {
+        Some(sites) => code!(let operation = #operation; #sites operation),
+        None => operation,
+    };
     // `&x` is how the language marks a read, also where `x` is a reference already.
-    quote!(#[allow(clippy::needless_borrow)] #head { #probes #sites #operation })
+    quote!(#[allow(clippy::needless_borrow)] #head { #probes #body })
 }
 
 #[derive(Clone)]

@@ -1,0 +1,257 @@
+//! Every form of the macros, as a library that is linted and never run.
+
+#![warn(missing_docs, rust_2018_idioms, unsafe_op_in_unsafe_fn)]
+#![warn(clippy::undocumented_unsafe_blocks)]
+
+use graph_runtime::prelude::*;
+use graph_runtime::{Geometry, f16};
+use std::num::ParseIntError;
+use std::sync::atomic::AtomicU32;
+
+/// A struct that is passed by value.
+#[derive(Clone, Copy, Plain)]
+#[repr(C)]
+pub struct Affine<T> {
+    scale: T,
+    shifts: [f32; 2],
+}
+
+#[cuda_kernels(source = "forms.cu", options = ["-DFAST"], module = FORMS)]
+unsafe extern "C" {
+    /// Takes its geometry from the caller.
+    #[twin(add_twin)]
+    pub safe fn add(to: &mut [u32], from: &[u32], #[len(to, from)] n: u32);
+
+    #[requires(!x.is_empty(), by < 10)]
+    #[launch(grid = n.div_ceil(256), block = 256, shared = 4 * x.len())]
+    #[twin(|x, by, _| x[0] += by)]
+    safe fn bump(x: &mut [u32], by: u32, #[len(x)] n: u32);
+
+    #[name = "ops::transform<__half, 2>"]
+    #[launch(grid = (2, 2), block = 32, cluster = 2)]
+    #[twin(|_, _, _, _, _, _| ())]
+    safe fn transform(
+        affine: Affine<f32>,
+        negate: bool,
+        bias: Option<&[f16]>,
+        out: Option<&mut [f16]>,
+        total: &[AtomicU32],
+        #[len(bias, out)] n: usize,
+    );
+
+    static WEIGHTS: [u32; 3];
+    static CALLS: u32;
+
+    #[reads(WEIGHTS)]
+    #[writes(CALLS)]
+    #[launch(grid = 1, block = 1, cooperative)]
+    #[twin(weigh_twin, geometry)]
+    safe fn weigh();
+
+    /// Is unsafe to call.
+    ///
+    /// # Safety
+    /// Every index is in bounds.
+    #[twin(|_, _| ())]
+    pub fn scatter(to: *mut u32, indices: *const u32);
+}
+
+#[cuda_kernels(code = "__global__ void wideKernel(int, int, int, int, int, int, int, int) {}")]
+unsafe extern "C" {
+    /// Has a C++ name and many parameters.
+    pub safe fn wideKernel(a: i32, b: i32, c: i32, d: i32, e: i32, f: i32, g: i32, N: i32);
+}
+
+fn add_twin(to: &mut [u32], from: &[u32], _: u32) {
+    to.iter_mut().zip(from).for_each(|(to, from)| *to += from);
+}
+
+fn weigh_twin(geometry: Geometry, weights: &[u32], calls: &mut [u32]) {
+    calls[0] += weights[0] * geometry.grid[0];
+}
+
+fn clear(x: &mut Slice<u32>) -> impl Operation + '_ {
+    fill(x, 0)
+}
+
+/// Has no nodes.
+#[cuda_graph]
+pub fn empty() {}
+
+/// Ends with nodes that nothing follows.
+#[cuda_graph(streams(a, b))]
+pub fn fork(x: &mut Slice<u32>, y: &mut Slice<u32>, z: &Slice<u32>, half: &mut Slice<f16>) {
+    #[stream(a)]
+    clear(&mut x);
+    let cleared = record!(a);
+    wait!(b, cleared);
+    #[stream(b)]
+    add(&mut y, &x).grid(1).block(32);
+    #[stream(a)]
+    {
+        let affine = Affine {
+            scale: 2.0,
+            shifts: [0.0; 2],
+        };
+        transform(affine, true, None, Some(&mut half), &z);
+        weigh();
+    }
+    wait!(a, record!(b));
+}
+
+/// Chooses streams at run time.
+#[cuda_graph(streams(lane[4], sink))]
+pub fn lanes(parts: &mut [Buffer<u32>], out: &mut Pinned<u32>) {
+    let mut done = Vec::new();
+    for (k, part) in parts.iter_mut().enumerate() {
+        #[stream(lane[k % 4])]
+        bump(&mut part, 1);
+        done.push(record!(lane[k % 4]));
+    }
+    for event in done {
+        wait!(sink, event);
+    }
+    #[stream(sink)]
+    if let Some(last) = parts.last() {
+        copy(&mut out, &last);
+        callback(&mut out, |out| out.reverse());
+    }
+}
+
+/// Uses host control flow.
+#[cuda_graph]
+pub fn control(steps: u32, x: &mut Buffer<u32>, y: &mut Buffer<u32>) {
+    if steps == 0 {
+        return;
+    }
+    #[relaunch]
+    for i in 0..steps {
+        match i % 3 {
+            0 => continue,
+            1 => bump(&mut x, i),
+            _ => copy(&mut y, &x),
+        }
+        #[host]
+        std::mem::swap(x, y);
+    }
+    let mut left = steps;
+    while left > 0 {
+        bump(&mut x, left);
+        left /= 2;
+    }
+    loop {
+        left += 1;
+        if left > 3 {
+            break;
+        }
+        clear(&mut y);
+    }
+}
+
+/// Can fail.
+#[cuda_graph(streams(a))]
+pub fn fallible(device: &Device, text: &str) -> Result<(), Box<dyn std::error::Error>> {
+    let mut scratch = device.zeros(4)?;
+    #[stream(a)]
+    parsed(text, &mut scratch);
+    device.synchronize()?;
+    Ok(())
+}
+
+#[cuda_graph]
+fn parsed(text: &str, x: &mut Slice<u32>) -> Result<(), ParseIntError> {
+    bump(&mut x, text.parse()?);
+    Ok(())
+}
+
+/// Lets the GPU decide.
+#[cuda_graph(streams(a, b))]
+pub fn conditionals(flag: &mut Slice<u32>, x: &mut Slice<u32>) {
+    #[stream(a)]
+    while on_device!(&flag, max = 10) {
+        #[stream(b)]
+        bump(&mut x, 1);
+        clear(&mut flag);
+    }
+    #[stream(a)]
+    if on_device!(&flag) {
+        bump(&mut x, 2);
+    } else {
+        match on_device!(&x[..1]) {
+            0 => {}
+            1 | 3..=5 => bump(&mut x, 3),
+            _ => clear(&mut x),
+        }
+    }
+}
+
+/// Is unsafe to call.
+///
+/// # Safety
+/// Every index is in bounds.
+#[cuda_graph]
+pub unsafe fn unchecked(to: &mut Slice<u32>, indices: &Slice<u32>) {
+    // SAFETY: the caller checked the indices.
+    unsafe {
+        scatter(&to, &indices).grid(1).block(32);
+    }
+}
+
+/// A trait of graph functions.
+pub trait Stage {
+    /// Is required.
+    #[cuda_graph]
+    fn apply(&self, x: &mut Slice<u32>);
+
+    /// Is provided.
+    #[cuda_graph]
+    fn twice(&self, x: &mut Slice<u32>) {
+        self.apply(&mut x);
+        self.apply(&mut x);
+    }
+}
+
+/// Holds its buffers.
+pub struct Model {
+    state: Buffer<u32>,
+    bias: Buffer<u32>,
+}
+
+impl Model {
+    /// Is a method.
+    #[cuda_graph]
+    pub fn advance(&mut self) {
+        add(&mut self.state, &self.bias).grid(1).block(32);
+    }
+}
+
+impl Stage for Model {
+    #[cuda_graph]
+    fn apply(&self, x: &mut Slice<u32>) {
+        add(&mut x, &self.bias).grid(1).block(32)
+    }
+}
+
+/// Is generic and recursive.
+#[cuda_graph(streams(low, high))]
+pub fn divide<S, const LEAF: usize>(stage: &S, x: &mut Slice<u32>)
+where
+    S: Stage,
+{
+    #[stream(low)]
+    if x.len() <= LEAF {
+        stage.apply(&mut x);
+    } else {
+        let (head, tail) = x.split_at_mut(x.len() / 2);
+        divide::<S, LEAF>(stage, &mut head);
+        #[stream(high)]
+        divide::<S, LEAF>(stage, &mut tail);
+    }
+}
+
+/// Takes operations.
+#[cuda_graph]
+pub fn both(first: impl Operation, second: impl Operation) {
+    first;
+    second;
+}

@@ -1,0 +1,6 @@
+use graph_runtime::prelude::*;
+
+#[cuda_graph]
+struct Step;
+
+fn main() {}

@@ -1,0 +1,12 @@
+use graph_runtime::prelude::*;
+
+#[cuda_graph(streams(a, b))]
+fn step(x: &mut Slice<u32>, y: &mut Slice<u32>) {
+    #[stream(a)]
+    fill(&mut x, 1);
+    wait!(b);
+    #[stream(b)]
+    copy(&mut y, &x);
+}
+
+fn main() {}

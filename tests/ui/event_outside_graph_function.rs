@@ -1,0 +1,5 @@
+use graph_runtime::prelude::*;
+
+fn main() {
+    let _ = record!(a);
+}

@@ -1,0 +1,10 @@
+use graph_runtime::prelude::*;
+
+#[cuda_kernels(code = "")]
+unsafe extern "C" {
+    safe fn scale(x: &mut u32);
+}
+
+fn main() {
+    let _ = scale;
+}

@@ -1,0 +1,12 @@
+use graph_runtime::prelude::*;
+
+#[cuda_graph]
+fn step(log: &mut Vec<u32>, flag: &Slice<u32>, x: &mut Slice<u32>) {
+    while on_device!(&flag) {
+        fill(&mut x, 1);
+        #[host]
+        log.push(1);
+    }
+}
+
+fn main() {}

@@ -1,0 +1,16 @@
+use graph_runtime::prelude::*;
+
+#[cuda_kernels(code = "")]
+unsafe extern "C" {
+    safe fn scale(by: u32, x: &mut [u32], #[len(x)] n: u32);
+}
+
+#[cuda_graph(streams(a, b))]
+fn step(x: &mut Slice<u32>) {
+    #[stream(a)]
+    fill(&mut x, 1);
+    #[stream(b)]
+    scale(2, &mut x).grid(1).block(32);
+}
+
+fn main() {}

@@ -1,0 +1,9 @@
+use graph_runtime::prelude::*;
+
+#[cuda_graph(streams(a, a))]
+fn step(x: &mut Slice<u32>) {
+    #[stream(a)]
+    fill(&mut x, 1);
+}
+
+fn main() {}

@@ -50,7 +50,7 @@ pub fn cuda_graph(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// | --- | --- |
 /// | `#[len(x, y)] n: u32` | filled from the slices, which must agree and fit |
 /// | `#[requires(expr)]` | checked at each launch |
-/// | `#[launch(grid = .., block = .., shared = .., cluster = .., cooperative)]` | its own geometry |
+/// | `#[launch(grid = .., block = .., shared = .., cluster = .., cooperative)]` | own geometry |
 /// | `#[name = "attend<__half, 64>"]` | its name in C++, or in the binary |
 /// | `#[twin(path)]`, `#[twin(path, geometry)]` | a Rust function that stands in on the host |
 /// | `#[reads(W)]`, `#[writes(W)]` | the `static`s of the block that it uses |

@@ -82,18 +82,17 @@ fn find(literal: &LitStr) -> syn::Result<File> {
 fn read(path: &Path) -> Option<File> {
     let path = path.canonicalize().ok().filter(|path| path.is_file())?;
     let (bytes, name) = (std::fs::read(&path).ok()?, path.to_str()?);
-    let (text, tokens) = match String::from_utf8(bytes) {
-        Ok(text) => (text, quote!(::core::include_str!(#name))),
-        Err(error) => {
-            let text = decode(error.as_bytes());
-            let tokens = quote!({ const _: &[u8] = ::core::include_bytes!(#name); #text });
-            (text, tokens)
-        }
+    // NVRTC does not take a lone carriage return for the end of a line.
+    let text = decode(&bytes).replace("\r\n", "\n").replace('\r', "\n");
+    let tokens = if text.as_bytes() == bytes {
+        quote!(::core::include_str!(#name))
+    } else {
+        quote!({ const _: &[u8] = ::core::include_bytes!(#name); #text })
     };
     Some(File { text, tokens, path })
 }
 
-/// Text that is not UTF-8: UTF-16 by its byte order mark, and otherwise Latin-1.
+/// UTF-16 by its byte order mark, UTF-8 if it is valid, and otherwise Latin-1.
 fn decode(bytes: &[u8]) -> String {
     let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
         String::from_utf16_lossy(
@@ -106,7 +105,10 @@ fn decode(bytes: &[u8]) -> String {
     match bytes {
         [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
         [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        _ => bytes.iter().map(|&byte| char::from(byte)).collect(),
+        _ => match str::from_utf8(bytes) {
+            Ok(text) => text.trim_start_matches('\u{feff}').to_owned(),
+            Err(_) => bytes.iter().map(|&byte| char::from(byte)).collect(),
+        },
     }
 }
 
@@ -175,4 +177,31 @@ fn headers(
         }
     }
     headers
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn encodings_and_line_ends_give_one_text() {
+        const TEXT: &str = "// é\nint x;\n";
+        let utf16 = |unit: fn(u16) -> [u8; 2]| {
+            [0xfeff]
+                .into_iter()
+                .chain(TEXT.encode_utf16())
+                .flat_map(unit)
+                .collect()
+        };
+        let file = tempfile::NamedTempFile::new().unwrap();
+        for bytes in [
+            format!("\u{feff}{TEXT}").into_bytes(),
+            TEXT.replace('\n', "\r\n").into_bytes(),
+            TEXT.replace('\n', "\r").into_bytes(),
+            b"// \xe9\nint x;\n".to_vec(),
+            utf16(u16::to_le_bytes),
+            utf16(u16::to_be_bytes),
+        ] {
+            std::fs::write(&file, &bytes).unwrap();
+            assert_eq!(super::read(file.path()).unwrap().text, TEXT, "{bytes:?}");
+        }
+    }
 }

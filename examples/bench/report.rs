@@ -60,7 +60,12 @@ pub fn line(
 }
 
 pub fn json(row: &Row) -> String {
-    let mut object = serde_json::json!({ "case": row.case, "variant": row.variant, "us": row.microseconds, "correct": row.correct });
+    let mut object = serde_json::json!({
+        "case": row.case,
+        "variant": row.variant,
+        "us": row.microseconds,
+        "correct": row.correct,
+    });
     if !row.note.is_empty() {
         object["note"] = row.note.as_str().into();
     }

@@ -9,8 +9,8 @@
 //! let blas = Cublas::new(&device)?;
 //! let (a, x) = (device.upload(&[1.0f32, 2.0, 3.0, 4.0])?, device.upload(&[1.0, 10.0])?);
 //! let mut y = device.zeros(2)?;
-//! let config =
-//!     GemvConfig { trans: CUBLAS_OP_N, m: 2, n: 2, alpha: 1.0, lda: 2, incx: 1, beta: 0.0, incy: 1 };
+//! let (trans, alpha, beta) = (CUBLAS_OP_N, 1.0, 0.0);
+//! let config = GemvConfig { trans, m: 2, n: 2, alpha, lda: 2, incx: 1, beta, incy: 1 };
 //! Graph::new(&device).launch(blas.gemv(config, &a, &x, &mut y))?;
 //! assert_eq!(y.to_vec()?, [31.0, 42.0]);
 //! # Ok::<(), Error>(())

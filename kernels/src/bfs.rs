@@ -22,7 +22,7 @@ pub struct Search {
 #[cuda_kernels(source = "cuda/bfs.cu", module = MODULE)]
 unsafe extern "C" {
     /// Finds the next frontier from the frontier's side, which suits a small one.
-    #[requires(offsets.len() == depths.len() + 1, search.len() == 1)]
+    #[requires(offsets.len() == depths.len() + 1)]
     #[launch(grid = n.div_ceil(256), block = 256)]
     #[twin(push_twin)]
     pub safe fn push(
@@ -31,13 +31,13 @@ unsafe extern "C" {
         frontier: &[u32],
         depths: &mut [u32],
         next: &mut [u32],
-        search: &mut [Search],
+        search: &mut Search,
         #[len(edges)] count: u32,
         #[len(frontier, depths, next)] n: u32,
     );
 
     /// Finds the next frontier from the side of the unseen vertices, which suits a large one.
-    #[requires(offsets.len() == depths.len() + 1, search.len() == 1)]
+    #[requires(offsets.len() == depths.len() + 1)]
     #[launch(grid = n.div_ceil(256), block = 256)]
     #[twin(pull_twin)]
     pub safe fn pull(
@@ -45,20 +45,19 @@ unsafe extern "C" {
         edges: &[u32],
         depths: &mut [u32],
         next: &mut [u32],
-        search: &mut [Search],
+        search: &mut Search,
         #[len(edges)] count: u32,
         #[len(depths, next)] n: u32,
     );
 
     /// Moves on to the next level, and writes the flags that steer the search.
-    #[requires(search.len() == 1, size.len() == 1, is_dense.len() == 1)]
     #[launch(grid = 1, block = 1)]
     #[twin(finish_level_twin)]
     pub safe fn finish_level(
-        search: &mut [Search],
+        search: &mut Search,
         dense_above: u32,
-        size: &mut [u32],
-        is_dense: &mut [u32],
+        size: &mut u32,
+        is_dense: &mut u32,
     );
 }
 
@@ -79,14 +78,14 @@ fn push_twin(
     frontier: &[u32],
     depths: &mut [u32],
     next: &mut [u32],
-    search: &mut [Search],
+    search: &mut Search,
     _: u32,
     _: u32,
 ) {
-    for &vertex in &frontier[..search[0].frontier_size as usize] {
+    for &vertex in &frontier[..search.frontier_size as usize] {
         for &neighbour in neighbours(offsets, edges, vertex as usize) {
             if depths[neighbour as usize] == UNSEEN {
-                reach(neighbour, depths, next, &mut search[0]);
+                reach(neighbour, depths, next, search);
             }
         }
     }
@@ -97,39 +96,34 @@ fn pull_twin(
     edges: &[u32],
     depths: &mut [u32],
     next: &mut [u32],
-    search: &mut [Search],
+    search: &mut Search,
     _: u32,
     n: u32,
 ) {
     for vertex in 0..n {
-        let is_in_frontier = |&other: &u32| depths[other as usize] == search[0].depth;
+        let is_in_frontier = |&other: &u32| depths[other as usize] == search.depth;
         if depths[vertex as usize] == UNSEEN
             && neighbours(offsets, edges, vertex as usize)
                 .iter()
                 .any(is_in_frontier)
         {
-            reach(vertex, depths, next, &mut search[0]);
+            reach(vertex, depths, next, search);
         }
     }
 }
 
-fn finish_level_twin(
-    search: &mut [Search],
-    dense_above: u32,
-    size: &mut [u32],
-    is_dense: &mut [u32],
-) {
+fn finish_level_twin(search: &mut Search, dense_above: u32, size: &mut u32, is_dense: &mut u32) {
     let Search {
         depth,
         next_size,
         dense_levels,
         ..
-    } = search[0];
-    (size[0], is_dense[0]) = (next_size, u32::from(next_size > dense_above));
-    search[0] = Search {
+    } = *search;
+    (*size, *is_dense) = (next_size, u32::from(next_size > dense_above));
+    *search = Search {
         depth: depth + 1,
         frontier_size: next_size,
         next_size: 0,
-        dense_levels: dense_levels + is_dense[0],
+        dense_levels: dense_levels + *is_dense,
     };
 }

@@ -11,7 +11,6 @@ const INVALID_CONFIGURATION: u32 = 9;
 unsafe extern "C" {
     /// Sorts `keys`. If a launch from the device fails, its error code goes to `failure`, and the
     /// keys are left partly sorted.
-    #[requires(failure.len() == 1)]
     #[launch(grid = 1, block = 512)]
     #[twin(quicksort_twin)]
     pub safe fn quicksort(
@@ -19,7 +18,7 @@ unsafe extern "C" {
         scratch: &mut [u32],
         #[len(keys, scratch)] n: u32,
         child_threads: u32,
-        failure: &[AtomicU32],
+        failure: &AtomicU32,
     );
 }
 
@@ -28,7 +27,7 @@ fn quicksort_twin(
     _: &mut [u32],
     _: u32,
     child_threads: u32,
-    failure: &[AtomicU32],
+    failure: &AtomicU32,
 ) {
     if keys.len() <= CUTOFF {
         return keys.sort_unstable();
@@ -37,7 +36,7 @@ fn quicksort_twin(
     for side in [smaller, larger] {
         match child_threads {
             1..=1024 => quicksort_twin(side, &mut [], 0, child_threads, failure),
-            _ => failure[0].store(INVALID_CONFIGURATION, Ordering::Relaxed),
+            _ => failure.store(INVALID_CONFIGURATION, Ordering::Relaxed),
         }
     }
 }

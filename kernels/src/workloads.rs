@@ -27,25 +27,24 @@ unsafe extern "C" {
     pub safe fn process(data: &mut [u32], rounds: u32, #[len(data)] n: u32);
 
     /// Mixes the step number into every element.
-    #[requires(data.len() == RELAX_WORDS, step.len() == 1)]
+    #[requires(data.len() == RELAX_WORDS)]
     #[launch(grid = 64, block = 256)]
     #[twin(relax_twin)]
-    pub safe fn relax(data: &mut [u32], step: &[u32]);
+    pub safe fn relax(data: &mut [u32], step: &u32);
 
     /// Counts a step, and says whether it was not the last.
-    #[requires(step.len() == 1, unfinished.len() == 1)]
     #[launch(grid = 1, block = 1)]
     #[twin(advance_twin)]
-    pub safe fn advance(step: &mut [u32], unfinished: &mut [u32], steps: u32);
+    pub safe fn advance(step: &mut u32, unfinished: &mut u32, steps: u32);
 }
 
 #[cuda_kernels(source = "cuda/device_loop.cu", dynamic_parallelism, module = CHAIN_MODULE)]
 unsafe extern "C" {
     /// Runs [`relax`] until `step` reaches `steps`, by one tail launch for each step.
-    #[requires(data.len() == RELAX_WORDS, step.len() == 1)]
+    #[requires(data.len() == RELAX_WORDS)]
     #[launch(grid = 1, block = 1)]
     #[twin(relax_chain_twin)]
-    pub safe fn relax_chain(data: &mut [u32], step: &mut [u32], steps: u32, is_first: bool);
+    pub safe fn relax_chain(data: &mut [u32], step: &mut u32, steps: u32, is_first: bool);
 }
 
 // Holds the kernel of the benchmark's hand-written while node, which only the driver launches.
@@ -74,21 +73,21 @@ fn blend_twin(from: &[u32], to: &mut [u32], rounds: u32, _: u32) {
     }
 }
 
-fn relax_twin(data: &mut [u32], step: &[u32]) {
+fn relax_twin(data: &mut [u32], step: &u32) {
     for (t, x) in (0..).zip(data) {
-        *x = x.wrapping_mul(31).wrapping_add(step[0]).wrapping_add(t);
+        *x = x.wrapping_mul(31).wrapping_add(*step).wrapping_add(t);
     }
 }
 
-fn advance_twin(step: &mut [u32], unfinished: &mut [u32], steps: u32) {
-    step[0] = step[0].wrapping_add(1);
-    unfinished[0] = u32::from(step[0] < steps);
+fn advance_twin(step: &mut u32, unfinished: &mut u32, steps: u32) {
+    *step = step.wrapping_add(1);
+    *unfinished = u32::from(*step < steps);
 }
 
-fn relax_chain_twin(data: &mut [u32], step: &mut [u32], steps: u32, is_first: bool) {
-    step[0] = step[0].wrapping_add(u32::from(!is_first));
-    while step[0] < steps {
+fn relax_chain_twin(data: &mut [u32], step: &mut u32, steps: u32, is_first: bool) {
+    *step = step.wrapping_add(u32::from(!is_first));
+    while *step < steps {
         relax_twin(data, step);
-        step[0] += 1;
+        *step += 1;
     }
 }

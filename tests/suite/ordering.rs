@@ -6,7 +6,11 @@ on_every_executor!(
     forks_are_ordered_by_their_buffers,
     a_buffer_dropped_in_flight_is_not_reused
 );
-on_every_executor!(gpu: host_access_waits_for_its_own_launches_only, one_launch_can_be_awaited_or_polled, forks_do_not_wait_for_unrelated_work);
+on_every_executor!(gpu:
+    host_access_waits_for_its_own_launches_only,
+    one_launch_can_be_awaited_or_polled,
+    forks_do_not_wait_for_unrelated_work,
+);
 
 fn forks_are_ordered_by_their_buffers(rig: &Rig) -> Outcome {
     let [mut x, mut seen, mut seen_too] = rig.buffers(1);

@@ -24,15 +24,13 @@ unsafe extern "C" {
     #[twin(|to, from, _, _| to.copy_from_slice(from))]
     pub safe fn slow_copy(to: &mut [u32], from: &[u32], microseconds: u32, #[len(to, from)] n: u32);
 
-    #[requires(counter.len() == 1)]
     #[launch(grid = 1, block = 1)]
-    #[twin(|counter| counter[0] = counter[0].saturating_sub(1))]
-    pub safe fn count_down(counter: &mut [u32]);
+    #[twin(|counter| *counter = counter.saturating_sub(1))]
+    pub safe fn count_down(counter: &mut u32);
 
-    #[requires(total.len() == 1)]
     #[launch(grid = 2, block = 32)]
-    #[twin(|total, x, _| _ = total[0].fetch_add(x.iter().sum(), Ordering::Relaxed))]
-    pub safe fn tally(total: &[AtomicU32], x: &[u32], #[len(x)] n: u32);
+    #[twin(|total, x, _| _ = total.fetch_add(x.iter().sum(), Ordering::Relaxed))]
+    pub safe fn tally(total: &AtomicU32, x: &[u32], #[len(x)] n: u32);
 
     /// # Safety
     /// `at` is in bounds, and nothing unordered touches that element.

@@ -2,7 +2,7 @@ use graph_runtime::prelude::*;
 
 #[cuda_kernels(code = "")]
 unsafe extern "C" {
-    safe fn scale(x: &mut u32);
+    safe fn scale(x: &mut Slice<u32>);
 }
 
 fn main() {

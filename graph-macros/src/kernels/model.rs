@@ -76,6 +76,8 @@ pub enum Passing {
         mode: Mode,
         element: Type,
         is_optional: bool,
+        /// Declared as `&T`, for a slice of exactly one element.
+        is_single: bool,
     },
 }
 

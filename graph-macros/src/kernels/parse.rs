@@ -303,23 +303,32 @@ fn last_segment(of: &Type) -> Option<&syn::PathSegment> {
 }
 
 fn passing(of: &Type, is_optional: bool) -> syn::Result<Passing> {
-    let pointer = |mode, element: &Type| {
+    let pointer = |mode, element: &Type, is_single| {
         Ok(Passing::Pointer {
             mode,
             element: element.clone(),
             is_optional,
+            is_single,
         })
     };
     match (of, last_segment(of)) {
         (Type::Group(group), _) => passing(&group.elem, is_optional),
         (Type::Reference(reference), _) => {
-            let Type::Slice(slice) = &*reference.elem else {
+            let (element, is_single) = match &*reference.elem {
+                Type::Slice(slice) => (&*slice.elem, false),
+                element => (element, true),
+            };
+            if last_segment(element).is_some_and(|last| {
+                ["Slice", "Buffer", "Vec"]
+                    .iter()
+                    .any(|name| last.ident == name)
+            }) {
                 return Err(Error::new_spanned(
                     of,
                     "a device pointer is declared as a slice; write `&[T]` or `&mut [T]`",
                 ));
-            };
-            let is_atomic = last_segment(&slice.elem).is_some_and(|last| {
+            }
+            let is_atomic = last_segment(element).is_some_and(|last| {
                 ["U32", "I32", "U64", "I64", "F32", "F64"]
                     .iter()
                     .any(|number| last.ident == format!("Atomic{number}"))
@@ -329,10 +338,11 @@ fn passing(of: &Type, is_optional: bool) -> syn::Result<Passing> {
                     of,
                     "atomics are shared; write `&[..]`, or `&mut` with a plain integer",
                 )),
-                (true, false) => pointer(Mode::Write, &slice.elem),
+                (true, false) => pointer(Mode::Write, element, is_single),
                 (false, _) => pointer(
                     if is_atomic { Mode::Atomic } else { Mode::Read },
-                    &slice.elem,
+                    element,
+                    is_single,
                 ),
             }
         }
@@ -354,6 +364,7 @@ fn passing(of: &Type, is_optional: bool) -> syn::Result<Passing> {
                 Mode::RawRead
             },
             &raw.elem,
+            false,
         ),
         _ => Ok(Passing::Value),
     }

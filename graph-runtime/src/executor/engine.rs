@@ -290,8 +290,9 @@ impl Engine {
                 queue.stream(),
                 &mut executable.built,
             ) {
-                // SAFETY: `seal` checked the pack for races, `submit` admitted its claims and ordered
-                // the stream after other users, and `prepare` gave the executable its parameters.
+                // SAFETY: `seal` checked the pack for races, `submit` admitted its claims and
+                // ordered the stream after other users, and `prepare` gave the executable its
+                // parameters.
                 (_, Some(stream), Some(built)) => unsafe {
                     built.launch(stream, &mut pack, outcome, keep)
                 },

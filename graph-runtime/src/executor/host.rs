@@ -120,8 +120,8 @@ impl Host<'_> {
                     words: arguments,
                     accesses: self.plan.accesses_of(node),
                 };
-                // SAFETY: these are the arguments that the twin's declaration recorded, and the race
-                // check has made sure that they do not alias.
+                // SAFETY: these are the arguments that the twin's declaration recorded, and the
+                // race check has made sure that they do not alias.
                 run_as_node("the twin", || unsafe { twin(&mut arguments) })?;
             }
             Kind::Copy { .. } => {

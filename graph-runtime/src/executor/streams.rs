@@ -192,8 +192,8 @@ impl<'a> Issuer<'a> {
     }
 
     fn leaf(&mut self, node: usize, stream: &Stream) -> Result<()> {
-        // SAFETY: the stream has been ordered after the node's dependencies. Mailboxes go in `keep`,
-        // and the executable keeps handles and events.
+        // SAFETY: the stream has been ordered after the node's dependencies. Mailboxes go in
+        // `keep`, and the executable keeps handles and events.
         let issue = |task: &crate::driver::Task<'_>| unsafe { stream.issue(task) };
         match self.plan.kind(node) {
             Kind::Callback => {

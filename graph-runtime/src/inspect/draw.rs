@@ -67,9 +67,9 @@ impl Plan {
     /// The plan in Graphviz's language. In a large plan, repeated runs of nodes become one box.
     pub fn to_dot(&self) -> String {
         let outline = self.outline(false);
-        let mut dot = "digraph {\n  graph [fontname=\"sans-serif\", labeljust=l, style=rounded, color=gray50];\n  \
-            node [fontname=\"sans-serif\", shape=box];\n"
-            .to_owned();
+        let mut dot = "digraph {\n".to_owned();
+        dot += "  graph [fontname=\"sans-serif\", labeljust=l, style=rounded, color=gray50];\n";
+        dot += "  node [fontname=\"sans-serif\", shape=box];\n";
         dot += &indented(&outline.lines, 1, |line| match line {
             Line::Open(cluster, name) => format!(
                 "subgraph cluster_{cluster} {{ label=\"{}\";",

@@ -112,18 +112,19 @@ impl Profile {
                 .position(|&(name, busy_until)| name == stream && busy_until <= *start);
             let track = track.unwrap_or_else(|| {
                 let (tid, name) = (tracks.len() + 1, json_string(stream));
-                events.push(format!(r#"{{"ph":"M","pid":1,"tid":{tid},"name":"thread_name","args":{{"name":{name}}}}}"#));
+                let thread = format!(r#""ph":"M","pid":1,"tid":{tid},"name":"thread_name""#);
+                events.push(format!(r#"{{{thread},"args":{{"name":{name}}}}}"#));
                 tracks.push((stream, *start));
                 tid - 1
             });
             tracks[track].1 = *start + *duration;
+            let (tid, name) = (track + 1, json_string(statement.name));
+            let (start, duration) = (microseconds(*start), microseconds(*duration));
+            let source = json_string(&format!("{}:{}", statement.file, statement.line));
+            let slice = format!(r#""ph":"X","pid":1,"tid":{tid},"name":{name}"#);
+            let times = format!(r#""ts":{start:.3},"dur":{duration:.3}"#);
             events.push(format!(
-                r#"{{"ph":"X","pid":1,"tid":{},"name":{},"ts":{:.3},"dur":{:.3},"args":{{"source":{}}}}}"#,
-                track + 1,
-                json_string(statement.name),
-                microseconds(*start),
-                microseconds(*duration),
-                json_string(&format!("{}:{}", statement.file, statement.line)),
+                r#"{{{slice},{times},"args":{{"source":{source}}}}}"#
             ));
         }
         format!("{{\"traceEvents\":[\n{}\n]}}\n", events.join(",\n"))

@@ -164,7 +164,8 @@ macro_rules! pointer_arguments {
     ($($name:ident: $mode:ident),+) => {$(
         #[inline(always)]
         pub fn $name<T: Plain>(&mut self, slice: Option<&Slice<T>>) {
-            let access = slice.map_or(Access::ABSENT, |slice| Access::of::<T>(slice.region(), Mode::$mode));
+            let present = |slice: &Slice<T>| Access::of::<T>(slice.region(), Mode::$mode);
+            let access = slice.map_or(Access::ABSENT, present);
             self.value(access.address);
             self.accesses[self.accesses_used] = access;
             self.accesses_used += 1;
@@ -174,7 +175,8 @@ macro_rules! pointer_arguments {
 
 #[allow(missing_docs, reason = "only the macros use this")]
 impl<const WORDS: usize, const SLICES: usize> Call<WORDS, SLICES> {
-    pointer_arguments!(read: Read, write: Write, atomic: Atomic, raw_read: RawRead, raw_write: RawWrite);
+    pointer_arguments!(read: Read, write: Write, atomic: Atomic);
+    pointer_arguments!(raw_read: RawRead, raw_write: RawWrite);
 
     #[inline(always)]
     pub fn value<T: Value>(&mut self, value: T) {

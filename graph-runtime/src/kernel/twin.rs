@@ -29,7 +29,8 @@ macro_rules! atomics {
     )+};
 }
 
-atomics!(AtomicU32: u32, AtomicI32: i32, AtomicU64: u64, AtomicI64: i64, AtomicF32: f32, AtomicF64: f64);
+atomics!(AtomicU32: u32, AtomicI32: i32, AtomicU64: u64, AtomicI64: i64);
+atomics!(AtomicF32: f32, AtomicF64: f64);
 
 /// Yields a node's arguments in order, and then the symbols that it uses.
 pub struct TwinArguments<'a> {

@@ -30,7 +30,11 @@ macro_rules! owner {
             /// # Safety
             /// The registered allocation is of this type's kind, and holds `len` initialized
             /// elements at `address`. `len` has passed `Storage::check_len`.
-            pub(crate) unsafe fn from_parts(registration: Registration, address: u64, len: usize) -> Self {
+            pub(crate) unsafe fn from_parts(
+                registration: Registration,
+                address: u64,
+                len: usize,
+            ) -> Self {
                 let region = Region::new::<T>(address, len, registration.slot());
                 Self { region, registration, element: PhantomData }
             }

@@ -126,7 +126,8 @@ macro_rules! scalars {
     ($($class:literal: $($name:ident)+;)+) => {$($(
         // SAFETY: every bit pattern is a valid number.
         unsafe impl Plain for $name {
-            const TYPE: Type = Type::Scalar { name: stringify!($name), class: $class, size: size_of::<Self>() };
+            const TYPE: Type =
+                Type::Scalar { name: stringify!($name), class: $class, size: size_of::<Self>() };
 
             #[inline(always)]
             fn write_bytes(&self, bytes: &mut [u8]) {

@@ -93,7 +93,7 @@ for_borrows!(borrows, Buffer<T>, Slice<T>);
 
 macro_rules! tuple {
     ($($name:ident)*) => {
-        #[allow(non_snake_case, unused_variables, clippy::unused_unit, reason = "made for every arity")]
+        #[allow(non_snake_case, unused_variables, clippy::unused_unit, reason = "any arity")]
         impl<$($name: Arguments),*> Arguments for ($($name,)*) {
             type Raw = ($($name::Raw,)*);
 

@@ -120,7 +120,7 @@ for_borrows!(borrows, Pinned<T>, Slice<T, OnHost>);
 
 macro_rules! tuple {
     ($($name:ident)*) => {
-        #[allow(non_snake_case, unused_variables, clippy::unused_unit, reason = "made for every arity")]
+        #[allow(non_snake_case, unused_variables, clippy::unused_unit, reason = "any arity")]
         const _: () = {
             #[diagnostic::do_not_recommend]
             impl<$($name: Touched),*> Touched for ($($name,)*) {

@@ -185,7 +185,8 @@ impl Erased {
     /// Issues the call to `stream`, or runs its twin if there is no stream.
     ///
     /// # Safety
-    /// `words` are those of this value's node, and the stream is capturing or it is the node's turn.
+    /// `words` are those of this value's node, and the stream is capturing or it is the node's
+    /// turn.
     pub unsafe fn run(&self, words: &[u64], stream: Option<&CudaStream>) -> Result<()> {
         // SAFETY: by the caller's promise.
         unsafe { (self.run)(&*self.inner, words, stream) }

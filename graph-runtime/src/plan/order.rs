@@ -28,8 +28,9 @@ impl Order {
             if order.tails.len() > MAX_CHAINS || order.entries.len() > MAX_CLOCK_ENTRIES {
                 return Err(error!(
                     Limit,
-                    "{} streams run side by side among {node} nodes; the limit is {MAX_CHAINS} streams, and \
-                     {MAX_CLOCK_ENTRIES} for streams times waits. Use fewer streams, or `#[relaunch]`",
+                    "{} streams run side by side among {node} nodes; the limit is \
+                     {MAX_CHAINS} streams, and {MAX_CLOCK_ENTRIES} for streams times waits. \
+                     Use fewer streams, or `#[relaunch]`",
                     order.tails.len()
                 ));
             }

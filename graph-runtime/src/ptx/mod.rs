@@ -1,7 +1,8 @@
 //! Adds to a PTX module the kernel variants that programmatic edges need.
 //!
 //! Such an edge starts a kernel before its predecessor has ended, so a variant waits before it
-//! touches memory. Variants are clones inside the same module, where they share its `__device__` variables.
+//! touches memory. Variants are clones inside the same module, where they share its `__device__`
+//! variables.
 
 mod lex;
 mod prologue;
@@ -12,8 +13,8 @@ use scan::Function;
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
-/// The suffix of each variant's name, and the instructions it gains. The second lets dependents start
-/// as soon as the kernel itself may run, instead of when it ends.
+/// The suffix of each variant's name, and the instructions it gains. The second lets dependents
+/// start as soon as the kernel itself may run, instead of when it ends.
 pub(crate) const VARIANTS: [(&str, &str); 2] = [
     ("__graph_wait", "\n\tgriddepcontrol.wait;"),
     (

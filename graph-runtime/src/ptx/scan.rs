@@ -4,7 +4,8 @@ use super::lex::Token;
 use super::prologue;
 use std::ops::Range;
 
-/// Instructions that are correct after `griddepcontrol.wait`, and that ptxas does not move above it.
+/// Instructions that are correct after `griddepcontrol.wait`, and that ptxas does not move above
+/// it.
 const INSTRUCTIONS: &str = "abs activemask add addc alloca and atom bar barrier bfe bfi bfind bmsk \
     bra brev brkpt brx call clz cnot copysign cos cp cvt cvta div dp2a dp4a elect ex2 exit fence \
     fma fns isspacep ld ldmatrix lg2 lop3 mad mad24 madc match max mbarrier membar min mma mov \

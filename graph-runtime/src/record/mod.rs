@@ -307,8 +307,9 @@ impl Recorder {
     fn refuse_size(&mut self, name: &'static str, site: &'static Site, lane: Option<u32>) {
         let error = error!(
             Limit,
-            "the graph has grown past {MAX_NODES} nodes or 1 GiB of parameters; put `#[relaunch]` on \
-             the loop, and call its function from functions with one stream only"
+            "the graph has grown past {MAX_NODES} nodes or 1 GiB of parameters; put \
+             `#[relaunch]` on the loop, and call its function from functions with one stream \
+             only"
         );
         self.fail_at(name, site, lane, error);
     }

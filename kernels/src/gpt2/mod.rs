@@ -20,15 +20,15 @@ const HEAD_WIDTH: usize = HEAD_SIZE / 4;
 
 #[cuda_kernels(source = "cuda/gpt2.cu", module = MODULE)]
 unsafe extern "C" {
-    /// Sets `x` to the sum of row `token[0]` of `words` and row `position` of `positions`. A token
+    /// Sets `x` to the sum of row `token` of `words` and row `position` of `positions`. A token
     /// past the last row counts as the last.
-    #[requires(token.len() == 1, !x.is_empty(), words.len() >= x.len())]
+    #[requires(!x.is_empty(), words.len() >= x.len())]
     #[requires((position as usize) < positions.len() / x.len())]
     #[launch(grid = width.div_ceil(64), block = 64)]
     #[twin(twins::embed)]
     pub safe fn embed(
         position: u32,
-        token: &[u32],
+        token: &u32,
         words: &[Float4],
         positions: &[Float4],
         x: &mut [Float4],
@@ -109,9 +109,8 @@ unsafe extern "C" {
         #[len(bias, logits)] rows: u32,
     );
 
-    /// Sets `token[0]` to the index of the first greatest logit, passing over NaNs.
-    #[requires(token.len() == 1)]
+    /// Sets `token` to the index of the first greatest logit, passing over NaNs.
     #[launch(grid = 1, block = 1024)]
     #[twin(twins::argmax)]
-    pub safe fn argmax(logits: &[f32], token: &mut [u32], #[len(logits)] len: u32);
+    pub safe fn argmax(logits: &[f32], token: &mut u32, #[len(logits)] len: u32);
 }

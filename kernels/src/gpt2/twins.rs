@@ -36,14 +36,14 @@ fn normed_product(
 
 pub fn embed(
     position: u32,
-    token: &[u32],
+    token: &u32,
     words: &[Float4],
     positions: &[Float4],
     x: &mut [Float4],
     words_len: u32,
     width: u32,
 ) {
-    let word = token[0].min(words_len / width - 1);
+    let word = (*token).min(words_len / width - 1);
     let word = floats(&words[word as usize * x.len()..]);
     let place = floats(&positions[position as usize * x.len()..]);
     for ((x, word), place) in floats_mut(x).iter_mut().zip(word).zip(place) {
@@ -133,12 +133,12 @@ pub fn project_logits(
     }
 }
 
-pub fn argmax(logits: &[f32], token: &mut [u32], _: u32) {
+pub fn argmax(logits: &[f32], token: &mut u32, _: u32) {
     let mut best = (0, f32::MIN);
     for (index, &logit) in (0..).zip(logits) {
         if logit > best.1 {
             best = (index, logit);
         }
     }
-    token[0] = best.0;
+    *token = best.0;
 }

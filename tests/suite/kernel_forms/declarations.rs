@@ -29,7 +29,6 @@ unsafe extern "C" {
     #[twin(|x, offset, _| x.iter_mut().for_each(|x| *x = offset - *x))]
     pub safe fn negate_bf16(x: &mut [bf16], offset: bf16, #[len(x)] n: u32);
 
-    #[requires(total.is_none_or(|total| total.len() == 1))]
     #[launch(grid = 1, block = n)]
     #[twin(transform_twin)]
     pub safe fn transform(
@@ -37,7 +36,7 @@ unsafe extern "C" {
         negate: bool,
         bias: Option<&[f64]>,
         x: &mut [f64],
-        total: Option<&[AtomicF32]>,
+        total: Option<&AtomicF32>,
         #[len(x, bias)] n: u32,
     );
 
@@ -96,14 +95,14 @@ fn transform_twin(
     negate: bool,
     bias: Option<&[f64]>,
     x: &mut [f64],
-    total: Option<&[AtomicF32]>,
+    total: Option<&AtomicF32>,
     _: u32,
 ) {
     for (at, x) in x.iter_mut().enumerate() {
         let shift = f64::from(affine.shifts[usize::from(affine.shift & 1)]);
         let value = affine.scale * *x + shift + bias.map_or(0.0, |bias| bias[at]);
         *x = if negate { -value } else { value };
-        total.inspect(|total| _ = total[0].fetch_add(value as f32, Ordering::Relaxed));
+        total.inspect(|total| _ = total.fetch_add(value as f32, Ordering::Relaxed));
     }
 }
 

@@ -3,7 +3,8 @@
 
 use crate::rig::*;
 
-#[cuda_kernels(module = BROKEN, code = "__global__ void fine() {}\n__global__ void broken() { oops; }")]
+#[cuda_kernels(module = BROKEN, code = "__global__ void fine() {}
+    __global__ void broken() { oops; }")]
 unsafe extern "C" {
     safe fn fine();
 }

@@ -15,7 +15,12 @@ on_every_executor!(
     geometry_reaches_the_kernel,
     shared_memory_above_48_kib,
 );
-on_every_executor!(gpu: options_and_headers, ptx_and_cubins, clusters_survive_a_patch, cooperative_launches_survive_a_patch);
+on_every_executor!(gpu:
+    options_and_headers,
+    ptx_and_cubins,
+    clusters_survive_a_patch,
+    cooperative_launches_survive_a_patch,
+);
 
 fn templates_and_half_precision(rig: &Rig) -> Outcome {
     let (mut x, mut y) = (

@@ -5,8 +5,8 @@ use crate::kernels::model::{Kernel, Mode, Parameter, Passing};
 use crate::support::{generated_at, mentions, name_of, source_text};
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
-use syn::Expr;
 use syn::spanned::Spanned;
+use syn::{Expr, parse_quote};
 
 impl Expander<'_> {
     pub(super) fn function(&self, kernel: &Kernel) -> TokenStream {
@@ -84,6 +84,7 @@ impl Expander<'_> {
                 mode,
                 element,
                 is_optional,
+                ..
             } => {
                 let (element, mutability) = (
                     self.element(*mode, element),
@@ -118,9 +119,24 @@ impl Expander<'_> {
             let label = name_of(name);
             Some(quote_spanned!(span=> let #name: #declared = call.len(#label, &[#(#slices),*])?;))
         });
-        let requirements = kernel
-            .requirements
+        let singles = kernel
+            .parameters
             .iter()
+            .filter_map(|Parameter { name, passing, .. }| match passing {
+                Passing::Pointer {
+                    is_single: true,
+                    is_optional,
+                    ..
+                } => Some(match is_optional {
+                    true => parse_quote!(#name.as_deref().is_none_or(|one| one.len() == 1)),
+                    false => parse_quote!(#name.len() == 1),
+                }),
+                _ => None,
+            });
+        let singles: Vec<Expr> = singles.collect();
+        let requirements = singles
+            .iter()
+            .chain(&kernel.requirements)
             .map(|requirement| self.requirement(kernel, requirement));
         let launch = kernel
             .launch

@@ -1,7 +1,7 @@
 //! Writes the glue between a node's arguments and a kernel's twin.
 
 use super::Expander;
-use crate::kernels::model::{Kernel, Mode, Parameter, Passing, Twin};
+use crate::kernels::model::{Kernel, Mode, Passing, Twin};
 use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
 
@@ -22,33 +22,10 @@ impl Expander<'_> {
                 quote_spanned!(span=> arguments.geometry()),
             )
         });
-        let parameters = kernel.parameters.iter().map(
-            |Parameter {
-                 declared, passing, ..
-             }| {
-                let value = match passing {
-                    Passing::Value | Passing::Length(_) => quote_spanned!(span=> arguments.value()),
-                    Passing::Pointer {
-                        mode: Mode::RawRead | Mode::RawWrite,
-                        element,
-                        ..
-                    } => quote_spanned!(span=> arguments.slice::<#element>().cast::<#element>()),
-                    Passing::Pointer {
-                        mode: Mode::Write,
-                        is_optional: true,
-                        ..
-                    } => quote_spanned!(span=> arguments.slice().as_mut()),
-                    Passing::Pointer {
-                        mode: Mode::Write, ..
-                    } => quote_spanned!(span=> &mut *arguments.slice()),
-                    Passing::Pointer {
-                        is_optional: true, ..
-                    } => quote_spanned!(span=> arguments.slice().as_ref()),
-                    Passing::Pointer { .. } => quote_spanned!(span=> &*arguments.slice()),
-                };
-                (quote!(#declared), value)
-            },
-        );
+        let parameters = kernel.parameters.iter().map(|parameter| {
+            let declared = &parameter.declared;
+            (quote!(#declared), unpacked(&parameter.passing))
+        });
         let variables = kernel.variables.iter().filter_map(|(name, writes)| {
             let element = &self
                 .block
@@ -74,5 +51,29 @@ impl Expander<'_> {
                 unsafe { twin(#(#values),*) }
             })
         }
+    }
+}
+
+/// The next argument, as the twin takes it.
+fn unpacked(passing: &Passing) -> TokenStream {
+    let span = Span::mixed_site();
+    let Passing::Pointer {
+        mode,
+        element,
+        is_optional,
+        is_single,
+    } = passing
+    else {
+        return quote_spanned!(span=> arguments.value());
+    };
+    let is_raw = matches!(mode, Mode::RawRead | Mode::RawWrite);
+    let cast = (is_raw || *is_single).then(|| quote!(.cast::<#element>()));
+    let pointer = quote_spanned!(span=> arguments.slice::<#element>() #cast);
+    match (mode, is_optional) {
+        _ if is_raw => pointer,
+        (Mode::Write, true) => quote_spanned!(span=> #pointer.as_mut()),
+        (Mode::Write, false) => quote_spanned!(span=> &mut *#pointer),
+        (_, true) => quote_spanned!(span=> #pointer.as_ref()),
+        (_, false) => quote_spanned!(span=> &*#pointer),
     }
 }

@@ -49,8 +49,9 @@ impl Capturer {
 fn explain(error: crate::Error) -> crate::Error {
     match error.driver_code() {
         Some(900..=908) => error.at(
-            "the capture was broken, by the library function or by another thread synchronizing the \
-             context; issue only asynchronous work to the given stream, and launch again",
+            "the capture was broken, by the library function or by another thread \
+             synchronizing the context; issue only asynchronous work to the given stream, \
+             and launch again",
         ),
         _ => error,
     }

@@ -109,7 +109,8 @@ impl Built {
                 .into_iter()
                 .flatten()
                 .try_for_each(|(node, setter)| {
-                    // SAFETY: the setter was added to the source of the only part, or to a body in it.
+                    // SAFETY: the setter was added to the source of the only part, or to a body in
+                    // it.
                     setter.with_task(self.gpu, plan, at.node, |task| unsafe {
                         exec.patch(*node, task)
                     })

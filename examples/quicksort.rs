@@ -1,4 +1,7 @@
 //! A recursive sort whose kernel launches kernels, as an ordinary node.
+//!
+//! Its argument is the block size of the launches that the device makes, 512 by default. Give one
+//! above 1,024 to see how a failed launch is reported.
 
 mod common;
 
@@ -7,7 +10,6 @@ use graph_runtime::prelude::*;
 use kernels::quicksort::quicksort;
 
 const KEYS: u32 = 1_000_000;
-const CHILD_THREADS: u32 = 512;
 
 struct Sorter {
     scratch: Buffer<u32>,
@@ -30,17 +32,12 @@ impl Sorter {
         // This starts when every descendant has finished.
         copy(&mut self.result, &self.sorted);
     }
-
-    /// The sorted keys, or the error code of a launch that failed on the device.
-    fn outcome(&self) -> Result<Result<&[u32], u32>, Error> {
-        Ok(match self.failure.to_vec()?[0] {
-            0 => Ok(self.result.read()?),
-            code => Err(code),
-        })
-    }
 }
 
-fn main() -> Result<(), Error> {
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let child_threads = std::env::args().nth(1).map_or(Ok(512), |text| text.parse());
+    let child_threads =
+        child_threads.map_err(|error| format!("the argument is a block size: {error}"))?;
     let device = common::device()?;
     device.set_pending_launch_limit(4096)?;
     let len = KEYS as usize;
@@ -51,7 +48,7 @@ fn main() -> Result<(), Error> {
         result: device.pinned(len)?,
     };
     let (mut graph, mut keys) = (Graph::new(&device), device.zeros(len)?);
-    println!("{}", Plan::of(&device, sorter.sort(&keys, CHILD_THREADS))?);
+    println!("{}", Plan::of(&device, sorter.sort(&keys, child_threads))?);
 
     let mut random = fastrand::Rng::with_seed(3);
     let inputs: [(&str, Vec<u32>); 4] = [
@@ -63,30 +60,21 @@ fn main() -> Result<(), Error> {
     let mut is_right = true;
     for (name, mut expected) in inputs {
         keys.copy_from_slice(&expected)?;
-        graph.launch(sorter.sort(&keys, CHILD_THREADS))?;
+        graph.launch(sorter.sort(&keys, child_threads))?;
         expected.sort();
-        let matches = sorter.outcome()? == Ok(&expected);
+        if let code @ 1.. = sorter.failure.to_vec()?[0] {
+            return Err(format!("a launch from the device failed with CUDA error {code}").into());
+        }
+        let matches = sorter.result.read()? == expected;
         println!("{name} keys: {}", if matches { "right" } else { "WRONG" });
         is_right &= matches;
     }
 
-    // No block has 2,000 threads, so the first launches from the device fail.
-    graph.launch(sorter.sort(&keys, 2000))?;
-    match sorter.outcome()? {
-        Err(code) => println!(
-            "with too large a block, a device launch failed with CUDA error {code}, as \
-             it should"
-        ),
-        Ok(_) => is_right = false,
-    }
     println!("{}", graph.stats());
 
     common::time_beside_streams(&device, |graph| {
-        graph.launch(sorter.sort(&keys, CHILD_THREADS))
+        graph.launch(sorter.sort(&keys, child_threads))
     })?;
-    common::verdict(
-        is_right,
-        "four orders against the standard sort, and one failed launch",
-    );
+    common::verdict(is_right, "four orders against the standard sort");
     Ok(())
 }

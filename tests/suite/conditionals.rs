@@ -14,6 +14,7 @@ on_every_executor!(
     what_a_body_cannot_hold_is_named,
     tail_launches_finish_before_the_launch_does,
     children_finish_wherever_a_long_graph_is_cut,
+    a_failed_device_launch_is_reported,
 );
 
 #[cuda_graph]
@@ -260,6 +261,22 @@ fn children_finish_wherever_a_long_graph_is_cut(rig: &Rig) -> Outcome {
         let mut counters = rig.buffers(1);
         graph.launch(parent_at(position, &mut data, &mut counters))?;
         assert_eq!(counters[1].to_vec()?, [50 * (119 - position)]);
+    }
+    Ok(())
+}
+
+fn a_failed_device_launch_is_reported(rig: &Rig) -> Outcome {
+    const INVALID_CONFIGURATION: u32 = 9;
+    let ([mut scratch], [failure], mut graph) = (rig.buffers(10_000), rig.buffers(1), rig.graph());
+    for (child_threads, expected) in [(256, 0), (2000, INVALID_CONFIGURATION)] {
+        let mut keys = rig.device.upload(&(0..10_000).rev().collect::<Vec<_>>())?;
+        graph.launch(kernels::quicksort::quicksort(
+            &mut keys,
+            &mut scratch,
+            child_threads,
+            &failure,
+        ))?;
+        assert_eq!(failure.to_vec()?, [expected]);
     }
     Ok(())
 }

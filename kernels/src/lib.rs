@@ -24,3 +24,13 @@ pub static MODULES: &[&Module] = &[
     &workloads::CHAIN_MODULE,
     &workloads::WHILE_MODULE,
 ];
+
+/// Compiles and runs the code in the manual. The library crates cannot, as their packages lack it.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/control-flow.md")]
+#[doc = include_str!("../../docs/inspecting.md")]
+#[doc = include_str!("../../docs/interop.md")]
+#[doc = include_str!("../../docs/kernels.md")]
+#[doc = include_str!("../../docs/language.md")]
+struct Manual;

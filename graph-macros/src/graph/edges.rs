@@ -107,17 +107,10 @@ impl Analysis<'_> {
             .is_some_and(|stream| stream.len.is_some())
     }
 
-    /// Drops repeats, and the nodes that others in the list follow. A variable that can still
-    /// change is never dropped in favour of a node, which only knows its earlier value.
-    fn reduce(&self, handles: Vec<Handle>, streams: &Streams) -> Vec<Handle> {
-        let can_change = |name: &Ident| {
-            streams
-                .variable
-                .iter()
-                .any(|stream| streams.last[stream].contains(name))
-        };
+    /// Drops repeats, and the nodes that others in the list follow.
+    fn reduce(&self, handles: Vec<Handle>) -> Vec<Handle> {
         let is_implied = |handle: &Handle| match handle {
-            Handle::Name(name) if !can_change(name) => handles.iter().any(
+            Handle::Name(name) => handles.iter().any(
                 |other| matches!(other, Handle::Name(other) if self.follows[other].contains(name)),
             ),
             _ => false,
@@ -214,10 +207,8 @@ impl Analysis<'_> {
                     _ => (None, false),
                 };
                 let is_resolved = source.is_some() && is_source_known && streams.is_known(stream);
-                let after = self.reduce(
-                    [streams.handles(stream), source.unwrap_or_default()].concat(),
-                    streams,
-                );
+                let after =
+                    self.reduce([streams.handles(stream), source.unwrap_or_default()].concat());
                 if is_resolved {
                     let names = after.into_iter().filter_map(|handle| {
                         if let Handle::Name(name) = handle {
@@ -261,7 +252,7 @@ impl Analysis<'_> {
                     wiring.assigns.push(Handle::AllLanes(array));
                     after.push(Handle::Name(all));
                 }
-                wiring.after = self.reduce(after, streams);
+                wiring.after = self.reduce(after);
                 wiring.binding = Some(self.name("on_device", conditional.site, &wiring.after));
                 joined
                     .iter()

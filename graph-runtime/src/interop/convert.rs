@@ -84,7 +84,7 @@ impl<T: Plain> Buffer<T> {
                 &device.queue,
             )?;
             // SAFETY: the allocation holds `len` elements and is from cudarc's allocator. `disown`
-            // undoes itself if this fails.
+            // gives it up once the slice exists.
             self.registration
                 .disown(|address| unsafe { super::wrap(stream.cudarc(), address, len) })
         };

@@ -10,7 +10,6 @@ use super::table::{Entry, Table, Use, table};
 use crate::error::{Error, Result, error};
 use crate::gpu::Place;
 use crate::queue::{Footprint, Queue};
-use crate::sync::forbid_in_node;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
@@ -27,7 +26,7 @@ pub(crate) enum Mode {
     RawWrite,
 }
 
-const READ: u8 = 1;
+pub(super) const READ: u8 = 1;
 const WRITE: u8 = 2;
 /// A write through a shared borrow.
 const SHARED_WRITE: u8 = 4;
@@ -43,7 +42,7 @@ const MANY_READERS: usize = 8;
 
 impl Mode {
     #[inline(always)]
-    fn bit(self) -> u8 {
+    pub(super) fn bit(self) -> u8 {
         match self {
             Self::Read | Self::RawRead => READ,
             Self::Write => WRITE,
@@ -53,11 +52,11 @@ impl Mode {
 }
 
 pub(super) struct Claimant {
-    id: u64,
-    marks: Marks,
+    pub id: u64,
+    pub marks: Marks,
 }
 
-enum Marks {
+pub(super) enum Marks {
     Launch(Arc<[AtomicU8]>),
     Visit { slot: u32, bits: u8 },
 }
@@ -88,7 +87,7 @@ impl Claimant {
 impl Table {
     /// Checks that claimant `id` may use `slot` as `bits` say.
     #[inline(always)]
-    fn permit(&mut self, id: u64, slot: u32, bits: u8) -> Result<&mut Entry> {
+    pub(super) fn permit(&mut self, id: u64, slot: u32, bits: u8) -> Result<&mut Entry> {
         let conflicts = |other: &Claimant| {
             let theirs = if other.id == id {
                 0
@@ -106,7 +105,7 @@ impl Table {
         Ok(entry)
     }
 
-    fn withdraw(&mut self, id: u64) -> Option<Claimant> {
+    pub(super) fn withdraw(&mut self, id: u64) -> Option<Claimant> {
         let index = self
             .claimants
             .iter()
@@ -117,8 +116,58 @@ impl Table {
 
 impl Use {
     /// The ticket that a new use must follow.
-    fn ticket_before(&self, bits: u8) -> u64 {
+    pub(super) fn ticket_before(&self, bits: u8) -> u64 {
         if bits == READ { self.write } else { self.any }
+    }
+}
+
+/// What the uses on other queues mean for a submission.
+#[derive(Default)]
+struct Waits {
+    after: Vec<(Arc<Queue>, u64)>,
+    /// Uses to poll, so that they can be forgotten.
+    readers: Vec<Use>,
+}
+
+impl Waits {
+    /// Returns 1 if ticket `previous` of `queue` is among the uses, and otherwise 0.
+    #[cold]
+    fn add(&mut self, uses: &[Use], queue: &Arc<Queue>, bits: u8, previous: u64) -> usize {
+        let mut in_common = 0;
+        for used in uses {
+            let ticket = used.ticket_before(bits);
+            if Arc::ptr_eq(&used.queue, queue) {
+                in_common = usize::from(used.any == previous);
+            } else if !used.queue.is_known_finished(ticket) {
+                match self
+                    .after
+                    .iter_mut()
+                    .find(|(other, _)| Arc::ptr_eq(other, &used.queue))
+                {
+                    Some((_, latest)) => *latest = ticket.max(*latest),
+                    None => self.after.push((used.queue.clone(), ticket)),
+                }
+            }
+        }
+        if uses.len() > MANY_READERS {
+            self.readers.push(uses[0].clone());
+        }
+        in_common
+    }
+}
+
+impl Entry {
+    /// Moves out the uses on other queues that no longer matter, to be dropped after unlocking.
+    #[cold]
+    fn drop_superseded(&mut self, queue: &Arc<Queue>, bits: u8, superseded: &mut Vec<Use>) {
+        for used in std::mem::take(&mut self.uses) {
+            // An exclusive write has waited for every other queue.
+            let is_over = bits & WRITE != 0 || used.queue.is_known_finished(used.any);
+            match is_over && !Arc::ptr_eq(&used.queue, queue) {
+                true => superseded.push(used),
+                false => self.uses.push(used),
+            }
+        }
     }
 }
 
@@ -213,8 +262,7 @@ impl Claims {
         identify: impl FnOnce(&mut dyn FnMut(u32) -> u64),
     ) -> Result<Admission, (u32, Error)> {
         let previous = queue.latest();
-        let (mut in_common, mut after, mut readers) =
-            (0, Vec::<(Arc<Queue>, u64)>::new(), Vec::new());
+        let (mut in_common, mut waits) = (0, Waits::default());
         let mut table = table();
         for (slot, _, bits) in Self::each_pending(&self.pending, &self.marks) {
             let entry = table
@@ -223,27 +271,16 @@ impl Claims {
             if entry.place != place {
                 return Err((slot, foreign(entry, place)));
             }
-            for used in &entry.uses {
-                let ticket = used.ticket_before(bits);
-                if Arc::ptr_eq(&used.queue, queue) {
-                    in_common += usize::from(used.any == previous);
-                } else if !used.queue.is_known_finished(ticket) {
-                    match after
-                        .iter_mut()
-                        .find(|(other, _)| Arc::ptr_eq(other, &used.queue))
-                    {
-                        Some((_, latest)) => *latest = ticket.max(*latest),
-                        None => after.push((used.queue.clone(), ticket)),
-                    }
+            match &entry.uses[..] {
+                [only] if Arc::ptr_eq(&only.queue, queue) => {
+                    in_common += usize::from(only.any == previous)
                 }
-            }
-            if entry.uses.len() > MANY_READERS {
-                readers.push(entry.uses[0].clone());
+                uses => in_common += waits.add(uses, queue, bits, previous),
             }
         }
         identify(&mut |slot| table.entry(slot).id);
         drop(table);
-        for reader in readers {
+        for reader in waits.readers {
             let _ = reader.queue.poll(reader.any);
         }
         Ok(Admission {
@@ -252,7 +289,7 @@ impl Claims {
                 in_common,
                 previous,
             },
-            after,
+            after: waits.after,
         })
     }
 
@@ -266,12 +303,7 @@ impl Claims {
                 let entry = table.entry(slot);
                 entry.note_use(queue, ticket, bits != READ);
                 if entry.uses.len() > 1 {
-                    // An exclusive write has waited for every other queue.
-                    let is_over = |used: &mut Use| {
-                        !Arc::ptr_eq(&used.queue, queue)
-                            && (bits & WRITE != 0 || used.queue.is_known_finished(used.any))
-                    };
-                    superseded.extend(entry.uses.extract_if(.., is_over));
+                    entry.drop_superseded(queue, bits, &mut superseded);
                 }
             }
             let old = mark.load(Relaxed);
@@ -311,88 +343,11 @@ fn refusal(entry: &Entry, in_use: bool) -> Error {
 }
 
 #[cold]
-fn foreign(entry: &Entry, place: Place) -> Error {
+pub(super) fn foreign(entry: &Entry, place: Place) -> Error {
     let (noun, theirs) = (entry.noun, entry.place);
     error!(
         InvalidArgument,
         "the {noun} is from another device: it belongs to {theirs}, but this runs on {place}; \
          make it with this `Device` or a fork of it"
     )
-}
-
-/// A claim on one allocation for use outside a launch.
-pub(crate) struct Visit {
-    id: u64,
-    pub place: Place,
-    /// The tickets that must finish first.
-    pub after: Vec<(Arc<Queue>, u64)>,
-}
-
-impl Visit {
-    pub fn begin(slot: u32, mode: Mode) -> Result<Self> {
-        forbid_in_node()?;
-        let bits = mode.bit();
-        let mut table = table();
-        let id = table.new_id();
-        let entry = table.permit(id, slot, bits)?;
-        let after = entry
-            .uses
-            .iter()
-            .map(|used| (used.queue.clone(), used.ticket_before(bits)))
-            .collect();
-        let place = entry.place;
-        table.claimants.push(Claimant {
-            id,
-            marks: Marks::Visit { slot, bits },
-        });
-        Ok(Self { id, place, after })
-    }
-
-    /// Begins a visit once the launches that conflict with it have finished.
-    pub fn wait(slot: u32, mode: Mode) -> Result<Self> {
-        let visit = Self::begin(slot, mode)?;
-        visit
-            .after
-            .iter()
-            .try_for_each(|(queue, ticket)| queue.wait_and_report(*ticket))?;
-        Ok(visit)
-    }
-
-    /// Begins a visit by work on `queue`, which is made to wait for the conflicting launches.
-    pub fn on_queue(slot: u32, mode: Mode, place: Place, queue: &Queue) -> Result<Self> {
-        let visit = Self::begin(slot, mode)?;
-        if visit.place != place {
-            return Err(foreign(table().entry(slot), place));
-        }
-        if let Some(stream) = queue.stream() {
-            stream.context().bind()?;
-            visit
-                .after
-                .iter()
-                .try_for_each(|(other, ticket)| other.order_before(*ticket, stream))?;
-        }
-        Ok(visit)
-    }
-
-    /// Records that the visitor's work on `queue` ends with `ticket`.
-    pub fn note_use(&self, queue: &Arc<Queue>, ticket: u64) {
-        let mut table = table();
-        let own = table
-            .claimants
-            .iter()
-            .find(|claimant| claimant.id == self.id);
-        if let Some(&Claimant {
-            marks: Marks::Visit { slot, bits },
-            ..
-        }) = own
-        {
-            table.entry(slot).note_use(queue, ticket, bits != READ);
-        }
-    }
-}
-
-impl Drop for Visit {
-    fn drop(&mut self) {
-        table().withdraw(self.id);
-    }
 }

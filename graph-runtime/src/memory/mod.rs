@@ -7,12 +7,14 @@ mod plain;
 mod slice;
 mod storage;
 pub(crate) mod table;
+mod visit;
 
 pub use buffer::{Buffer, Pinned};
 pub use plain::{Plain, Type, Value};
 pub use slice::{Memory, OnDevice, OnHost, Slice};
 
-pub(crate) use claims::{Claims, Mode, Visit};
+pub(crate) use claims::{Claims, Mode};
 pub(crate) use slice::Region;
 pub(crate) use storage::Storage;
 pub(crate) use table::Registration;
+pub(crate) use visit::Visit;

@@ -10,6 +10,7 @@ use crate::error::{Error, Result, error};
 use crate::gpu::Place;
 use crate::queue::Queue;
 use crate::sync::{lock, outside_node};
+use smallvec::SmallVec;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 static TABLE: Mutex<Table> = Mutex::new(Table {
@@ -40,7 +41,8 @@ pub(super) struct Entry {
     pub storage: Storage,
     /// What errors call it, such as "buffer".
     pub noun: &'static str,
-    pub uses: Vec<Use>,
+    /// Nearly always one, which is kept in line to spare a launch a cache miss.
+    pub uses: SmallVec<[Use; 1]>,
     pub read_only: bool,
     /// Why no one may use it.
     pub refusal: Option<Error>,
@@ -65,12 +67,17 @@ impl Entry {
             .find(|used| Arc::ptr_eq(&used.queue, queue))
         {
             Some(used) => (used.any, used.write) = (used.any.max(ticket), used.write.max(write)),
-            None => self.uses.push(Use {
+            None => self.add_use(Use {
                 queue: queue.clone(),
                 any: ticket,
                 write,
             }),
         }
+    }
+
+    #[cold]
+    fn add_use(&mut self, used: Use) {
+        self.uses.push(used);
     }
 
     /// Call without the table's lock.
@@ -140,7 +147,7 @@ pub(crate) fn describe(slot: u32) -> (&'static str, u64) {
 }
 
 pub(crate) fn uses(slot: u32) -> Vec<Use> {
-    table().entry(slot).uses.clone()
+    table().entry(slot).uses.to_vec()
 }
 
 pub(crate) fn unique_id() -> u64 {
@@ -161,7 +168,7 @@ impl Registration {
             place,
             storage,
             noun,
-            uses: Vec::new(),
+            uses: SmallVec::new(),
             read_only: false,
             refusal: None,
             owners: 1,

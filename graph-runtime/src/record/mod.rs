@@ -128,7 +128,9 @@ impl Recorder {
         self.begin(location);
         let running = Running(self);
         running.0.node(&ROOT, &[]).update(operation);
-        running.0.finish()
+        let launched = running.0.finish();
+        drop(running);
+        launched
     }
 
     fn begin(&mut self, location: &'static Location<'static>) {

@@ -1,0 +1,87 @@
+//! Claims outside a launch: by the host, or by cudarc.
+
+use super::Mode;
+use super::claims::{Claimant, Marks, READ, foreign};
+use super::table::table;
+use crate::error::Result;
+use crate::gpu::Place;
+use crate::queue::Queue;
+use crate::sync::forbid_in_node;
+use std::sync::Arc;
+
+/// A claim on one allocation for use outside a launch.
+pub(crate) struct Visit {
+    id: u64,
+    pub place: Place,
+    /// The tickets that must finish first.
+    pub after: Vec<(Arc<Queue>, u64)>,
+}
+
+impl Visit {
+    pub fn begin(slot: u32, mode: Mode) -> Result<Self> {
+        forbid_in_node()?;
+        let bits = mode.bit();
+        let mut table = table();
+        let id = table.new_id();
+        let entry = table.permit(id, slot, bits)?;
+        let after = entry
+            .uses
+            .iter()
+            .map(|used| (used.queue.clone(), used.ticket_before(bits)))
+            .collect();
+        let place = entry.place;
+        table.claimants.push(Claimant {
+            id,
+            marks: Marks::Visit { slot, bits },
+        });
+        Ok(Self { id, place, after })
+    }
+
+    /// Begins a visit once the launches that conflict with it have finished.
+    pub fn wait(slot: u32, mode: Mode) -> Result<Self> {
+        let visit = Self::begin(slot, mode)?;
+        visit
+            .after
+            .iter()
+            .try_for_each(|(queue, ticket)| queue.wait_and_report(*ticket))?;
+        Ok(visit)
+    }
+
+    /// Begins a visit by work on `queue`, which is made to wait for the conflicting launches.
+    pub fn on_queue(slot: u32, mode: Mode, place: Place, queue: &Queue) -> Result<Self> {
+        let visit = Self::begin(slot, mode)?;
+        if visit.place != place {
+            return Err(foreign(table().entry(slot), place));
+        }
+        if let Some(stream) = queue.stream() {
+            stream.context().bind()?;
+            visit
+                .after
+                .iter()
+                .try_for_each(|(other, ticket)| other.order_before(*ticket, stream))?;
+        }
+        Ok(visit)
+    }
+
+    /// Records that the visitor's work on `queue` ends with `ticket`.
+    pub fn note_use(&self, queue: &Arc<Queue>, ticket: u64) {
+        let mut table = table();
+        let own = table
+            .claimants
+            .iter()
+            .find(|claimant| claimant.id == self.id);
+        if let Some(&Claimant {
+            marks: Marks::Visit { slot, bits },
+            ..
+        }) = own
+        {
+            table.entry(slot).note_use(queue, ticket, bits != READ);
+        }
+    }
+}
+
+impl Drop for Visit {
+    fn drop(&mut self) {
+        table().withdraw(self.id);
+    }
+}

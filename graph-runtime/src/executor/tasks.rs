@@ -67,7 +67,6 @@ pub(super) fn builtin_task<'a>(
     gpu: &'static Gpu,
     kernel: Builtin,
     arguments: &'a [u64],
-    overlap: Overlap,
 ) -> Result<Task<'a>> {
     let geometry = Geometry {
         grid: [1; 3],
@@ -79,7 +78,7 @@ pub(super) fn builtin_task<'a>(
         kernel.on(gpu)?,
         geometry,
         arguments,
-        overlap,
+        Overlap::None,
     )))
 }
 

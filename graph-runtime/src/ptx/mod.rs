@@ -23,9 +23,6 @@ pub(crate) const VARIANTS: [(&str, &str); 2] = [
     ),
 ];
 
-/// The driver supplies this function, and it reads nothing that a predecessor writes.
-const SET_CONDITIONAL: &str = "cudaGraphSetConditional";
-
 /// A module with variants added.
 #[derive(Debug)]
 pub struct Rewritten {
@@ -109,10 +106,9 @@ fn allowed_callees(
             return None;
         }
         for &callee in &function.callees {
-            match by_name.get(callee) {
-                Some(&index) if reached.insert(index) => unvisited.push(&functions[index]),
-                None if callee != SET_CONDITIONAL => return None,
-                _ => {}
+            let index = *by_name.get(callee)?;
+            if reached.insert(index) {
+                unvisited.push(&functions[index]);
             }
         }
     }

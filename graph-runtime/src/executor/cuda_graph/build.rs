@@ -105,7 +105,7 @@ impl Builder<'_> {
             |at: At| move |error: crate::Error| error.at(pack.plans[at.pass].label(at.node));
         match item.role {
             Role::Empty => graph.add(&Task::Empty),
-            Role::Drain => graph.add(&builtin_task(gpu, Builtin::Nothing, &[], Overlap::None)?),
+            Role::Drain => graph.add(&builtin_task(gpu, Builtin::Nothing, &[])?),
             Role::Node(at) => {
                 let node = self.add_node(graph, at, overlap).map_err(locate(at))?;
                 let part = self.built.parts.len();
@@ -132,7 +132,6 @@ impl Builder<'_> {
                     test,
                     handle,
                     counter,
-                    overlap,
                 };
                 let node = setter
                     .with_task(gpu, &pack.plans[at.pass], at.node, |task| graph.add(task))

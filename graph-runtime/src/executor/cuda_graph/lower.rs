@@ -77,7 +77,13 @@ impl<'a> Lowering<'a> {
             }
             last = self.section(&mut items, root, pass, &last);
         }
-        self.link(items)
+        // The driver accepts programmatic edges in and beside conditional nodes, but with version
+        // 580 such graphs fault under compute-sanitizer, and now and then without it.
+        if self.conditions == 0 {
+            self.link(items)
+        } else {
+            items
+        }
     }
 
     /// Appends a section after `start`, and returns its last items.
@@ -232,7 +238,7 @@ impl<'a> Lowering<'a> {
         if let Some(role) = ending.or(items.is_empty().then_some(Role::Empty)) {
             push(&mut items, role, last);
         }
-        self.link(items)
+        items
     }
 
     /// The item's number of blocks if it is a kernel, and whether it can have programmatic edges.
@@ -249,10 +255,7 @@ impl<'a> Lowering<'a> {
                 Kind::Library { .. } | Kind::Fill => (u32::MAX.into(), false),
                 _ => (0, false),
             },
-            // A test only gets such edges from kernels that have them, so the off switch holds.
-            Role::Test { .. } => (1, !item.after.is_empty()),
-            Role::Conditional { .. } => (u32::MAX.into(), false),
-            Role::Empty | Role::Drain => (0, false),
+            _ => (0, false),
         }
     }
 
@@ -273,9 +276,7 @@ impl<'a> Lowering<'a> {
         }
         for index in 0..items.len() {
             let after = items[index].after.clone();
-            let is_source = |&at: &u32| {
-                kernels[at as usize].1 && matches!(items[at as usize].role, Role::Node(_))
-            };
+            let is_source = |&at: &u32| kernels[at as usize].1;
             if kernels[index].1 && !after.is_empty() && after.iter().all(is_source) {
                 items[index].starts_early = true;
                 for linked in after.iter().map(|&at| at as usize).chain([index]) {

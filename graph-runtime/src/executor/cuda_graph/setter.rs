@@ -3,7 +3,7 @@
 use super::lower::Test;
 use crate::driver::{Condition, Task};
 use crate::error::Result;
-use crate::executor::tasks::{Overlap, builtin_task};
+use crate::executor::tasks::builtin_task;
 use crate::gpu::Gpu;
 use crate::kernel::builtin::{Builtin, MAX_CASES};
 use crate::plan::{Kind, Plan};
@@ -13,7 +13,6 @@ pub(super) struct Setter {
     pub handle: Condition,
     /// The address of a word for counting a capped loop's passes.
     pub counter: u64,
-    pub overlap: Overlap,
 }
 
 impl Setter {
@@ -34,12 +33,7 @@ impl Setter {
                     0
                 };
                 let arguments = [words[0], self.handle, counter, first.into(), words[1]];
-                apply(&builtin_task(
-                    gpu,
-                    Builtin::Repeat,
-                    &arguments,
-                    self.overlap,
-                )?)
+                apply(&builtin_task(gpu, Builtin::Repeat, &arguments)?)
             }
             Test::Select { only } => {
                 let mut arguments = [0; 4 + 3 * MAX_CASES];
@@ -49,12 +43,7 @@ impl Setter {
                     only.map_or(u64::MAX, |arm| arm as u64),
                 ]);
                 arguments[3..][..words.len() - 1].copy_from_slice(&words[1..]);
-                apply(&builtin_task(
-                    gpu,
-                    Builtin::Select,
-                    &arguments,
-                    self.overlap,
-                )?)
+                apply(&builtin_task(gpu, Builtin::Select, &arguments)?)
             }
         }
     }

@@ -1,0 +1,57 @@
+//! A steady launch allocates nothing.
+
+use graph_runtime::prelude::*;
+use kernels::workloads::process;
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+
+thread_local! {
+    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
+}
+
+struct Counting;
+
+// SAFETY: every request goes to the system's allocator.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: by the caller's promise.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: by the caller's promise.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+#[cuda_graph(streams(lane[2]))]
+fn work(value: u32, pairs: &mut [[Buffer<u32>; 2]]) {
+    for (k, [x, y]) in pairs.iter_mut().enumerate() {
+        #[stream(lane[k % 2])]
+        {
+            fill(&mut x, value);
+            process(&mut x, value);
+            copy(&mut y, &x);
+        }
+    }
+}
+
+#[test]
+fn a_steady_launch_with_patches_allocates_nothing() -> Result<(), Error> {
+    let device = Device::host();
+    let pair = |_| Ok([device.zeros(1)?, device.zeros(1)?]);
+    let mut pairs = (0..100).map(pair).collect::<Result<Vec<_>, Error>>()?;
+    let (mut graph, mut counts) = (Graph::new(&device), [0; 5]);
+    for (value, count) in (0..).zip(&mut counts) {
+        let before = ALLOCATIONS.get();
+        graph.launch(work(value, &mut pairs))?;
+        *count = ALLOCATIONS.get() - before;
+    }
+    assert!(counts[0] > 0 && counts[3..] == [0, 0], "{counts:?}");
+    assert_eq!(graph.stats().patches, 4 * 200);
+    Ok(())
+}

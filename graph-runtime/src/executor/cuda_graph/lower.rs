@@ -78,7 +78,7 @@ impl<'a> Lowering<'a> {
             last = self.section(&mut items, root, pass, &last);
         }
         // The driver accepts programmatic edges in and beside conditional nodes, but with version
-        // 580 such graphs fault under compute-sanitizer, and now and then without it.
+        // 580 such graphs fault under compute-sanitizer.
         if self.conditions == 0 {
             self.link(items)
         } else {

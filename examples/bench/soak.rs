@@ -10,8 +10,6 @@ use std::time::Instant;
 /// Allocators round up by this much. A leak of 16 bytes a launch, or of one buffer or executable in
 /// ten, is more.
 const SLACK_MIB: f64 = 12.0;
-/// Twice the scratch buffers of the 1,024 launches that can be in flight.
-const BACKLOG_MIB: f64 = 256.0;
 
 #[cuda_graph]
 fn count(i: u32, [step, flag]: &mut [Buffer<u32>; 2]) {
@@ -83,8 +81,7 @@ pub fn run(device: &Device) -> Result<Vec<Row>> {
 }
 
 /// Calls `advance` until it has made `steps` steps. Memory is compared between a tenth of the way
-/// and the end, with the host still ahead. Dropped buffers are then still waiting for their
-/// launches, so the device's memory is compared again once it is idle.
+/// and the end, both times with the host still ahead of the device.
 fn soak(
     device: &Device,
     variant: &str,
@@ -97,20 +94,16 @@ fn soak(
         while done < goal {
             done += advance(done, &mut counter)?;
         }
-        let [host, busy] = mebibytes_in_use(device)?;
-        if let Some(stream) = device.cuda_stream() {
-            stream.context().synchronize()?;
-        }
-        marks.push([host, busy, mebibytes_in_use(device)?[1]]);
+        marks.push(mebibytes_in_use(device)?);
     }
     let counted = counter[0].to_vec()?[0];
-    let [host, busy, idle] = [0, 1, 2].map(|side| marks[1][side] - marks[0][side]);
+    let [host, on_device] = [0, 1].map(|side| marks[1][side] - marks[0][side]);
     Ok(Row {
         case: "soak",
         variant: variant.to_owned(),
         microseconds: start.elapsed().as_secs_f64() * 1e6 / f64::from(steps),
-        correct: counted == steps && host < SLACK_MIB && idle < SLACK_MIB && busy < BACKLOG_MIB,
-        note: format!("{steps} steps; host {host:+.1} MiB, device {idle:+.1} MiB, {busy:+.1} busy"),
+        correct: counted == steps && host < SLACK_MIB && on_device < SLACK_MIB,
+        note: format!("{steps} steps; host {host:+.1} MiB, device {on_device:+.1} MiB"),
     })
 }
 

@@ -3,9 +3,11 @@
 //! `RANDOM_SEED` chooses other functions.
 
 mod accesses;
+mod compile;
 mod generate;
 mod model;
 mod print;
+#[path = "../scratch/mod.rs"]
 mod scratch;
 #[path = "../random/set.rs"]
 mod set;
@@ -63,7 +65,7 @@ fn functions_without_races_compile_and_have_the_order_of_streams() {
         include_str!("harness.rs.in"),
         texts.join("\n")
     );
-    let printed = scratch::run(&source);
+    let printed = compile::run(&source);
     assert_eq!(printed.lines().count(), runs.len());
     let wrong = (cases().zip(&runs).zip(printed.lines())).filter_map(|((case, run), actual)| {
         let expected = format!(

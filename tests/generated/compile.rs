@@ -1,0 +1,24 @@
+//! Compiles and runs generated source as a crate of its own.
+
+use crate::scratch::Scratch;
+
+/// Returns what the program prints.
+pub fn run(source: &str) -> String {
+    let scratch = Scratch::new("generated-functions", 2024);
+    scratch.write("src/set.rs", include_str!("../random/set.rs"));
+    scratch.write("src/unfold.rs", include_str!("../random/unfold.rs"));
+    scratch.write("src/main.rs", source);
+    let output = scratch
+        .cargo("run")
+        .arg("--quiet")
+        .env("CARGO_INCREMENTAL", "0")
+        .output()
+        .unwrap();
+    assert!(
+        output.status.success(),
+        "the crate in {} was rejected or failed:\n{}",
+        scratch.0.display(),
+        String::from_utf8_lossy(&output.stderr)
+    );
+    String::from_utf8(output.stdout).unwrap()
+}

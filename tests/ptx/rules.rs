@@ -159,6 +159,30 @@ fn raising_the_version_breaks_no_old_instruction() {
 }
 
 #[test]
+#[ignore = "needs NVRTC and ptxas"]
+fn a_guard_fits_into_every_form_of_parameter_list() {
+    for list in [
+        "",
+        ".maxntid 32",
+        "()",
+        "( /* , */ // )\n)",
+        "(.param .u8 a)",
+        "(.param .u64 .ptr .global a, .param .align 16 .b8 b[48]) .maxntid 32",
+    ] {
+        let ptx = format!("{HEADER} .address_size 64 .entry kernel {list} {{ ret; }}");
+        let rewritten = rewrite(&ptx, |_| true).unwrap().ptx;
+        assert!(rewritten.contains(".u64 __graph_guard)"), "{list}");
+        assert_eq!(ptxas::assemble(&rewritten), Ok(()), "{list}");
+    }
+}
+
+#[test]
+fn a_module_that_uses_the_name_of_the_guard_is_left_alone() {
+    let ptx = module(HEADER, "", "ret;") + ".global .u64 __graph_guard;\n";
+    assert!(eligible(&ptx).is_empty());
+}
+
+#[test]
 fn only_wanted_kernels_get_variants_and_only_once() {
     let rewritten = rewrite(SAMPLE, |name| name != "looping").unwrap();
     assert_eq!(rewritten.eligible, ["calling"]);

@@ -5,21 +5,32 @@ use std::collections::{BTreeMap, BTreeSet};
 
 const WAIT: &str = "griddepcontrol.wait;";
 const TRIGGER: &str = "griddepcontrol.launch_dependents;";
+/// What follows the wait of a guarded variant, in this order.
+const GUARD: [&str; 4] = ["[__graph_guard]", TRIGGER, "ld.global.u32", "ret;"];
 
 /// Takes PTX laid out as NVRTC does it, where a function's opening brace has a line to itself.
 pub fn assert_are_safe(original: &str, rewritten: &Rewritten) {
     let (before, after) = (bodies(original), bodies(&rewritten.ptx));
-    assert_eq!(after.len(), before.len() + 2 * rewritten.eligible.len());
+    assert_eq!(after.len(), before.len() + 3 * rewritten.eligible.len());
     for kernel in &rewritten.eligible {
         assert_eq!(
             after[&**kernel], before[&**kernel],
             "`{kernel}` was changed"
         );
-        for (suffix, prologue) in [("wait", &[WAIT][..]), ("trigger", &[WAIT, TRIGGER])] {
+        for (suffix, prologue) in [
+            ("wait", &[WAIT][..]),
+            ("trigger", &[WAIT, TRIGGER]),
+            ("guard", &[WAIT]),
+        ] {
             let variant = format!("{kernel}__graph_{suffix}");
             let (early, late) = after[&*variant]
                 .split_once(&format!("\n\t{}", prologue.join("\n\t")))
                 .expect("it waits");
+            let late = if suffix == "guard" {
+                after_guard(late)
+            } else {
+                late
+            };
             let early: Vec<_> = early
                 .split('\n')
                 .filter(|line| !line.contains("%graph_p"))
@@ -35,6 +46,13 @@ pub fn assert_are_safe(original: &str, rewritten: &Rewritten) {
             }
         }
     }
+}
+
+fn after_guard(code: &str) -> &str {
+    let (guard, rest) = code.split_once('}').expect("it has a guard");
+    let places = GUARD.map(|part| guard.find(part));
+    assert!(places[0].is_some() && places.is_sorted(), "{guard}");
+    rest
 }
 
 /// Nothing before the wait may touch memory, branch, be branched to, or read a clock.

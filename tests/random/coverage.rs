@@ -1,12 +1,12 @@
 //! Counts what the programs reached, so that a generator gone dull fails the test.
 
 use crate::model::{Action, Model, Node, Use};
-use crate::program::Test;
+use crate::program::{Kind, Test};
 use std::collections::BTreeMap;
 use std::fmt;
 
 /// Each must turn up in at least this many of 1,000 launches.
-const FLOORS: [(&str, u64); 33] = [
+const FLOORS: [(&str, u64); 34] = [
     ("accepted", 750),
     ("refused as a race", 50),
     ("with concurrent nodes", 600),
@@ -14,6 +14,7 @@ const FLOORS: [(&str, u64); 33] = [
     ("with concurrent atomic updates of one element", 50),
     ("with concurrent conditionals in a body", 30),
     ("with a loop that has no work", 10),
+    ("with a loop of a few kernels", 30),
     ("with empty work", 50),
     ("with unrolled passes", 30),
     ("with cut passes", 80),
@@ -89,6 +90,26 @@ impl Coverage {
         self.add(
             "with a loop that has no work",
             model.nodes.iter().any(is_idle_loop),
+        );
+        let is_small_kernel = |node: &Node| {
+            use Kind::*;
+            matches!(&node.action, Action::Work(work)
+                if matches!(work.kind, Mix | Blend | Add | Decide | CountDown) && work.extra_blocks < 2)
+        };
+        let is_short_loop = |node: &Node| match &node.action {
+            Action::Conditional {
+                test: Test::While { .. } | Test::WhileOnLanes { .. } | Test::Countdown { .. },
+                arms,
+                ..
+            } => {
+                (1..=5).contains(&arms[0].len())
+                    && model.nodes[arms[0].clone()].iter().all(is_small_kernel)
+            }
+            _ => false,
+        };
+        self.add(
+            "with a loop of a few kernels",
+            model.nodes.iter().any(is_short_loop),
         );
         self.add("with empty work", model.empty_work > 0);
         self.add("with unrolled passes", model.unrolled_passes > 0);

@@ -8,6 +8,8 @@ const LAUNCHES: usize = 5;
 const MAX_LEN: usize = 12;
 /// The kinds of [`Test`].
 const TESTS: u32 = 6;
+/// A loop on the device runs fewer passes than this, which is enough to go round any body twice.
+const PASSES: u32 = 6;
 
 pub fn case(seed: u64) -> Case {
     let mut generator = Generator {
@@ -166,7 +168,7 @@ impl Generator {
 
     /// `roll` is below `TESTS`.
     fn conditional(&mut self, roll: u32, arm: impl Fn(&mut Self) -> Vec<Statement>) -> Statement {
-        let count = self.rng.u32(..4);
+        let count = self.rng.u32(..PASSES);
         let (test, arms) = match roll {
             0 => (Test::If, 1),
             1 => (Test::IfElse, 2),
@@ -256,8 +258,10 @@ impl Generator {
                 (2, Form::Work(work)) => work.len -= usize::from(work.len > 1),
                 (3, Form::Work(work)) => work.extra_blocks = self.pick(&[0, 1, 3_000]),
                 (0..=3, Form::Conditional { test, .. }) => match test {
-                    Test::While { max } | Test::WhileOnLanes { max } => *max = self.rng.u32(..4),
-                    Test::Countdown { from } => *from = self.rng.u32(..4),
+                    Test::While { max } | Test::WhileOnLanes { max } => {
+                        *max = self.rng.u32(..PASSES)
+                    }
+                    Test::Countdown { from } => *from = self.rng.u32(..PASSES),
                     _ => {}
                 },
                 (4, Form::Work(work)) if work.len == 0 && !reshapes => {}

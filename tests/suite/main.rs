@@ -22,5 +22,6 @@ mod process;
 mod programmatic_edges;
 mod refusals;
 mod relaunch;
+mod short_loops;
 mod threads;
 mod timing;

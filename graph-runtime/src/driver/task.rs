@@ -35,6 +35,8 @@ pub(crate) struct KernelTask<'a> {
     pub sizes: &'a [usize],
     /// The arguments, each starting on a new word.
     pub arguments: &'a [u64],
+    /// The further argument of a guarded variant, which `sizes` leaves out.
+    pub guard: Option<u64>,
 }
 
 /// `rows` rows of `width` bytes, between any two kinds of memory.
@@ -58,6 +60,9 @@ impl KernelTask<'_> {
             let (argument, after) = rest.split_at(size.div_ceil(8));
             pointers.push(argument.as_ptr().cast_mut().cast());
             rest = after;
+        }
+        if let Some(guard) = &self.guard {
+            pointers.push(std::ptr::from_ref(guard).cast_mut().cast());
         }
     }
 

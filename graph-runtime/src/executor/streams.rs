@@ -219,7 +219,12 @@ impl<'a> Issuer<'a> {
                     issue,
                 )?;
                 if matches!(kind, Kind::Kernel(kernel) if kernel.launches_kernels()) {
-                    issue(&builtin_task(self.gpu, Builtin::Nothing, &[])?)?;
+                    issue(&builtin_task(
+                        self.gpu,
+                        Builtin::Nothing,
+                        &[],
+                        Overlap::None,
+                    )?)?;
                 }
             }
         }

@@ -7,6 +7,7 @@ use crate::kernel::builtin::{Builtin, PATTERN_BYTES};
 use crate::kernel::{Function, Geometry, KernelNode, Kernels};
 use crate::operation::{FillNode, Shared, decode_copy};
 use crate::plan::{Kind, Plan};
+use crate::ptx::guard_argument;
 
 /// How a kernel node relates to programmatic edges.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -14,8 +15,26 @@ pub(super) enum Overlap {
     /// It has none, and runs as it was written.
     #[default]
     None,
-    /// It has some, and this many blocks of other kernels may run beside it.
-    Beside(u64),
+    /// It has some, and runs as a variant.
+    Linked {
+        /// How many blocks of other kernels may run beside it.
+        beside: u64,
+        /// The address of a word that is 0 when the kernel is to be skipped.
+        guard: Option<u64>,
+    },
+}
+
+impl Overlap {
+    pub fn guarded_by(self, guard: u64) -> Self {
+        let beside = match self {
+            Self::None => 0,
+            Self::Linked { beside, .. } => beside,
+        };
+        Self::Linked {
+            beside,
+            guard: Some(guard),
+        }
+    }
 }
 
 /// Whether a kernel should let its dependents start as soon as it runs, rather than as it ends.
@@ -23,7 +42,7 @@ pub(super) enum Overlap {
 /// Started dependents sit on multiprocessors until they may go on. That hides their launch latency
 /// on a GPU with room to spare, and costs up to half the speed on a full one. Beside other branches
 /// they also crowd the running blocks together, so the bar is higher there.
-fn triggers_early(gpu: &Gpu, geometry: &Geometry, beside: u64) -> bool {
+pub(super) fn triggers_early(gpu: &Gpu, geometry: &Geometry, beside: u64) -> bool {
     let multiprocessors = u64::from(gpu.properties.multiprocessors);
     let capacity = multiprocessors * u64::from(gpu.properties.threads_per_multiprocessor);
     match beside {
@@ -39,11 +58,15 @@ fn kernel_task<'a>(
     arguments: &'a [u64],
     overlap: Overlap,
 ) -> KernelTask<'a> {
-    let variant = match (overlap, &function.variants) {
-        (Overlap::Beside(beside), Some(variants)) => {
-            &variants[usize::from(triggers_early(gpu, &geometry, beside))]
+    let (variant, guard) = match (overlap, &function.variants) {
+        (Overlap::Linked { beside, guard }, Some([wait, trigger, guarded])) => {
+            match (guard, triggers_early(gpu, &geometry, beside)) {
+                (None, false) => (wait, None),
+                (None, true) => (trigger, None),
+                (Some(address), early) => (guarded, Some(guard_argument(address, early))),
+            }
         }
-        _ => &function.plain,
+        _ => (&function.plain, None),
     };
     let Geometry {
         grid,
@@ -59,6 +82,7 @@ fn kernel_task<'a>(
         cooperative: false,
         sizes: &function.sizes,
         arguments,
+        guard,
     }
 }
 
@@ -67,6 +91,7 @@ pub(super) fn builtin_task<'a>(
     gpu: &'static Gpu,
     kernel: Builtin,
     arguments: &'a [u64],
+    overlap: Overlap,
 ) -> Result<Task<'a>> {
     let geometry = Geometry {
         grid: [1; 3],
@@ -78,7 +103,7 @@ pub(super) fn builtin_task<'a>(
         kernel.on(gpu)?,
         geometry,
         arguments,
-        Overlap::None,
+        overlap,
     )))
 }
 

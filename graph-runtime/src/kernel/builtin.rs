@@ -16,6 +16,7 @@ pub(crate) enum Builtin {
     Nothing,
     Repeat,
     Select,
+    Gate,
 }
 
 const WORD: Parameter = ("word", Passing::Value, u64::TYPE);
@@ -52,13 +53,14 @@ pub static BASIC: Module = module(
     ],
 );
 
-/// The kernels that set the conditions of conditional nodes.
+/// The kernels that test flags for conditional nodes.
 pub static CONDITIONS: Module = module(
     "conditions.ptx",
     include_str!("conditions.ptx"),
     &[
         signature("repeat", &[WORD; 5]),
         signature("select", &[WORD, WORD, WORD, WORD, CASES]),
+        signature("gate", &[WORD; 4]),
     ],
 );
 
@@ -73,6 +75,7 @@ impl Builtin {
             Self::Nothing => (&BASIC, 1),
             Self::Repeat => (&CONDITIONS, 0),
             Self::Select => (&CONDITIONS, 1),
+            Self::Gate => (&CONDITIONS, 2),
         };
         Ok(&gpu.modules.get(gpu, module)?.functions[index])
     }

@@ -7,7 +7,7 @@ use crate::gpu::Gpu;
 pub(crate) struct Function {
     pub plain: driver::Function,
     /// The variants for programmatic edges, in the order of [`crate::ptx::VARIANTS`].
-    pub variants: Option<[driver::Function; 2]>,
+    pub variants: Option<[driver::Function; 3]>,
     pub sizes: Vec<usize>,
     pub limits: Limits,
     pub launches_kernels: bool,
@@ -56,7 +56,7 @@ impl Function {
     }
 
     /// Takes the variants if they accept every launch that the original does.
-    pub fn offer_variants(&mut self, gpu: &Gpu, variants: [driver::Function; 2]) -> Result<()> {
+    pub fn offer_variants(&mut self, gpu: &Gpu, variants: [driver::Function; 3]) -> Result<()> {
         for variant in &variants {
             let shared_bytes =
                 variant.allow_shared_memory(gpu.properties.shared_bytes_per_block)?;

@@ -124,9 +124,9 @@ impl Module {
             let mut function = Function::new(gpu, plain, launches_kernels, count)?;
             check_sizes(kernel, &function.sizes)?;
             if eligible.contains(name) {
-                let [wait, trigger] =
+                let [wait, trigger, guarded] =
                     ptx::VARIANTS.map(|(suffix, _)| module.function(&format!("{name}{suffix}")));
-                function.offer_variants(gpu, [wait?, trigger?])?;
+                function.offer_variants(gpu, [wait?, trigger?, guarded?])?;
             }
             if function.variants.is_none() {
                 log::debug!(
@@ -180,9 +180,13 @@ impl Module {
         if launches_kernels {
             return Ok((driver::Module::link(text, &device_runtime()?)?, Vec::new()));
         }
+        let is_wanted = |entry: &str| {
+            self.kernels.iter().zip(kernels).any(|(kernel, name)| {
+                name == entry && ptx::has_room_for_guard(&kernel.parameter_sizes())
+            })
+        };
         if gpu.properties.architecture >= 90
-            && let Some(rewritten) =
-                ptx::rewrite(text, |entry| kernels.iter().any(|name| name == entry))
+            && let Some(rewritten) = ptx::rewrite(text, is_wanted)
         {
             match driver::Module::load(rewritten.ptx.as_bytes()) {
                 Ok(module) => return Ok((module, rewritten.eligible)),

@@ -4,9 +4,12 @@
 //! touches memory. Variants are clones inside the same module, where they share its `__device__`
 //! variables.
 
+mod guard;
 mod lex;
 mod prologue;
 mod scan;
+
+pub(crate) use guard::{guard_argument, has_room_for_guard};
 
 use lex::Token;
 use scan::Function;
@@ -14,13 +17,14 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
 /// The suffix of each variant's name, and the instructions it gains. The second lets dependents
-/// start as soon as the kernel itself may run, instead of when it ends.
-pub(crate) const VARIANTS: [(&str, &str); 2] = [
+/// start as soon as the kernel itself may run, instead of when it ends. The third has a guard.
+pub(crate) const VARIANTS: [(&str, &str); 3] = [
     ("__graph_wait", "\n\tgriddepcontrol.wait;"),
     (
         "__graph_trigger",
         "\n\tgriddepcontrol.wait;\n\tgriddepcontrol.launch_dependents;",
     ),
+    (guard::NAME, guard::ENTER),
 ];
 
 /// A module with variants added.
@@ -64,11 +68,14 @@ pub fn rewrite(ptx: &str, wanted: impl Fn(&str) -> bool) -> Option<Rewritten> {
             .outer_parameters
             .map(prologue::prefetch)
             .unwrap_or_default();
+        let (guard_at, ref guard) = entry.guard;
         // The first variant is for large grids, where every block would pay for the prefetch.
-        for ((suffix, wait), prefetch) in VARIANTS.into_iter().zip(["", &prefetch]) {
+        let additions = [("", ""), ("", &*prefetch), (&**guard, &*prefetch)];
+        for ((suffix, wait), (parameter, prefetch)) in VARIANTS.into_iter().zip(additions) {
             let name_end = entry.name.end();
             let mut edits = vec![
                 (name_end..name_end, suffix),
+                (guard_at..guard_at, parameter),
                 (entry.body_start..entry.body_start, prefetch),
                 (entry.wait_at..entry.wait_at, wait),
             ];

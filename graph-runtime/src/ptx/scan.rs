@@ -1,7 +1,7 @@
 //! Finds the functions of a PTX module, and decides from an allow-list which may start early.
 
 use super::lex::Token;
-use super::prologue;
+use super::{guard, prologue};
 use std::ops::Range;
 
 /// Instructions that are correct after `griddepcontrol.wait`, and that ptxas does not move above
@@ -34,6 +34,8 @@ pub(super) struct Function<'a> {
     /// Where a variant's wait goes.
     pub wait_at: usize,
     pub outer_parameters: Option<[&'a str; 2]>,
+    /// Where the guarded variant's further parameter goes, and its text.
+    pub guard: (usize, String),
     /// Whether the function itself, leaving its callees aside, is on the allow-list.
     pub allowed: bool,
     pub callees: Vec<&'a str>,
@@ -87,6 +89,7 @@ pub(super) fn functions<'a>(tokens: &[Token<'a>]) -> Option<Vec<Function<'a>>> {
             wait_at: prologue::end_of_arithmetic(&tokens[open + 1..close])
                 .unwrap_or(tokens[open].end()),
             outer_parameters: prologue::outer_parameters(&tokens[name + 1..open]),
+            guard: guard::declaration(&tokens[name..skip_parentheses(tokens, name + 1)?])?,
             allowed: false,
             callees: Vec::new(),
             read_only_loads: Vec::new(),

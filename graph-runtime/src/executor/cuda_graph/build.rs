@@ -1,6 +1,7 @@
 //! Adding lowered items to CUDA graphs.
 
 use super::lower::{Item, Lowering, Role};
+use super::setter::LoopWords;
 use super::{Built, Capturer, Children, Setter, Target, cut};
 use crate::driver::{Condition, Graph, GraphRef, Node, Task};
 use crate::error::{Result, error};
@@ -38,7 +39,7 @@ impl Built {
 
         let has_switch = gpu.properties.driver_version >= SWITCH_DRIVER
             && !crate::__private::avoids_switch_nodes();
-        let mut lowering = Lowering::new(pack.plans, has_switch);
+        let mut lowering = Lowering::new(gpu, pack.plans, has_switch);
         let items = lowering.pack(&pack.layout.root);
         let conditions = lowering.conditions;
         // A pack of passes is launched while the GPU is busy, and a condition belongs to one graph.
@@ -52,10 +53,11 @@ impl Built {
             parts: Vec::new(),
             nodes,
             targets: vec![None; nodes * pack.plans.len()],
+            copies: Default::default(),
             setters: Default::default(),
             mailboxes: Vec::new(),
             children,
-            counters: Buffer::zeros(Place::Gpu(gpu), conditions)?,
+            loop_words: Buffer::zeros(Place::Gpu(gpu), conditions)?,
             deferred: Vec::new(),
         };
         let mut builder = Builder {
@@ -100,20 +102,30 @@ impl Builder<'_> {
     }
 
     fn add(&mut self, graph: GraphRef<'_>, item: &Item) -> Result<Node> {
-        let (gpu, pack, overlap) = (self.built.gpu, self.pack, item.overlap);
+        let (gpu, pack) = (self.built.gpu, self.pack);
+        let overlap = match item.guard {
+            Some(condition) => item.overlap.guarded_by(self.loop_words(condition).guard),
+            None => item.overlap,
+        };
         let locate =
             |at: At| move |error: crate::Error| error.at(pack.plans[at.pass].label(at.node));
         match item.role {
             Role::Empty => graph.add(&Task::Empty),
-            Role::Drain | Role::Filler => graph.add(&builtin_task(gpu, Builtin::Nothing, &[])?),
+            Role::Drain | Role::Filler => {
+                graph.add(&builtin_task(gpu, Builtin::Nothing, &[], overlap)?)
+            }
             Role::Node(at) => {
                 let node = self.add_node(graph, at, overlap).map_err(locate(at))?;
                 let part = self.built.parts.len();
-                self.built.targets[at.pass * self.built.nodes + at.node] = Some(Target {
+                let target = Target {
                     node,
                     part,
                     overlap,
-                });
+                };
+                match &mut self.built.targets[at.pass * self.built.nodes + at.node] {
+                    Some(_) => self.built.copies.entry(at).or_default().push(target),
+                    first => *first = Some(target),
+                }
                 Ok(node)
             }
             Role::Test {
@@ -127,11 +139,11 @@ impl Builder<'_> {
                     None => *self.conditions[condition]
                         .insert(graph.new_condition().map_err(locate(at))?),
                 };
-                let counter = self.built.counters[condition..].region().address;
                 let setter = Setter {
                     test,
                     handle,
-                    counter,
+                    words: self.loop_words(condition),
+                    overlap,
                 };
                 let node = setter
                     .with_task(gpu, &pack.plans[at.pass], at.node, |task| graph.add(task))
@@ -159,6 +171,14 @@ impl Builder<'_> {
                     .try_for_each(|(graph, body)| self.add_all(graph, body, 0))?;
                 Ok(node)
             }
+        }
+    }
+
+    fn loop_words(&self, condition: usize) -> LoopWords {
+        let counter = self.built.loop_words[condition..].region().address;
+        LoopWords {
+            counter,
+            guard: counter + 8,
         }
     }
 

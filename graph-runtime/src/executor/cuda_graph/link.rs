@@ -1,6 +1,6 @@
 //! Choosing which edges of one graph or body are programmatic.
 
-use super::lower::{Item, Role};
+use super::lower::{Item, Role, Test};
 use crate::executor::At;
 use crate::executor::tasks::Overlap;
 use crate::kernel::KernelNode;
@@ -35,8 +35,10 @@ pub(super) fn link(plans: &[Plan], mut items: Vec<Item>) -> Vec<Item> {
         if kernels[index].1 && !after.is_empty() && after.iter().all(is_source) {
             items[index].starts_early = true;
             for linked in after.iter().map(|&at| at as usize).chain([index]) {
-                items[linked].overlap =
-                    Overlap::Beside(blocks_at[depths[linked]] - kernels[linked].0);
+                items[linked].overlap = Overlap::Linked {
+                    beside: blocks_at[depths[linked]] - kernels[linked].0,
+                    guard: None,
+                };
             }
         }
     }
@@ -57,6 +59,9 @@ fn as_kernel(plans: &[Plan], item: &Item) -> (u64, bool) {
             Kind::Library { .. } | Kind::Fill => (u32::MAX.into(), false),
             _ => (0, false),
         },
+        Role::Test {
+            test: Test::Gate, ..
+        } => (1, true),
         // A loop's test keeps a plain edge, since with a programmatic one driver 580 faults.
         _ => (0, false),
     }

@@ -1,9 +1,11 @@
 //! Works out the CUDA nodes and edges for a pack, as plain data.
 
 use super::link::link;
+use super::unroll::passes_in_body;
 use crate::driver::Conditional;
 use crate::executor::At;
 use crate::executor::tasks::Overlap;
+use crate::gpu::Gpu;
 use crate::plan::{Kind, Plan, Section, Step};
 use smallvec::{SmallVec, smallvec};
 
@@ -19,6 +21,8 @@ pub(super) struct Item {
     /// Whether the edges into it are programmatic.
     pub starts_early: bool,
     pub overlap: Overlap,
+    /// The condition of the loop whose gate can have it skipped.
+    pub guard: Option<usize>,
 }
 
 pub(super) enum Role {
@@ -29,7 +33,7 @@ pub(super) enum Role {
     Drain,
     /// An empty kernel that keeps a graph clear of a fault of driver 580.
     Filler,
-    /// A kernel that sets a condition, which is numbered within the executable.
+    /// A kernel that tests a flag for a condition, which is numbered within the executable.
     Test {
         at: At,
         condition: usize,
@@ -47,19 +51,23 @@ pub(super) enum Role {
 pub(super) enum Test {
     /// Before a while node, and at the end of its body.
     Repeat { first: bool },
+    /// Between two passes in one body.
+    Gate,
     /// For a switch node, or for the if node of one arm.
     Select { only: Option<usize> },
 }
 
 pub(super) struct Lowering<'a> {
+    gpu: &'static Gpu,
     plans: &'a [Plan],
     has_switch: bool,
     pub conditions: usize,
 }
 
 impl<'a> Lowering<'a> {
-    pub fn new(plans: &'a [Plan], has_switch: bool) -> Self {
+    pub fn new(gpu: &'static Gpu, plans: &'a [Plan], has_switch: bool) -> Self {
         Self {
+            gpu,
             plans,
             has_switch,
             conditions: 0,
@@ -125,16 +133,20 @@ impl<'a> Lowering<'a> {
             }
             Kind::While { .. } => {
                 let condition = self.new_condition();
-                let test = |first| Role::Test {
-                    at,
-                    condition,
-                    test: Test::Repeat { first },
-                };
-                let tested = push(items, test(true), after);
+                let test = Test::Repeat { first: true };
+                let tested = push(
+                    items,
+                    Role::Test {
+                        at,
+                        condition,
+                        test,
+                    },
+                    after,
+                );
                 let bodies = step
                     .arms
                     .iter()
-                    .map(|arm| self.body(arm, at.pass, Some(test(false))))
+                    .map(|arm| self.loop_body(arm, at, condition))
                     .collect();
                 push_conditional(
                     items,
@@ -158,11 +170,7 @@ impl<'a> Lowering<'a> {
                     },
                     after,
                 );
-                let bodies = step
-                    .arms
-                    .iter()
-                    .map(|arm| self.body(arm, at.pass, None))
-                    .collect();
+                let bodies = step.arms.iter().map(|arm| self.arm(arm, at.pass)).collect();
                 push_conditional(
                     items,
                     Role::Conditional {
@@ -200,7 +208,7 @@ impl<'a> Lowering<'a> {
             )];
         }
         for (arm, condition) in step.arms.iter().zip(conditions) {
-            let bodies = vec![self.body(arm, at.pass, None)];
+            let bodies = vec![self.arm(arm, at.pass)];
             after = smallvec![push_conditional(
                 items,
                 Role::Conditional {
@@ -224,16 +232,35 @@ impl<'a> Lowering<'a> {
         self.conditions - 1
     }
 
-    fn body(&mut self, arm: &Section, pass: usize, ending: Option<Role>) -> Vec<Item> {
+    fn arm(&mut self, arm: &Section, pass: usize) -> Vec<Item> {
         let mut items = Vec::new();
-        let mut last = self.section(&mut items, arm, pass, &After::new());
+        self.section(&mut items, arm, pass, &After::new());
+        if items.is_empty() {
+            push(&mut items, Role::Empty, After::new());
+        }
+        link(self.plans, items)
+    }
+
+    fn loop_body(&mut self, body: &Section, at: At, condition: usize) -> Vec<Item> {
+        let test = |test| Role::Test {
+            at,
+            condition,
+            test,
+        };
+        let mut items = Vec::new();
+        let mut last = self.section(&mut items, body, at.pass, &After::new());
+        for _ in 1..passes_in_body(self.gpu, &self.plans[at.pass], body) {
+            let gate = push(&mut items, test(Test::Gate), last);
+            last = self.section(&mut items, body, at.pass, &smallvec![gate]);
+            for item in &mut items[gate as usize + 1..] {
+                item.guard = Some(condition);
+            }
+        }
         // A loop of a single kernel faults, with Xid 13, when other work runs beside it.
-        if ending.is_some() && items.iter().all(|item| self.may_do_nothing(item)) {
+        if items.iter().all(|item| self.may_do_nothing(item)) {
             last = smallvec![push(&mut items, Role::Filler, last)];
         }
-        if let Some(role) = ending.or(items.is_empty().then_some(Role::Empty)) {
-            push(&mut items, role, last);
-        }
+        push(&mut items, test(Test::Repeat { first: false }), last);
         link(self.plans, items)
     }
 
@@ -251,6 +278,7 @@ fn push(items: &mut Vec<Item>, role: Role, after: After) -> u32 {
         after,
         starts_early: false,
         overlap: Overlap::None,
+        guard: None,
     });
     items.len() as u32 - 1
 }

@@ -6,6 +6,7 @@ mod cut;
 mod link;
 mod lower;
 mod setter;
+mod unroll;
 
 pub(super) use capture::{Capturer, Children};
 
@@ -24,7 +25,7 @@ use setter::Setter;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-/// An instantiated pack. It must outlive its launches, for the sake of its mailboxes and counters.
+/// An instantiated pack. It must outlive its launches, for the sake of its mailboxes and loops.
 pub(super) struct Built {
     gpu: &'static Gpu,
     /// Launched in order.
@@ -33,11 +34,14 @@ pub(super) struct Built {
     nodes: usize,
     /// For each node of each pass that is one CUDA node.
     targets: Vec<Option<Target>>,
+    /// For the kernels of a loop whose body holds several passes: their nodes after the first.
+    copies: HashMap<At, Vec<Target>>,
     /// For each conditional. A graph that has any is one part.
     setters: HashMap<At, Vec<(Node, Setter)>>,
     mailboxes: Vec<(At, Arc<Mailbox>)>,
     children: Children,
-    counters: Buffer<u64>,
+    /// A counter and a guard for each condition.
+    loop_words: Buffer<[u64; 2]>,
     /// Patches left until the parts before theirs have been launched.
     deferred: Vec<At>,
 }
@@ -97,12 +101,7 @@ impl Built {
 
     fn patch_node(&mut self, pack: &Pack<'_>, at: At) -> Result<()> {
         let plan = &pack.plans[at.pass];
-        let Some(Target {
-            node,
-            part,
-            overlap,
-        }) = self.target(at)
-        else {
+        let Some(first) = self.target(at) else {
             let exec = &mut self.parts[0];
             return self
                 .setters
@@ -117,12 +116,17 @@ impl Built {
                     })
                 });
         };
-        // SAFETY: the node was added to this part's source, or to a body in it.
-        let mut patch = |task: &Task<'_>| unsafe { self.parts[part].patch(node, task) };
-        match plan.kind(at.node) {
-            Kind::Library { .. } => patch(&Task::Child(&self.children[&at])),
-            _ => with_task(self.gpu, pack.kernels, plan, at.node, overlap, patch),
+        let copies = self.copies.get(&at).map_or(&[][..], Vec::as_slice);
+        for target in [&first].into_iter().chain(copies) {
+            let exec = &mut self.parts[target.part];
+            // SAFETY: the node was added to this part's source, or to a body in it.
+            let mut patch = |task: &Task<'_>| unsafe { exec.patch(target.node, task) };
+            match plan.kind(at.node) {
+                Kind::Library { .. } => patch(&Task::Child(&self.children[&at])),
+                _ => with_task(self.gpu, pack.kernels, plan, at.node, target.overlap, patch),
+            }?;
         }
+        Ok(())
     }
 
     /// # Safety

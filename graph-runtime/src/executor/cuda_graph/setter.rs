@@ -1,9 +1,9 @@
-//! The kernels that read a flag and set the condition of a conditional node.
+//! The kernels that read a flag and set a condition or a guard.
 
 use super::lower::Test;
 use crate::driver::{Condition, Task};
 use crate::error::Result;
-use crate::executor::tasks::builtin_task;
+use crate::executor::tasks::{Overlap, builtin_task};
 use crate::gpu::Gpu;
 use crate::kernel::builtin::{Builtin, MAX_CASES};
 use crate::plan::{Kind, Plan};
@@ -11,8 +11,16 @@ use crate::plan::{Kind, Plan};
 pub(super) struct Setter {
     pub test: Test,
     pub handle: Condition,
-    /// The address of a word for counting a capped loop's passes.
+    pub words: LoopWords,
+    pub overlap: Overlap,
+}
+
+/// The addresses of a loop's own memory.
+#[derive(Clone, Copy)]
+pub(super) struct LoopWords {
+    /// Counts the passes, if they are capped.
     pub counter: u64,
+    pub guard: u64,
 }
 
 impl Setter {
@@ -25,15 +33,20 @@ impl Setter {
         apply: impl FnOnce(&Task<'_>) -> Result<R>,
     ) -> Result<R> {
         let words = plan.words_of(node);
+        let counter = match plan.kind(node) {
+            Kind::While { capped: true } => self.words.counter,
+            _ => 0,
+        };
+        let launch =
+            |kernel, arguments: &[u64]| apply(&builtin_task(gpu, kernel, arguments, self.overlap)?);
         match self.test {
+            Test::Gate => launch(
+                Builtin::Gate,
+                &[words[0], self.words.guard, counter, words[1]],
+            ),
             Test::Repeat { first } => {
-                let counter = if plan.kind(node) == (Kind::While { capped: true }) {
-                    self.counter
-                } else {
-                    0
-                };
                 let arguments = [words[0], self.handle, counter, first.into(), words[1]];
-                apply(&builtin_task(gpu, Builtin::Repeat, &arguments)?)
+                launch(Builtin::Repeat, &arguments)
             }
             Test::Select { only } => {
                 let mut arguments = [0; 4 + 3 * MAX_CASES];
@@ -43,7 +56,7 @@ impl Setter {
                     only.map_or(u64::MAX, |arm| arm as u64),
                 ]);
                 arguments[3..][..words.len() - 1].copy_from_slice(&words[1..]);
-                apply(&builtin_task(gpu, Builtin::Select, &arguments)?)
+                launch(Builtin::Select, &arguments)
             }
         }
     }

@@ -108,6 +108,52 @@ impl Table {
         Ok(entry)
     }
 
+    /// Shows `see` the use of each slot that needs no check and no wait, up to the first slot that
+    /// does, and returns that. Most need none: only `queue` has used them, and no one else has claims.
+    ///
+    /// Out of line, like `end_usual`, so that the loop keeps its values in registers.
+    #[inline(never)]
+    fn skip_usual(
+        &mut self,
+        slots: &mut impl Iterator<Item = u32>,
+        queue: &Arc<Queue>,
+        mut see: impl FnMut(&Use),
+    ) -> Option<u32> {
+        if self.claimants.len() != 1 {
+            return slots.next();
+        }
+        let entries = &mut self.entries[..];
+        slots.find(|&slot| {
+            let entry = entries[slot as usize].as_mut();
+            let entry = entry.filter(|entry| entry.refusal.is_none() && !entry.read_only);
+            let used = entry.and_then(|entry| entry.only_use_on(queue));
+            used.inspect(|used| see(used)).is_none()
+        })
+    }
+
+    /// Turns claims into uses by `ticket` and ends them, as long as only `queue` has used the slots.
+    /// Returns the rest.
+    #[inline(never)]
+    fn end_usual<'a>(
+        &mut self,
+        mut slots: &'a [u32],
+        marks: &[AtomicU8],
+        queue: &Arc<Queue>,
+        ticket: u64,
+    ) -> &'a [u32] {
+        let entries = &mut self.entries[..];
+        while let &[slot, ref rest @ ..] = slots
+            && let Some(entry) = &mut entries[slot as usize]
+            && let Some(used) = entry.only_use_on(queue)
+        {
+            let mark = &marks[slot as usize];
+            used.extend_to(ticket, pending_bits(mark.load(Relaxed)) != READ);
+            mark.store(0, Relaxed);
+            slots = rest;
+        }
+        slots
+    }
+
     pub(super) fn withdraw(&mut self, id: u64) -> Option<Claimant> {
         let index = self
             .claimants
@@ -268,19 +314,10 @@ impl Claims {
         let previous = queue.latest();
         let (mut in_common, mut waits) = (0, Waits::default());
         let mut table = table();
-        let is_alone = table.claimants.len() == 1;
-        for &slot in &self.pending {
-            // The usual case: only this queue has used it, so there is nothing to wait for.
-            let entry = table.entry(slot);
-            if is_alone
-                && entry.place == place
-                && entry.refusal.is_none()
-                && !entry.read_only
-                && let Some(used) = entry.only_use_on(queue)
-            {
-                in_common += usize::from(used.any == previous);
-                continue;
-            }
+        let mut slots = self.pending.iter().copied();
+        while let Some(slot) = table.skip_usual(&mut slots, queue, |used| {
+            in_common += usize::from(used.any == previous)
+        }) {
             let bits = pending_bits(self.marks[slot as usize].load(Relaxed));
             let entry = table
                 .permit(self.id, slot, bits)
@@ -311,7 +348,11 @@ impl Claims {
         let mut superseded = Vec::new();
         let mut table = table();
         let marks = &*self.marks;
-        for &slot in &self.pending {
+        let slots = match ticket {
+            Some(ticket) if last => table.end_usual(&self.pending, marks, queue, ticket),
+            _ => &self.pending,
+        };
+        for &slot in slots {
             let mark = &marks[slot as usize];
             let old = mark.load(Relaxed);
             if let Some(ticket) = ticket {

@@ -26,7 +26,7 @@ pub(super) fn table() -> MutexGuard<'static, Table> {
 }
 
 pub(super) struct Table {
-    entries: Vec<Option<Entry>>,
+    pub entries: Vec<Option<Entry>>,
     vacant: Vec<u32>,
     /// Slots without an owner, which a running body has recorded and not yet submitted.
     orphans: Vec<u32>,
@@ -41,7 +41,8 @@ pub(super) struct Entry {
     pub storage: Storage,
     /// What errors call it, such as "buffer".
     pub noun: &'static str,
-    /// Nearly always one, which is kept in line to spare a launch a cache miss.
+    /// Only by queues of its `place`. Nearly always one, which is kept in line to spare a launch a
+    /// cache miss.
     pub uses: SmallVec<[Use; 1]>,
     pub read_only: bool,
     /// Why no one may use it.

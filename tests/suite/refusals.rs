@@ -210,13 +210,17 @@ fn wrong_lengths_and_geometry(rig: &Rig) -> Outcome {
 }
 
 fn a_buffer_from_another_device(rig: &Rig) -> Outcome {
-    let mut foreign = Device::host().zeros(1)?;
-    assert_refused!(
-        rig,
-        append(&mut foreign, 1),
-        InvalidArgument,
-        ["`append` at", "another device", "host device"]
-    );
+    let other = Device::host();
+    let (fresh, mut used) = (other.zeros(1)?, other.zeros(1)?);
+    Graph::new(&other).launch(append(&mut used, 1))?;
+    for mut foreign in [fresh, used] {
+        assert_refused!(
+            rig,
+            append(&mut foreign, 1),
+            InvalidArgument,
+            ["`append` at", "another device", "host device"]
+        );
+    }
     Ok(())
 }
 

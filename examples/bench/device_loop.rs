@@ -1,9 +1,11 @@
 //! A loop of 1,000 passes whose end only the device knows.
 
-use crate::harness::{Contest, Result, Row, hash_all, seed};
-use crate::raw::{self, Call, RawGraph};
+use crate::harness::{Contest, Result, Row, hash_all, representative, seed};
+use crate::raw::{self, Call, RawExec, RawGraph};
+use graph_runtime::cudarc::driver::{CudaFunction, CudaStream};
 use graph_runtime::prelude::*;
 use kernels::workloads::{MODULE, RELAX_WORDS, WHILE_MODULE, advance, relax, relax_chain};
+use std::sync::Arc;
 
 const STEPS: u32 = 1000;
 const PLACES: usize = 7;
@@ -19,90 +21,121 @@ fn until_finished([data, step, unfinished]: &mut State) {
     }
 }
 
-/// A pass takes a tenth longer at some addresses than at others, so the case runs at several, and
-/// the one with the median ratio stands for it.
-pub fn run(device: &Device) -> Result<Vec<Row>> {
-    let allocate = |_| {
-        Ok([
-            device.zeros(RELAX_WORDS)?,
-            device.zeros(1)?,
-            device.zeros(1)?,
-        ])
-    };
-    let states: Vec<State> = (0..PLACES).map(allocate).collect::<Result<_>>()?;
-    let mut results = states
-        .into_iter()
-        .map(|state| run_at(device, state))
-        .collect::<Result<Vec<_>>>()?;
-    let correct = results.iter().flatten().all(|row| row.correct);
-    let ratio = |rows: &Vec<Row>| rows[0].microseconds / rows[3].microseconds;
-    results.sort_by(|a, b| ratio(a).total_cmp(&ratio(b)));
-    let list = |figure: &dyn Fn(&Vec<Row>) -> f64| -> String {
-        results
-            .iter()
-            .map(|rows| format!(" {:.2}", figure(rows)))
-            .collect()
-    };
-    let (times, ratios) = (list(&|rows| rows[1].microseconds), list(&ratio));
-    let mut median = results.swap_remove(PLACES / 2);
-    median[1].note = format!("all times:{times}");
-    median[3].note = format!("all ratios:{ratios}");
-    median.iter_mut().for_each(|row| row.correct = correct);
-    Ok(median)
+/// The baselines, in a context that holds nothing else, like a program of their own. In the
+/// product's context the same round trip to the host can take a fifth longer.
+struct ByHand {
+    stream: Arc<CudaStream>,
+    functions: [CudaFunction; 2],
+    advance_loop: CudaFunction,
+    seen: raw::PinnedWord,
 }
 
-fn run_at(device: &Device, state: State) -> Result<Vec<Row>> {
-    let (data, step, flag) = (
-        raw::address(device, &state[0])?,
-        raw::address(device, &state[1])?,
-        raw::address(device, &state[2])?,
-    );
-    let (stream, mut seen) = (raw::stream_of(device)?, device.pinned::<u32>(1)?);
-    let [relax, advance] = raw::load(&stream, &MODULE, ["relax", "advance"])?;
-    let [advance_loop] = raw::load(&stream, &WHILE_MODULE, ["advance_loop"])?;
-    let (relax, advance) = (
-        Call::new(&relax, 64, 256, &[data, step]),
-        Call::new(&advance, 1, 1, &[step, flag, STEPS.into()]),
-    );
-    let while_node = RawGraph::new()?;
-    while_node.add_while(&stream, |handle| {
-        vec![
-            relax,
-            Call::new(&advance_loop, 1, 1, &[step, STEPS.into(), handle]),
-        ]
-    })?;
-    let (while_node, seen) = (while_node.instantiate()?, seen.write()?.as_mut_ptr());
-    let (mut looped, mut chained) = (Graph::new(device), Graph::new(device));
+impl ByHand {
+    fn new(device: &Device) -> Result<Self> {
+        let stream = raw::new_context(device)?.new_stream()?;
+        let [advance_loop] = raw::load(&stream, &WHILE_MODULE, ["advance_loop"])?;
+        Ok(Self {
+            functions: raw::load(&stream, &MODULE, ["relax", "advance"])?,
+            advance_loop,
+            seen: raw::PinnedWord::new(&stream)?,
+            stream,
+        })
+    }
 
-    let mut contest = Contest {
-        case: "device_loop",
-        steps: STEPS as usize,
-        rounds: 9,
-        state,
-        reset: |state| seed(state).and_then(|()| Ok(state[1].copy_from_slice(&[0])?)),
-        digest: |state| hash_all(&state[..2]),
-        variants: Vec::new(),
-    };
-    contest.variant("host_loop", |_| {
+    fn calls(&self, [data, step, flag]: [u64; 3]) -> [Call; 2] {
+        [
+            Call::new(&self.functions[0], 64, 256, &[data, step]),
+            Call::new(&self.functions[1], 1, 1, &[step, flag, STEPS.into()]),
+        ]
+    }
+
+    fn host_loop(&self, addresses @ [_, _, flag]: [u64; 3]) -> Result<()> {
+        let [relax, advance] = self.calls(addresses);
+        self.stream.context().bind_to_thread()?;
         loop {
-            relax.launch(&stream)?;
-            advance.launch(&stream)?;
-            raw::copy(seen as u64, flag, 4, &stream)?;
-            raw::synchronize(&stream)?;
-            // SAFETY: the pinned word is alive, and the copy to it has finished.
-            if unsafe { seen.read_volatile() } == 0 {
+            relax.launch(&self.stream)?;
+            advance.launch(&self.stream)?;
+            if self.seen.fetch(flag)? == 0 {
                 return Ok(());
             }
         }
-    });
-    contest.variant("while_node", |_| while_node.launch(&stream));
-    contest.variant("dynamic_parallelism", |[data, step, _]| {
-        Ok(chained
-            .launch(relax_chain(data, step, STEPS, true))
-            .map(drop)?)
-    });
-    contest.variant("launch", |state| {
-        Ok(looped.launch(until_finished(state)).map(drop)?)
-    });
-    contest.run(device)
+    }
+
+    fn while_node(&self, addresses @ [_, step, _]: [u64; 3]) -> Result<RawExec> {
+        let [relax, _] = self.calls(addresses);
+        self.stream.context().bind_to_thread()?;
+        let graph = RawGraph::new()?;
+        graph.add_while(&self.stream, |handle| {
+            let arguments = [step, STEPS.into(), handle];
+            vec![relax, Call::new(&self.advance_loop, 1, 1, &arguments)]
+        })?;
+        graph.instantiate()
+    }
+
+    fn run(&self, graph: &RawExec) -> Result<()> {
+        self.stream.context().bind_to_thread()?;
+        graph.launch(&self.stream)?;
+        raw::synchronize(&self.stream)
+    }
+}
+
+/// Buffers, and graphs over them.
+struct Place {
+    while_node: RawExec,
+    looped: Graph,
+    chained: Graph,
+    addresses: [u64; 3],
+    state: State,
+}
+
+/// A pass takes a tenth longer with buffers and graphs at some addresses than at others. So the case
+/// runs at several, all alive at once, and the one with the median ratio stands for it.
+pub fn run(device: &Device) -> Result<Vec<Row>> {
+    let by_hand = ByHand::new(device)?;
+    let places = (0..PLACES).map(|_| Place::new(device, &by_hand));
+    let mut places = places.collect::<Result<Vec<_>>>()?;
+    let results = places.iter_mut().map(|place| place.run(device, &by_hand));
+    let results = results.collect::<Result<Vec<_>>>()?;
+    Ok(representative(results, PLACES / 2))
+}
+
+impl Place {
+    fn new(device: &Device, by_hand: &ByHand) -> Result<Self> {
+        let state = [
+            device.zeros(RELAX_WORDS)?,
+            device.zeros(1)?,
+            device.zeros(1)?,
+        ];
+        let [data, step, flag] = state.each_ref().map(|buffer| raw::address(device, buffer));
+        let addresses = [data?, step?, flag?];
+        Ok(Self {
+            while_node: by_hand.while_node(addresses)?,
+            looped: Graph::new(device),
+            chained: Graph::new(device),
+            addresses,
+            state,
+        })
+    }
+
+    fn run(&mut self, device: &Device, by_hand: &ByHand) -> Result<Vec<Row>> {
+        let mut contest = Contest {
+            case: "device_loop",
+            steps: STEPS as usize,
+            rounds: 9,
+            state: &mut self.state,
+            reset: |state| seed(*state).and_then(|()| Ok(state[1].copy_from_slice(&[0])?)),
+            digest: |state| hash_all(&state[..2]),
+            variants: Vec::new(),
+        };
+        contest.variant("host_loop", |_| by_hand.host_loop(self.addresses));
+        contest.variant("while_node", |_| by_hand.run(&self.while_node));
+        contest.variant("dynamic_parallelism", |[data, step, _]| {
+            let chain = relax_chain(data, step, STEPS, true);
+            Ok(self.chained.launch(chain).map(drop)?)
+        });
+        contest.variant("launch", |state| {
+            Ok(self.looped.launch(until_finished(state)).map(drop)?)
+        });
+        contest.run(device)
+    }
 }

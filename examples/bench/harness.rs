@@ -66,6 +66,24 @@ impl<'a, S> Contest<'a, S> {
     }
 }
 
+/// Lets one of several contests stand for a case: that at `rank`, counting from the one where the
+/// last variant gains least on the first. It is correct only if all are, and lists all the ratios.
+pub fn representative(mut contests: Vec<Vec<Row>>, rank: usize) -> Vec<Row> {
+    let ratio = |rows: &[Row]| rows[0].microseconds / rows[rows.len() - 1].microseconds;
+    let correct = contests.iter().flatten().all(|row| row.correct);
+    let ratios: String = contests
+        .iter()
+        .map(|rows| format!(" {:.3}", ratio(rows)))
+        .collect();
+    contests.sort_by(|a, b| ratio(a).total_cmp(&ratio(b)));
+    let mut rows = contests.swap_remove(rank);
+    rows.iter_mut().for_each(|row| row.correct = correct);
+    if let Some(last) = rows.last_mut() {
+        last.note = format!("all ratios:{ratios}");
+    }
+    rows
+}
+
 pub fn median(values: &mut [f64]) -> f64 {
     values.sort_by(f64::total_cmp);
     values[values.len() / 2]

@@ -1,7 +1,7 @@
 //! Chains of 64 kernels in 16 sizes, where nothing changes and a replay is hard to beat. The size
 //! that suits the product least stands for the case.
 
-use crate::harness::{Contest, Result, Row, hash_slices};
+use crate::harness::{Contest, Result, Row, hash_slices, representative};
 use crate::raw::{self, Call, RawGraph};
 use graph_runtime::prelude::*;
 use kernels::workloads::{MODULE, blend};
@@ -43,21 +43,7 @@ pub fn run(device: &Device) -> Result<Vec<Row>> {
     let results = sizes
         .map(|(branches, size)| run_size(device, branches, size))
         .collect::<Result<Vec<_>>>()?;
-    let correct = results.iter().flatten().all(|row| row.correct);
-    let ratio = |rows: &Vec<Row>| rows[0].microseconds / rows[1].microseconds;
-    let ratios: Vec<_> = results
-        .iter()
-        .map(|rows| format!("{:.3}", ratio(rows)))
-        .collect();
-    let mut worst = results
-        .into_iter()
-        .min_by(|a, b| ratio(a).total_cmp(&ratio(b)))
-        .unwrap_or_default();
-    worst[1].note = format!("all ratios: {}", ratios.join(" "));
-    Ok(worst
-        .into_iter()
-        .map(|row| Row { correct, ..row })
-        .collect())
+    Ok(representative(results, 0))
 }
 
 fn run_size(device: &Device, branches: usize, (blocks, rounds): (u32, u32)) -> Result<Vec<Row>> {

@@ -5,7 +5,9 @@
 //! what each `unsafe` here relies on, and why this module is no general wrapper.
 
 use crate::harness::Result;
-use graph_runtime::cudarc::driver::{CudaEvent, CudaFunction, CudaStream, DevicePtr, result, sys};
+use graph_runtime::cudarc::driver::{
+    CudaContext, CudaEvent, CudaFunction, CudaStream, DevicePtr, result, sys,
+};
 use graph_runtime::cudarc::nvrtc::Ptx;
 use graph_runtime::{Device, Module, Slice};
 use std::ffi::c_void;
@@ -22,6 +24,22 @@ macro_rules! driver {
 
 pub fn stream_of(device: &Device) -> Result<Arc<CudaStream>> {
     Ok(device.cuda_stream().ok_or("this case needs a GPU")?.clone())
+}
+
+/// Another context on the same GPU. Buffers come from the GPU's pool, so it can use them too.
+pub fn new_context(device: &Device) -> Result<Arc<CudaContext>> {
+    type Create = unsafe extern "C" fn(*mut sys::CUcontext, u32, sys::CUdevice) -> sys::CUresult;
+    let stream = stream_of(device)?;
+    let (ordinal, gpu) = (stream.context().ordinal(), stream.context().cu_device());
+    // No one form of this function is in cudarc's bindings for every CUDA version.
+    let (name, mut address, mut context) = (c"cuCtxCreate".as_ptr(), null_mut(), null_mut());
+    driver!(cuGetProcAddress_v2(name, &mut address, 3020, 0, null_mut()));
+    // SAFETY: this is its signature in CUDA 3.2, and nothing else owns the new context.
+    unsafe {
+        let create = std::mem::transmute::<*mut c_void, Option<Create>>(address);
+        create.ok_or("the driver has no cuCtxCreate")?(&mut context, 0, gpu).result()?;
+        Ok(CudaContext::from_raw_context(ordinal, gpu, context)?)
+    }
 }
 
 /// Loads kernels as NVRTC compiled them, with nothing added.
@@ -125,6 +143,31 @@ pub fn copy(to: u64, from: u64, bytes: usize, stream: &CudaStream) -> Result<()>
 pub fn synchronize(stream: &CudaStream) -> Result<()> {
     driver!(cuStreamSynchronize(stream.cu_stream()));
     Ok(())
+}
+
+/// A word of page-locked memory, for reading a device's word back on one stream.
+pub struct PinnedWord(*mut c_void, Arc<CudaStream>);
+
+impl PinnedWord {
+    pub fn new(stream: &Arc<CudaStream>) -> Result<Self> {
+        let mut pointer = null_mut();
+        driver!(cuMemHostAlloc(&mut pointer, 4, 0));
+        Ok(Self(pointer, stream.clone()))
+    }
+
+    pub fn fetch(&self, from: u64) -> Result<u32> {
+        driver!(cuMemcpyDtoHAsync_v2(self.0, from, 4, self.1.cu_stream()));
+        synchronize(&self.1)?;
+        // SAFETY: the word is alive, and the copy to it has finished.
+        Ok(unsafe { self.0.cast::<u32>().read_volatile() })
+    }
+}
+
+impl Drop for PinnedWord {
+    fn drop(&mut self) {
+        // SAFETY: we own the word, and `fetch` has waited for every copy.
+        unsafe { sys::cuMemFreeHost(self.0) };
+    }
 }
 
 pub struct RawGraph(sys::CUgraph);

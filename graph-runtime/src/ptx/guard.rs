@@ -17,16 +17,17 @@ pub(super) const ENTER: &str = "\n\tgriddepcontrol.wait;\
     and.b64 %graph_g, %graph_g, -2; ld.global.u32 %graph_w, [%graph_g]; \
     setp.eq.u32 %graph_p, %graph_w, 0; @%graph_p ret; }";
 
-/// The most bytes of parameters before PTX 8.1, and since.
-const LIMITS: [usize; 2] = [4096, 32_764];
+/// The most bytes of parameters: before PTX 8.1 as documented and as ptxas has it, and since.
+const LIMITS: [usize; 3] = [4096, 4352, 32_764];
 
 /// Whether a guard leaves parameters of these sizes within the limit that they keep without it.
 pub(crate) fn has_room_for_guard(sizes: &[usize]) -> bool {
     let least: usize = sizes.iter().sum();
-    let padded: usize = sizes.iter().map(|size| size.next_multiple_of(8)).sum();
-    !LIMITS
-        .iter()
-        .any(|limit| (least..padded + 8).contains(limit))
+    // A parameter's alignment is not known here, but it divides its size.
+    let most = sizes.iter().chain(&[8]).fold(0, |end: usize, size| {
+        end.next_multiple_of(1 << size.trailing_zeros().min(8)) + size
+    });
+    !LIMITS.iter().any(|limit| (least..most).contains(limit))
 }
 
 pub(crate) fn guard_argument(address: u64, triggers_early: bool) -> u64 {
@@ -49,10 +50,18 @@ mod tests {
 
     #[test]
     fn only_parameters_just_under_a_limit_leave_no_room() {
-        for sizes in [&[][..], &[8, 4080], &[8, 4096], &[32_752]] {
+        for sizes in [&[][..], &[4088], &[4; 1000], &[8, 4400], &[32_752]] {
             assert!(has_room_for_guard(sizes), "{sizes:?}");
         }
-        for sizes in [&[4089][..], &[8, 4088], &[1, 4080, 1], &[32_753], &[32_764]] {
+        for sizes in [
+            &[4089][..],
+            &[8, 4088],
+            &[1, 4080, 1],
+            &[4352],
+            &[8, 32_736, 8],
+            &[32_753],
+            &[32_764],
+        ] {
             assert!(!has_room_for_guard(sizes), "{sizes:?}");
         }
     }

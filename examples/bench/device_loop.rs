@@ -49,9 +49,16 @@ impl ByHand {
         ]
     }
 
+    /// Switches the thread and the GPU to this context, so that the baselines do not pay for that.
+    fn take_over(&self) -> Result<()> {
+        self.stream.context().bind_to_thread()?;
+        let [_, advance] = self.calls([self.seen.address(); 3]);
+        advance.launch(&self.stream)?;
+        raw::synchronize(&self.stream)
+    }
+
     fn host_loop(&self, addresses @ [_, _, flag]: [u64; 3]) -> Result<()> {
         let [relax, advance] = self.calls(addresses);
-        self.stream.context().bind_to_thread()?;
         loop {
             relax.launch(&self.stream)?;
             advance.launch(&self.stream)?;
@@ -73,7 +80,6 @@ impl ByHand {
     }
 
     fn run(&self, graph: &RawExec) -> Result<()> {
-        self.stream.context().bind_to_thread()?;
         graph.launch(&self.stream)?;
         raw::synchronize(&self.stream)
     }
@@ -127,8 +133,11 @@ impl Place {
             digest: |state| hash_all(&state[..2]),
             variants: Vec::new(),
         };
-        contest.variant("host_loop", |_| by_hand.host_loop(self.addresses));
-        contest.variant("while_node", |_| by_hand.run(&self.while_node));
+        let take_over = |_: &mut &mut State| by_hand.take_over();
+        contest.prepared_variant("host_loop", take_over, |_| {
+            by_hand.host_loop(self.addresses)
+        });
+        contest.prepared_variant("while_node", take_over, |_| by_hand.run(&self.while_node));
         contest.variant("dynamic_parallelism", |[data, step, _]| {
             let chain = relax_chain(data, step, STEPS, true);
             Ok(self.chained.launch(chain).map(drop)?)

@@ -27,24 +27,42 @@ pub struct Contest<'a, S> {
     /// Runs before each variant, outside the timed part.
     pub reset: fn(&mut S) -> Result<()>,
     pub digest: fn(&S) -> Result<u64>,
-    pub variants: Vec<(&'static str, Run<'a, S>)>,
+    pub variants: Vec<Variant<'a, S>>,
+}
+
+pub struct Variant<'a, S> {
+    name: &'static str,
+    prepare: Run<'a, S>,
+    run: Run<'a, S>,
 }
 
 impl<'a, S> Contest<'a, S> {
     pub fn variant(&mut self, name: &'static str, run: impl FnMut(&mut S) -> Result<()> + 'a) {
-        self.variants.push((name, Box::new(run)));
+        self.prepared_variant(name, |_| Ok(()), run);
     }
 
-    /// Times each variant until `device`'s stream, which all of them end on, is idle.
+    /// `prepare` runs just before the timed part.
+    pub fn prepared_variant(
+        &mut self,
+        name: &'static str,
+        prepare: impl FnMut(&mut S) -> Result<()> + 'a,
+        run: impl FnMut(&mut S) -> Result<()> + 'a,
+    ) {
+        let (prepare, run) = (Box::new(prepare), Box::new(run));
+        self.variants.push(Variant { name, prepare, run });
+    }
+
+    /// Times each variant until it has returned and `device`'s stream is idle.
     pub fn run(mut self, device: &Device) -> Result<Vec<Row>> {
         let mut samples = vec![(Vec::new(), true); self.variants.len()];
         let mut expected = None;
         for _ in 0..WARM_UPS + self.rounds {
-            for ((_, run), (times, correct)) in self.variants.iter_mut().zip(&mut samples) {
+            for (variant, (times, correct)) in self.variants.iter_mut().zip(&mut samples) {
                 (self.reset)(&mut self.state)?;
                 device.synchronize()?;
+                (variant.prepare)(&mut self.state)?;
                 let start = Instant::now();
-                run(&mut self.state)?;
+                (variant.run)(&mut self.state)?;
                 device.synchronize()?;
                 times.push(start.elapsed().as_secs_f64() * 1e6 / self.steps as f64);
                 let digest = (self.digest)(&self.state)?;
@@ -55,9 +73,9 @@ impl<'a, S> Contest<'a, S> {
             .variants
             .iter()
             .zip(samples)
-            .map(|((variant, _), (mut times, correct))| Row {
+            .map(|(variant, (mut times, correct))| Row {
                 case: self.case,
-                variant: variant.to_string(),
+                variant: variant.name.to_owned(),
                 microseconds: median(&mut times[WARM_UPS..]),
                 correct,
                 note: String::new(),

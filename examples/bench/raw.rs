@@ -155,6 +155,10 @@ impl PinnedWord {
         Ok(Self(pointer, stream.clone()))
     }
 
+    pub fn address(&self) -> u64 {
+        self.0 as u64
+    }
+
     pub fn fetch(&self, from: u64) -> Result<u32> {
         driver!(cuMemcpyDtoHAsync_v2(self.0, from, 4, self.1.cu_stream()));
         synchronize(&self.1)?;

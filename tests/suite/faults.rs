@@ -221,3 +221,55 @@ fn synchronized_streams_name_the_node_of_an_illegal_access() -> Outcome {
         "`poke` at tests/suite/faults.rs",
     )
 }
+
+/// Panics over the second build, so between two packs of one submission.
+struct PanickingLogger(std::sync::atomic::AtomicU32);
+
+impl log::Log for PanickingLogger {
+    fn enabled(&self, _: &log::Metadata<'_>) -> bool {
+        true
+    }
+
+    fn log(&self, _: &log::Record<'_>) {
+        let earlier = self.0.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+        assert_ne!(earlier, 1, "on purpose");
+    }
+
+    fn flush(&self) {}
+}
+
+#[cuda_graph]
+fn two_shapes(x: &mut Slice<u32>) {
+    fill(&mut x, 0);
+    #[relaunch]
+    for _ in 0..100 {
+        bump(&mut x, 1);
+    }
+}
+
+/// The macro lets no body go on after a submission has unwound, but its hidden interface does.
+#[test]
+fn a_foreign_buffer_stays_refused_after_an_unwound_submission() -> Outcome {
+    use graph_runtime::__private::{Site, graph_function};
+    static SITE: Site = Site::new("node", "", file!(), line!());
+    static LOGGER: PanickingLogger = PanickingLogger(std::sync::atomic::AtomicU32::new(0));
+    in_own_process(&[], || {
+        log::set_logger(&LOGGER).expect("it is the first");
+        log::set_max_level(log::LevelFilter::Debug);
+        let (rig, mut foreign) = (Rig::host(), Device::host().zeros(1)?);
+        let ([mut x], mut graph) = (rig.buffers(1), rig.graph());
+        let body = graph_function("body", 1, |recorder| {
+            let unwinding = || recorder.node(&SITE, &[]).update(two_shapes(&mut x));
+            assert!(catch_unwind(AssertUnwindSafe(unwinding)).is_err());
+            recorder.node(&SITE, &[]).update(bump(&mut foreign, 1));
+        });
+        let parts = ["another device"];
+        refused(graph.launch(body), ErrorKind::InvalidArgument, &parts);
+        refused(
+            graph.launch(bump(&mut foreign, 1)),
+            ErrorKind::InvalidArgument,
+            &parts,
+        );
+        Ok(())
+    })
+}

@@ -11,6 +11,16 @@ pub struct Passes<'r> {
     in_pass: bool,
 }
 
+/// Settles a submission, also when it fails or unwinds, so that no later claim passes for a part
+/// of it.
+struct Submitting<'r>(&'r mut Recorder);
+
+impl Drop for Submitting<'_> {
+    fn drop(&mut self) {
+        self.0.engine.settle(&mut self.0.writer.claims);
+    }
+}
+
 impl Recorder {
     /// Starts a loop.
     pub fn relaunch(&mut self, site: &'static Site) -> Passes<'_> {
@@ -33,9 +43,7 @@ impl Passes<'_> {
             && recorder.frame.is_alone
             && recorder.engine.has_full_pack()
         {
-            recorder.flush();
-            // Also after a failure, so that no later claim passes for a part of this submission.
-            recorder.engine.settle(&mut recorder.writer.claims);
+            Submitting(recorder).0.flush();
         }
         !recorder.failed()
     }

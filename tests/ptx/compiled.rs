@@ -40,6 +40,7 @@ fn real_kernels_get_variants_unless_a_rule_forbids_it() {
         "assembly",
         "calls",
         "variables",
+        "dot",
     ];
     assert_eq!(check(&OPTIMIZED, 90), expected);
     assert_eq!(check(&OPTIMIZED, 75), expected);

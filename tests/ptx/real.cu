@@ -7,10 +7,11 @@ __device__ unsigned counter;
 __device__ float table[64];
 __constant__ float weights[4];
 
-__device__ __noinline__ float innermost(const float* __restrict__ x, int i) { return __ldg(x + i); }
+__device__ __noinline__ float cached(const float* __restrict__ x, int i) { return __ldg(x + i); }
+__device__ __noinline__ float innermost(const float* x, int i) { return x[i]; }
 __device__ __noinline__ float middle(const float* x, int i) { return innermost(x, i) + x[i + 1]; }
 __device__ __noinline__ int descend(const int* x, int i) {
-  return i < 2 ? __ldg(x + i) : descend(x, i - 1) * descend(x, i - 2);
+  return i < 2 ? x[i] : descend(x, i - 1) * descend(x, i - 2);
 }
 __device__ __noinline__ float weighted(int i) { return weights[i % 4]; }
 __device__ __noinline__ float twice(float x) { return 2 * x; }
@@ -57,6 +58,16 @@ __global__ void variables(float* to) {
   to[threadIdx.x] = tile[31 - threadIdx.x] + rest[0];
 }
 
+__global__ void dot(float* __restrict__ to, const float* __restrict__ x, int n) {
+  float sum = 0;
+  for (int i = threadIdx.x; i < n; i += 256) sum += x[i] * x[i];
+  to[threadIdx.x] = sum;
+}
+
+__global__ void plain_row(float* __restrict__ to, const float* __restrict__ x, int n) {
+  for (int i = threadIdx.x; i < n; i += 256) to[i] = x[i] * 2;
+}
+__global__ void plain_callee(float* to, const float* x) { *to = cached(x, threadIdx.x); }
 __global__ void plain_printf(int n) { printf("{ %d; // .entry\n", n); }
 __global__ void plain_constant(float* to) { *to = weighted(threadIdx.x); }
 __global__ void plain_indirect(float* x, int n) {

@@ -100,9 +100,53 @@ fn no_read_only_load_survives_however_it_is_written() {
         for disguise in DISGUISES {
             let ptx = module(HEADER, "", &disguise.replace('?', load));
             let rewritten = rewrite(&ptx, |_| true).unwrap();
-            assert_eq!(rewritten.eligible.len(), 3, "{ptx}");
+            assert_eq!(rewritten.eligible, ["direct", "bystander"], "{ptx}");
             variants::assert_are_safe(&ptx, &rewritten);
         }
+    }
+}
+
+#[test]
+fn a_kernel_that_needs_its_read_only_loads_keeps_its_code() {
+    for (body, is_free) in [
+        ("LOAD STORE", true),
+        ("top: LOAD @%p bra top; STORE", true),
+        (
+            "st.shared.u32 [%r1], %r0; st.local.u32 [%rd0], %r0; LOAD",
+            true,
+        ),
+        (
+            "@%p bra other; LOAD STORE bra.uni end; other: LOAD STORE end: ret;",
+            true,
+        ),
+        ("@%p bra other; STORE ret; other: LOAD", true),
+        ("STORE LOAD", false),
+        ("top: LOAD STORE @%p bra top;", false),
+        (
+            "bra first; second: LOAD ret; first: STORE bra second;",
+            false,
+        ),
+        ("STORE @%p ret; LOAD", false),
+        ("STORE @!%p bra end; LOAD end: ret;", false),
+        (
+            "top: LOAD table: .branchtargets top; STORE brx.idx %r1, table;",
+            false,
+        ),
+        ("st.u32 [%rd0], %r0; LOAD", false),
+        ("red.global.add.u32 [%rd0], 1; LOAD", false),
+        ("bar.sync 0; LOAD", false),
+        ("call harmless; LOAD", false),
+    ] {
+        let code = (body.replace("LOAD", "ld.global.nc.u32 %r0, [%rd0];"))
+            .replace("STORE", "st.global.u32 [%rd0], %r0;");
+        let ptx = module(HEADER, "", &code);
+        let rewritten = rewrite(&ptx, |_| true).unwrap();
+        assert_eq!(
+            rewritten.eligible.contains(&"direct".into()),
+            is_free,
+            "{body}"
+        );
+        assert!(rewritten.ptx.starts_with(&ptx), "{body}");
     }
 }
 

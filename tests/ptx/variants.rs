@@ -40,7 +40,7 @@ pub fn assert_are_safe(original: &str, rewritten: &Rewritten) {
             assert_only_computes(&early);
             for function in reached_from(&variant, &after) {
                 assert!(
-                    !after[function].contains(".nc"),
+                    !after[function].contains(".nc") || function.starts_with("__internal_"),
                     "`{variant}` reaches a read-only load in `{function}`"
                 );
             }

@@ -4,6 +4,7 @@
 //! touches memory. Variants are clones inside the same module, where they share its `__device__`
 //! variables.
 
+mod flow;
 mod guard;
 mod lex;
 mod prologue;
@@ -47,22 +48,21 @@ pub fn rewrite(ptx: &str, wanted: impl Fn(&str) -> bool) -> Option<Rewritten> {
     {
         return None;
     }
-    let mut edits = raise_target(&tokens)?;
+    let edits = raise_target(&tokens)?;
     let functions = scan::functions(&tokens)?;
     let by_name = functions
         .iter()
         .enumerate()
         .map(|(index, function)| (function.name.text, index))
         .collect();
-    let (mut clones, mut eligible, mut called) = (String::new(), Vec::new(), BTreeSet::new());
+    let (mut clones, mut eligible) = (String::new(), Vec::new());
     for entry in functions
         .iter()
         .filter(|function| function.is_entry && wanted(function.name.text))
     {
-        let Some(callees) = allowed_callees(entry, &functions, &by_name) else {
+        if !is_eligible(entry, &functions, &by_name) {
             continue;
-        };
-        called.extend(callees);
+        }
         eligible.push(entry.name.text.to_owned());
         let prefetch = entry
             .outer_parameters
@@ -85,11 +85,6 @@ pub fn rewrite(ptx: &str, wanted: impl Fn(&str) -> bool) -> Option<Rewritten> {
             clones.push('\n');
         }
     }
-    edits.extend(
-        called
-            .into_iter()
-            .flat_map(|index| plain_loads(&functions[index])),
-    );
     let ptx = apply(ptx, 0..ptx.len(), edits)? + &clones;
     (!eligible.is_empty()).then_some(Rewritten { ptx, eligible })
 }
@@ -102,25 +97,38 @@ fn plain_loads<'a>(function: &Function<'_>) -> impl Iterator<Item = Edit<'a>> {
         .map(|span| (span.clone(), ""))
 }
 
-/// The functions that `entry` reaches, if it and all of them are on the allow-list.
-fn allowed_callees(
+/// Whether `entry` and all that it calls are on the allow-list, and a variant would be as fast.
+fn is_eligible(
     entry: &Function<'_>,
     functions: &[Function<'_>],
     by_name: &HashMap<&str, usize>,
-) -> Option<BTreeSet<usize>> {
+) -> bool {
     let (mut reached, mut unvisited) = (BTreeSet::new(), vec![entry]);
     while let Some(function) = unvisited.pop() {
-        if !function.allowed {
-            return None;
+        // Variants share their callees with the original kernels, so those keep their loads. The
+        // math library's only read its own tables.
+        let keeps_loads = !function.is_entry && !function.name.text.starts_with("__internal_");
+        if !function.allowed || (keeps_loads && !function.read_only_loads.is_empty()) {
+            return false;
         }
         for &callee in &function.callees {
-            let index = *by_name.get(callee)?;
-            if reached.insert(index) {
-                unvisited.push(&functions[index]);
+            match by_name.get(callee) {
+                Some(&index) if reached.insert(index) => unvisited.push(&functions[index]),
+                Some(_) => {}
+                None => return false,
             }
         }
     }
-    Some(reached)
+    !flow::has_load_behind_obstacle(&entry.flow)
+}
+
+/// The block size of each kernel that was compiled for only one.
+pub(crate) fn required_blocks(ptx: &str) -> HashMap<String, [u32; 3]> {
+    let tokens = ptx.contains(".reqntid").then(|| lex::tokens(ptx)).flatten();
+    let functions = tokens.and_then(|tokens| scan::functions(&tokens));
+    (functions.iter().flatten())
+        .filter_map(|function| Some((function.name.text.to_owned(), function.required_block?)))
+        .collect()
 }
 
 /// `griddepcontrol` needs PTX 7.8 and sm_90. Code for targets before sm_70 may count on warps in

@@ -1,5 +1,6 @@
 //! Finds the functions of a PTX module, and decides from an allow-list which may start early.
 
+use super::flow::Flow;
 use super::lex::Token;
 use super::{guard, prologue};
 use std::ops::Range;
@@ -41,6 +42,9 @@ pub(super) struct Function<'a> {
     pub callees: Vec<&'a str>,
     /// The `.nc` of each read-only load.
     pub read_only_loads: Vec<Range<usize>>,
+    pub flow: Vec<Flow<'a>>,
+    /// The block size of its `.reqntid`.
+    pub required_block: Option<[u32; 3]>,
 }
 
 /// The index just past the bracket that closes the one at `open`.
@@ -93,6 +97,8 @@ pub(super) fn functions<'a>(tokens: &[Token<'a>]) -> Option<Vec<Function<'a>>> {
             allowed: false,
             callees: Vec::new(),
             read_only_loads: Vec::new(),
+            flow: Vec::new(),
+            required_block: required_block(&tokens[name + 1..open]),
         };
         function.allowed = !tokens[name].text.starts_with('.')
             && !tokens[name + 1..close].iter().any(is_forbidden)
@@ -103,6 +109,21 @@ pub(super) fn functions<'a>(tokens: &[Token<'a>]) -> Option<Vec<Function<'a>>> {
     Some(functions)
 }
 
+fn required_block(header: &[Token<'_>]) -> Option<[u32; 3]> {
+    let start = header.iter().position(|token| token.text == ".reqntid")? + 1;
+    let sides = header[start..].iter().filter(|token| token.text != ",");
+    let mut block = [1; 3];
+    for (side, token) in (block.iter_mut()).zip(sides.take_while(|it| !it.text.starts_with('.'))) {
+        // A leading zero makes it octal or hexadecimal, which is left to the driver.
+        *side = token
+            .text
+            .parse()
+            .ok()
+            .filter(|_| !token.text.starts_with('0'))?;
+    }
+    Some(block)
+}
+
 fn is_forbidden(token: &Token<'_>) -> bool {
     token.text.starts_with(['.', '%'])
         && FORBIDDEN_PARTS.iter().any(|part| token.text.contains(part))
@@ -111,10 +132,15 @@ fn is_forbidden(token: &Token<'_>) -> bool {
 impl<'a> Function<'a> {
     /// `None` at the first statement that is not on the allow-list.
     fn scan_body(&mut self, mut rest: &[Token<'a>]) -> Option<()> {
+        let mut is_predicated = false;
         while let Some(first) = rest.first() {
+            is_predicated |= first.text == "@";
             let len = match (first.text, rest.get(1).map(|token| token.text)) {
                 ("{" | "}" | ";", _) => 1,
-                (_, Some(":")) => 2,
+                (label, Some(":")) => {
+                    self.flow.push(Flow::Label(label));
+                    2
+                }
                 ("@", Some("!")) => 3,
                 ("@", _) => 2,
                 // It has no semicolon, and ends with a file, a line and a column.
@@ -124,7 +150,7 @@ impl<'a> Function<'a> {
                 (".loc", _) => 4,
                 _ => {
                     let len = rest.iter().position(|token| token.text == ";")?;
-                    self.scan_statement(&rest[..len])?;
+                    self.scan_statement(&rest[..len], std::mem::take(&mut is_predicated))?;
                     len
                 }
             };
@@ -133,7 +159,7 @@ impl<'a> Function<'a> {
         Some(())
     }
 
-    fn scan_statement(&mut self, statement: &[Token<'a>]) -> Option<()> {
+    fn scan_statement(&mut self, statement: &[Token<'a>], is_predicated: bool) -> Option<()> {
         let (opcode, rest) = statement.split_first()?;
         if DECLARATIONS.contains(&opcode.text) {
             return Some(());
@@ -145,19 +171,39 @@ impl<'a> Function<'a> {
             .iter()
             .take_while(|token| token.text.starts_with('.'))
             .count();
-        match opcode.text {
-            "ld" => {
+        let modifier = |name| (rest[..modifiers].iter()).find(|token| token.text.starts_with(name));
+        let is_global = [".local", ".shared", ".param"]
+            .into_iter()
+            .all(|space| modifier(space).is_none());
+        let flow = match opcode.text {
+            "ld" if modifier(".nc").is_some() => {
                 let read_only = rest[..modifiers].iter().filter(|token| token.text == ".nc");
                 self.read_only_loads
                     .extend(read_only.map(|token| token.start..token.end()));
+                Some(Flow::ReadOnlyLoad)
             }
+            "ld" => modifier(".acquire")
+                .or(modifier(".volatile"))
+                .map(|_| Flow::Obstacle),
+            "st" | "atom" | "red" => is_global.then_some(Flow::Obstacle),
+            "wmma" => modifier(".store")
+                .filter(|_| is_global)
+                .map(|_| Flow::Obstacle),
+            "bar" | "barrier" | "mbarrier" | "membar" | "fence" => Some(Flow::Obstacle),
+            "bra" => Some(Flow::Jump(Some(rest.last()?.text))),
+            "brx" => Some(Flow::Jump(None)),
             // The target of an indirect call is a register, which names no known function.
             "call" => {
                 let after_results = &rest[skip_parentheses(rest, modifiers)?..];
                 let target = after_results.iter().find(|token| token.text != ",")?;
                 self.callees.push(target.text);
+                Some(Flow::Obstacle)
             }
-            _ => {}
+            _ => None,
+        };
+        self.flow.extend(flow);
+        if !is_predicated && matches!(opcode.text, "bra" | "brx" | "ret" | "exit" | "trap") {
+            self.flow.push(Flow::Stop);
         }
         Some(())
     }

@@ -37,11 +37,8 @@ impl Device {
         let context = driver::open(ordinal)?;
         let gpu = Gpu::of(&context)?;
         // One `CudaContext` value for all devices lets cudarc's event tracking see every stream.
-        Ok(Self::on_stream(
-            gpu,
-            &gpu.context.cudarc().new_stream()?,
-            false,
-        ))
+        let stream = Stream::share(gpu.context, &gpu.context.cudarc().new_stream()?);
+        Ok(Self::on_stream(gpu, stream, false))
     }
 
     /// A device that runs each kernel's Rust twin on the calling thread, and needs no CUDA.
@@ -54,7 +51,8 @@ impl Device {
         }
     }
 
-    /// Launches on an existing cudarc stream, which may be the default stream.
+    /// Launches on an existing cudarc stream, which may be the default stream. Launches and forks
+    /// keep its priority, and the multiprocessors of its green context if it has one.
     pub fn from_stream(stream: &Arc<CudaStream>) -> Result<Self> {
         const PER_THREAD: usize = 2;
         if stream.cu_stream().addr() == PER_THREAD {
@@ -64,11 +62,16 @@ impl Device {
                  move between threads; pass `context.new_stream()` or `context.default_stream()`"
             ));
         }
-        Ok(Self::on_stream(Gpu::of(stream.context())?, stream, true))
+        let gpu = Gpu::of(stream.context())?;
+        Ok(Self::on_stream(
+            gpu,
+            Stream::adopt(gpu.context, stream)?,
+            true,
+        ))
     }
 
-    fn on_stream(gpu: &'static Gpu, stream: &Arc<CudaStream>, shared: bool) -> Self {
-        let queue = Queue::new(Some(Stream::share(gpu.context, stream)), shared);
+    fn on_stream(gpu: &'static Gpu, stream: Stream, shared: bool) -> Self {
+        let queue = Queue::new(Some(stream), shared);
         Self {
             place: Place::Gpu(gpu),
             queue,
@@ -80,10 +83,8 @@ impl Device {
     /// share a buffer that one of them writes.
     pub fn fork(&self) -> Result<Self> {
         forbid_in_node()?;
-        match (self.place.gpu(), self.cuda_stream()) {
-            (Some(gpu), Some(stream)) => {
-                Ok(Self::on_stream(gpu, &stream.context().new_stream()?, false))
-            }
+        match (self.place.gpu(), self.queue.stream()) {
+            (Some(gpu), Some(stream)) => Ok(Self::on_stream(gpu, stream.fork()?, false)),
             _ => Ok(Self {
                 queue: Queue::new(None, false),
                 ..self.clone()
@@ -106,6 +107,14 @@ impl Device {
         self.place.gpu().map_or("host", |gpu| &gpu.properties.name)
     }
 
+    /// How many multiprocessors its launches can use; 0 on the host.
+    pub(crate) fn multiprocessors(&self) -> Result<u32> {
+        let (Some(gpu), Some(stream)) = (self.place.gpu(), self.queue.stream()) else {
+            return Ok(0);
+        };
+        Ok((stream.context().partition_size()?).unwrap_or(gpu.properties.multiprocessors))
+    }
+
     /// Allocates `len` elements of device memory, all zero.
     pub fn zeros<T: Plain>(&self, len: usize) -> Result<Buffer<T>> {
         Buffer::zeros(self.place, len)
@@ -124,13 +133,14 @@ impl Device {
     }
 
     /// Waits for everything on this device's stream, and reports a callback's panic that no other
-    /// wait has reported.
+    /// wait has reported. The memory of dropped buffers then goes back to the driver.
     pub fn synchronize(&self) -> Result<()> {
         let ticket = self.queue.latest();
-        if let Some(stream) = self.queue.stream() {
-            stream.context().bind()?;
+        if let (Some(gpu), Some(stream)) = (self.place.gpu(), self.queue.stream()) {
+            stream.bind()?;
             stream.synchronize()?;
             self.queue.note_finished(ticket);
+            gpu.releases.return_to_driver(&gpu.transfers)?;
         }
         self.queue.wait_and_report(ticket)
     }

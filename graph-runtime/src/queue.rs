@@ -254,6 +254,7 @@ impl Queue {
             .back()
             .is_none_or(|fence| fence.ticket < ticket)
         {
+            stream.bind()?;
             self.fence_latest(&mut state, &mut released)?;
         }
         let first = state.fences.partition_point(|fence| fence.ticket < ticket);
@@ -292,13 +293,18 @@ impl Queue {
         Ok(())
     }
 
+    /// An event that follows `ticket`, or `None` if that has finished.
+    pub fn event_after(&self, ticket: u64) -> Result<Option<Arc<Event>>> {
+        if self.poll(ticket)? {
+            return Ok(None);
+        }
+        Ok(self.fence(ticket)?.map(|(_, event)| event))
+    }
+
     /// Makes `stream` wait for `ticket`, without blocking the host.
     pub fn order_before(&self, ticket: u64, stream: &Stream) -> Result<()> {
-        if self.poll(ticket)? {
-            return Ok(());
-        }
-        self.fence(ticket)?
-            .map_or(Ok(()), |(_, event)| stream.wait(&event))
+        self.event_after(ticket)?
+            .map_or(Ok(()), |event| stream.wait(&event))
     }
 
     pub fn watch(&self, ticket: u64) {

@@ -5,6 +5,7 @@
 mod rig;
 
 mod callbacks;
+mod callers_streams;
 mod conditionals;
 mod driver_faults;
 mod faults;
@@ -12,7 +13,9 @@ mod inspection;
 mod interop;
 mod kernel_forms;
 mod language;
+mod launch_attributes;
 mod libraries;
+mod library_streams;
 mod limits;
 mod memory;
 mod ordering;
@@ -20,8 +23,10 @@ mod patches;
 mod probes;
 mod process;
 mod programmatic_edges;
+mod range_races;
 mod refusals;
 mod relaunch;
+mod returned_memory;
 mod short_loops;
 mod threads;
 mod timing;

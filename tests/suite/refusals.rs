@@ -204,7 +204,7 @@ fn wrong_lengths_and_geometry(rig: &Rig) -> Outcome {
         rig,
         add(&mut x, 1).grid(64).block(1).cluster(64),
         InvalidArgument,
-        ["1 to 8 blocks"]
+        ["1 to 16 blocks"]
     );
     Ok(())
 }

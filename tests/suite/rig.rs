@@ -2,6 +2,7 @@
 
 pub use crate::probes::*;
 pub use crate::process::{Outcome, in_own_process};
+use graph_runtime::cudarc::driver::{CudaContext, sys};
 pub use graph_runtime::prelude::*;
 pub use graph_runtime::{ErrorKind, Executor, Options};
 use std::sync::mpsc::{self, Receiver, Sender};
@@ -46,6 +47,17 @@ impl Rig {
     pub fn buffers<const N: usize>(&self, len: usize) -> [Buffer<u32>; N] {
         std::array::from_fn(|_| self.device.zeros(len).expect("a small buffer"))
     }
+}
+
+/// A device on the first GPU, in a context of its own.
+pub fn device_in_new_context() -> Outcome<Device> {
+    let (gpu, mut raw) = (CudaContext::new(0)?.cu_device(), std::ptr::null_mut());
+    // SAFETY: the output is valid, and nothing else owns the new context.
+    let context = unsafe {
+        sys::cuCtxCreate_v4(&mut raw, std::ptr::null_mut(), 0, gpu).result()?;
+        CudaContext::from_raw_context(0, gpu, raw)?
+    };
+    Ok(Device::from_stream(&context.new_stream()?)?)
 }
 
 /// Makes tests of functions that take a [`Rig`]. With `gpu:` first, the host is left out.

@@ -3,7 +3,7 @@
 use super::{call, is_present};
 use crate::error::{Result, error};
 use crate::sync::forbid_in_node;
-use cudarc::driver::{CudaContext, sys};
+use cudarc::driver::{CudaContext, CudaStream, sys};
 use std::sync::Arc;
 
 const OLDEST_DRIVER: i32 = 12_040;
@@ -49,9 +49,13 @@ fn driver_version() -> Result<i32> {
     Ok(version)
 }
 
-/// A context that lives until the process ends.
+/// A context that lives until the process ends, or a green context within one.
 #[derive(Clone, Copy)]
-pub(crate) struct Context(&'static Arc<CudaContext>);
+pub(crate) struct Context {
+    cudarc: &'static Arc<CudaContext>,
+    /// The handle of the green context, which is a partition of the GPU's multiprocessors.
+    partition: Option<usize>,
+}
 
 pub(crate) struct Properties {
     pub name: String,
@@ -67,19 +71,63 @@ impl Context {
     /// Keeps `context` for good, so call this once for each.
     pub fn retain(context: &Arc<CudaContext>) -> Result<Self> {
         driver_version()?;
-        Ok(Self(Box::leak(Box::new(context.clone()))))
+        Ok(Self {
+            cudarc: Box::leak(Box::new(context.clone())),
+            partition: None,
+        })
     }
 
     pub fn is(self, other: &CudaContext) -> bool {
-        self.raw() == other.cu_ctx()
+        self.cudarc.cu_ctx() == other.cu_ctx()
     }
 
     pub fn cudarc(self) -> &'static Arc<CudaContext> {
-        self.0
+        self.cudarc
     }
 
     pub(super) fn raw(self) -> sys::CUcontext {
-        self.0.cu_ctx()
+        self.partition
+            .map_or(self.cudarc.cu_ctx(), |handle| handle as sys::CUcontext)
+    }
+
+    /// The context that `stream` runs its kernels in. A green one lives as long as the stream does.
+    pub(super) fn of_stream(self, stream: &CudaStream) -> Result<Self> {
+        let (mut green, mut raw) = (std::ptr::null_mut(), std::ptr::null_mut());
+        self.bind()?;
+        // SAFETY: the stream is alive, and the outputs are valid.
+        unsafe {
+            call!(cuStreamGetGreenCtx(stream.cu_stream(), &mut green))?;
+            if !green.is_null() {
+                call!(cuCtxFromGreenCtx(&mut raw, green))?;
+            }
+        }
+        let partition = (!raw.is_null()).then(|| raw.expose_provenance());
+        Ok(Self { partition, ..self })
+    }
+
+    pub fn is_partition(self) -> bool {
+        self.partition.is_some()
+    }
+
+    /// How many multiprocessors a green context has.
+    pub fn partition_size(self) -> Result<Option<u32>> {
+        if !self.is_partition() {
+            return Ok(None);
+        }
+        let kind = sys::CUdevResourceType::CU_DEV_RESOURCE_TYPE_SM;
+        let mut resource = std::mem::MaybeUninit::<sys::CUdevResource>::zeroed();
+        // SAFETY: the context is alive, and on success the output describes multiprocessors.
+        unsafe {
+            call!(cuCtxGetDevResource(self.raw(), resource.as_mut_ptr(), kind))?;
+            Ok(Some((*resource.as_ptr()).__bindgen_anon_1.sm.smCount))
+        }
+    }
+
+    /// A kernel node runs in the context that was current when it was added, not in that of the
+    /// stream, and a patch needs the same one. Loading a module may have bound the whole GPU's.
+    #[inline]
+    pub(super) fn enter_partition(self) -> Result<()> {
+        self.partition.map_or(Ok(()), |_| self.bind())
     }
 
     /// Makes the context current on this thread.
@@ -105,9 +153,9 @@ impl Context {
 
     pub fn properties(self) -> Result<Properties> {
         use sys::CUdevice_attribute::*;
-        let get = |attribute| self.0.attribute(attribute).map(|value| value as u32);
+        let get = |attribute| self.cudarc.attribute(attribute).map(|value| value as u32);
         Ok(Properties {
-            name: self.0.name()?,
+            name: self.cudarc.name()?,
             driver_version: driver_version()?,
             architecture: get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)? * 10
                 + get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,

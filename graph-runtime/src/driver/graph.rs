@@ -9,7 +9,7 @@ use std::ptr::{null, null_mut};
 
 /// A graph that we own.
 pub(crate) struct Graph {
-    raw: sys::CUgraph,
+    pub(super) raw: sys::CUgraph,
     context: Context,
 }
 
@@ -70,13 +70,8 @@ impl Graph {
         }
     }
 
-    /// Whether the body of a conditional node can hold every node, those of children included.
-    pub fn fits_conditional(&self) -> Result<bool> {
-        // SAFETY: the graph is alive.
-        unsafe { fits_conditional(self.raw) }
-    }
-
     pub fn instantiate(self) -> Result<Exec> {
+        self.context.enter_partition()?;
         let mut raw = null_mut();
         // SAFETY: the graph is alive, and the output is valid.
         unsafe { call!(cuGraphInstantiateWithFlags(&mut raw, self.raw, 0)) }?;
@@ -90,50 +85,6 @@ impl Drop for Graph {
         self.context
             .destroy(|| unsafe { call!(cuGraphDestroy(self.raw)) });
     }
-}
-
-/// # Safety
-/// `graph` is alive.
-unsafe fn fits_conditional(graph: sys::CUgraph) -> Result<bool> {
-    use sys::CUgraphNodeType::*;
-    let mut count = 0;
-    // SAFETY: the graph is alive, and the array has room for the count that is passed.
-    let nodes = unsafe {
-        call!(cuGraphGetNodes(graph, null_mut(), &mut count))?;
-        let mut nodes = vec![null_mut(); count];
-        if count > 0 {
-            call!(cuGraphGetNodes(graph, nodes.as_mut_ptr(), &mut count))?;
-        }
-        nodes
-    };
-    let allowed = [
-        CU_GRAPH_NODE_TYPE_KERNEL,
-        CU_GRAPH_NODE_TYPE_MEMCPY,
-        CU_GRAPH_NODE_TYPE_MEMSET,
-        CU_GRAPH_NODE_TYPE_GRAPH,
-        CU_GRAPH_NODE_TYPE_EMPTY,
-    ];
-    for node in nodes {
-        // An integer, because a newer driver may report a type that the bindings lack.
-        let mut kind = 0u32;
-        // SAFETY: the node is alive, and the output has the size of the enum.
-        unsafe { call!(cuGraphNodeGetType(node, (&raw mut kind).cast())) }?;
-        if !allowed.iter().any(|&allowed| allowed as u32 == kind) {
-            return Ok(false);
-        }
-        if kind == CU_GRAPH_NODE_TYPE_GRAPH as u32 {
-            let mut child = null_mut();
-            // SAFETY: the output is valid, and the node owns the graph that it receives.
-            let fits = unsafe {
-                call!(cuGraphChildGraphNodeGetGraph(node, &mut child))?;
-                fits_conditional(child)?
-            };
-            if !fits {
-                return Ok(false);
-            }
-        }
-    }
-    Ok(true)
 }
 
 fn memset_params(to: u64, value: u32, width: u32, count: usize) -> sys::CUDA_MEMSET_NODE_PARAMS {
@@ -150,6 +101,7 @@ fn memset_params(to: u64, value: u32, width: u32, count: usize) -> sys::CUDA_MEM
 impl GraphRef<'_> {
     /// Adds a node with no edges. Nothing runs until [`Exec::launch`], which carries the contract.
     pub fn add(self, task: &Task<'_>) -> Result<Node> {
+        self.context.enter_partition()?;
         let (mut node, graph, context) = (null_mut(), self.raw, self.context.raw());
         // SAFETY: the graph and the task's handles are alive, and the driver copies the parameters.
         unsafe {
@@ -311,6 +263,7 @@ impl Exec {
     /// # Safety
     /// `node` belongs to this executable's source graph or to one of its bodies.
     pub unsafe fn patch(&mut self, Node(node): Node, task: &Task<'_>) -> Result<()> {
+        self.source.context.enter_partition()?;
         let (exec, context) = (self.raw, self.source.context.raw());
         // SAFETY: by the caller's promise; the driver copies the parameters.
         unsafe {

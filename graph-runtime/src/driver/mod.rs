@@ -4,6 +4,8 @@
 //! destroyed. Every handle here is made from one, so cudarc never meets a missing symbol and no
 //! handle outlives its context. Callers bind the context first; destructors bind it themselves.
 
+mod captured;
+pub(crate) mod code;
 mod context;
 mod graph;
 mod memory;
@@ -13,6 +15,7 @@ mod stream;
 mod task;
 pub(crate) mod toolkit;
 
+pub(crate) use captured::Captured;
 pub(crate) use context::{Context, Properties, open};
 pub(crate) use graph::{Condition, Conditional, Exec, Graph, GraphRef, Node};
 pub(crate) use memory::{DeviceBlock, PinnedBlock};
@@ -20,9 +23,8 @@ pub(crate) use module::{Function, Module};
 pub(crate) use stream::{Event, Stream};
 pub(crate) use task::{CopyTask, KernelTask, Task};
 
-use crate::error::{Error, ErrorKind, Result};
-use cudarc::driver::{DriverError, sys};
-use std::ffi::{CStr, c_char};
+use crate::error::Result;
+use cudarc::driver::sys;
 use std::sync::LazyLock;
 
 /// Whether one of cudarc's libraries can be loaded.
@@ -62,7 +64,7 @@ use call;
 fn check(result: sys::CUresult, function: &str) -> Result<()> {
     match result {
         sys::CUresult::CUDA_SUCCESS => Ok(()),
-        failure => Err(describe(failure, function)),
+        failure => Err(code::describe(failure, function)),
     }
 }
 
@@ -82,53 +84,6 @@ unsafe fn find<F: Copy>(function: &str) -> Option<F> {
     });
     // SAFETY: by the caller's promise, and the library is never unloaded.
     Some(*unsafe { DRIVER.as_ref()?.get(function) }.ok()?)
-}
-
-/// The driver is asked first, since it may be newer than the bindings and have more codes.
-fn name_of(result: sys::CUresult) -> String {
-    type GetName = unsafe extern "C" fn(u32, *mut *const c_char) -> u32;
-    let mut name = std::ptr::null();
-    // SAFETY: the type is `cuda.h`'s, and on success the output is a constant C string.
-    unsafe {
-        match find::<GetName>("cuGetErrorName") {
-            Some(get) if get(result as u32, &mut name) == 0 => {
-                CStr::from_ptr(name).to_string_lossy().into_owned()
-            }
-            _ => format!("{result:?}"),
-        }
-    }
-}
-
-#[cold]
-fn describe(result: sys::CUresult, function: &str) -> Error {
-    const NO_GPU: &str = "; check that `nvidia-smi` lists a GPU and that `CUDA_VISIBLE_DEVICES` \
-        does not hide it, and otherwise install the NVIDIA driver, version 550 or later";
-    const FAULT: &str = "; a kernel faulted, and CUDA refuses all further work in this process. \
-        Run again with `GRAPH_RUNTIME_EXECUTOR=streams-sync` to have the node named";
-    let code = result as u32;
-    let (kind, advice) = match code {
-        2 => (
-            ErrorKind::OutOfMemory,
-            "; drop buffers that are not needed, or ask for less",
-        ),
-        34 | 35 | 46 | 100 | 802..=804 => (ErrorKind::Unavailable, NO_GPU),
-        226 | 700 | 702 | 710 | 714..=719 | 721 => (ErrorKind::Driver, FAULT),
-        _ => (ErrorKind::Driver, ""),
-    };
-    Error::new(
-        kind,
-        format!(
-            "{function} failed with {} ({code}){advice}",
-            name_of(result)
-        ),
-    )
-    .with_driver_code(code)
-}
-
-impl From<DriverError> for Error {
-    fn from(error: DriverError) -> Self {
-        describe(error.0, "a driver call")
-    }
 }
 
 /// Reads the zero-terminated text at the start of `bytes`.

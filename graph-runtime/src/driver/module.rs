@@ -1,6 +1,6 @@
 //! Modules, their functions, and linking with the device runtime.
 
-use super::{Context, c_string, call, text_of};
+use super::{Context, c_string, call, code, text_of};
 use crate::error::{ErrorKind, Result};
 use cudarc::driver::{CudaFunction, sys};
 use std::ffi::c_void;
@@ -20,10 +20,7 @@ fn with_log<T>(
     let mut options = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
     let mut values = [log.as_mut_ptr().cast(), log.len() as *mut c_void];
     work(options.as_mut_ptr(), values.as_mut_ptr()).map_err(|error| {
-        let rejected = matches!(
-            error.driver_code(),
-            Some(200 | 209 | 218..=223 | 300..=303 | 500)
-        );
+        let rejected = error.driver_code().is_some_and(code::means_bad_module);
         let error = if rejected {
             error.with_kind(ErrorKind::Compile)
         } else {
@@ -155,6 +152,30 @@ impl Function {
             self.attribute(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT)?,
             self.attribute(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH)?,
         ])
+    }
+
+    /// Opts in to clusters of more than 8 blocks, and returns the most that the GPU can run.
+    pub fn allow_large_clusters(&self, threads: u32) -> Result<u32> {
+        let (attribute, mut blocks) = (CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 0);
+        // SAFETY: the function is loaded, and zero is valid for the rest of the configuration.
+        unsafe {
+            let config = sys::CUlaunchConfig {
+                gridDimX: 16,
+                gridDimY: 16,
+                gridDimZ: 16,
+                blockDimX: threads,
+                blockDimY: 1,
+                blockDimZ: 1,
+                ..std::mem::zeroed()
+            };
+            call!(cuFuncSetAttribute(self.raw, attribute, 1))?;
+            call!(cuOccupancyMaxPotentialClusterSize(
+                &mut blocks,
+                self.raw,
+                &config
+            ))?;
+        }
+        Ok(blocks as u32)
     }
 
     /// Opts in to all the shared memory that a block can have, and returns the dynamic part.

@@ -1,6 +1,6 @@
 //! Streams and events.
 
-use super::{Context, Graph, call, check};
+use super::{Captured, Context, Graph, call, check, code};
 use crate::error::{Result, error};
 use cudarc::driver::{CudaStream, sys};
 use std::ptr::null_mut;
@@ -15,12 +15,16 @@ pub(crate) struct Stream {
 impl Stream {
     /// A non-blocking stream that cudarc does not count, so it leaves event tracking as it is.
     pub fn new(context: Context) -> Result<Self> {
+        Self::with_priority(context, 0)
+    }
+
+    fn with_priority(context: Context, priority: i32) -> Result<Self> {
+        context.bind()?;
         let mut raw = null_mut();
         let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
-        // SAFETY: the output is valid. The wrapper is lent only by reference, so it cannot outlive
-        // the stream, which `drop` destroys.
+        // SAFETY: the output is valid, and `drop` keeps the stream if the wrapper has clones.
         let cudarc = unsafe {
-            call!(cuStreamCreate(&mut raw, flags))?;
+            call!(cuStreamCreateWithPriority(&mut raw, flags, priority))?;
             context.cudarc().wrap_borrowed_stream(raw)
         };
         Ok(Self {
@@ -30,6 +34,7 @@ impl Stream {
         })
     }
 
+    /// One of cudarc's streams, to order work against.
     pub fn share(context: Context, stream: &Arc<CudaStream>) -> Self {
         Self {
             cudarc: stream.clone(),
@@ -38,11 +43,37 @@ impl Stream {
         }
     }
 
+    /// One of cudarc's streams, to launch on. Its context is the green one that it may belong to.
+    pub fn adopt(context: Context, stream: &Arc<CudaStream>) -> Result<Self> {
+        Ok(Self::share(context.of_stream(stream)?, stream))
+    }
+
     pub fn default_of(context: Context) -> Self {
         Self::share(context, &context.cudarc().default_stream())
     }
 
-    /// Only a stream made by [`Stream::share`] may be cloned out of this.
+    fn priority(&self) -> Result<i32> {
+        let mut priority = 0;
+        self.context.bind()?;
+        // SAFETY: the stream is alive, and the output is valid.
+        unsafe { call!(cuStreamGetPriority(self.raw(), &mut priority)) }?;
+        Ok(priority)
+    }
+
+    /// A new stream with the same priority, on the same multiprocessors.
+    pub fn sibling(&self) -> Result<Self> {
+        Self::with_priority(self.context, self.priority()?)
+    }
+
+    /// A sibling that cudarc's event tracking knows of, unless cudarc cannot make one.
+    pub fn fork(&self) -> Result<Self> {
+        if self.context.is_partition() {
+            return self.sibling();
+        }
+        let stream = (self.cudarc.context()).new_stream_with_priority(self.priority()?)?;
+        Ok(Self::share(self.context, &stream))
+    }
+
     pub fn cudarc(&self) -> &Arc<CudaStream> {
         &self.cudarc
     }
@@ -53,6 +84,23 @@ impl Stream {
 
     pub(super) fn raw(&self) -> sys::CUstream {
         self.cudarc.cu_stream()
+    }
+
+    /// Binds the context, and refuses a stream that its owner is capturing. Our work could not be
+    /// replayed from there, and our events would spoil the capture.
+    pub fn bind(&self) -> Result<()> {
+        self.context.bind()?;
+        let mut status = sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
+        // SAFETY: the stream is alive, and the output is valid.
+        match unsafe { call!(cuStreamIsCapturing(self.raw(), &mut status)) } {
+            Ok(()) if status == sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE => Ok(()),
+            Err(error) if error.driver_code() != Some(code::STREAM_CAPTURE_IMPLICIT) => Err(error),
+            _ => Err(error!(
+                Unsupported,
+                "the device's stream is in a stream capture, which this cannot join; do it \
+                 before or after the capture, or issue the captured work from a `Library::call`"
+            )),
+        }
     }
 
     pub fn synchronize(&self) -> Result<()> {
@@ -81,7 +129,7 @@ impl Stream {
     }
 
     /// Turns what `issue` puts on this stream into a graph, without running it.
-    pub fn capture(&self, issue: impl FnOnce() -> Result<()>) -> Result<Graph> {
+    pub fn capture(&self, issue: impl FnOnce() -> Result<()>) -> Result<Captured> {
         // Relaxed mode lets a library set itself up on first use, and other threads allocate.
         let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
         // SAFETY: the stream is alive.
@@ -93,13 +141,13 @@ impl Stream {
         let graph = unsafe {
             call!(cuStreamEndCapture(self.raw(), &mut raw)).map(|()| Graph::own(self.context, raw))
         };
-        issued.and(graph)
+        Captured::survey(issued.and(graph)?)
     }
 }
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        if self.owned {
+        if self.owned && Arc::get_mut(&mut self.cudarc).is_some() {
             // SAFETY: we own the stream; the driver finishes its work before releasing it.
             self.context
                 .destroy(|| unsafe { call!(cuStreamDestroy_v2(self.raw())) });

@@ -180,7 +180,7 @@ impl Engine {
             }
         })?;
         if let Some(stream) = self.device.queue.stream() {
-            stream.context().bind()?;
+            stream.bind()?;
             admission
                 .after
                 .iter()
@@ -216,6 +216,7 @@ impl Engine {
             .place
             .gpu()
             .filter(|_| self.settings.executor == Executor::Graph);
+        let stream = self.device.queue.stream();
         let entry = &mut self.cache.entries[shape];
         let pack = Pack {
             plans: &mut self.plans[range.clone()],
@@ -230,10 +231,11 @@ impl Engine {
         if let Some(index) = found {
             let executable = &mut entry.executables[index];
             executable.find_changes(pack.plans, &mut self.changed);
-            if self.changed.is_empty() {
+            let has_empty_calls = |built: &Built| !built.empty_calls.is_empty();
+            if self.changed.is_empty() && !executable.built.as_ref().is_some_and(has_empty_calls) {
                 return Ok(index);
             }
-            match Built::patch(executable, &pack, &self.changed, &mut self.capturer)? {
+            match Built::patch(executable, &pack, &self.changed, stream, &mut self.capturer)? {
                 Patched::Done => {
                     let replaced = executable.hold(pack.plans);
                     if !replaced.is_empty() {
@@ -252,7 +254,8 @@ impl Engine {
         }
         let _range = crate::trace::range("build");
         let built = gpu
-            .map(|gpu| Built::new(gpu, &pack, children, &mut self.capturer))
+            .zip(stream)
+            .map(|(gpu, stream)| Built::new(gpu, stream, &pack, children, &mut self.capturer))
             .transpose()?;
         let (plans, has_others) = (&self.plans[range], !entry.executables.is_empty());
         let reason = refusal

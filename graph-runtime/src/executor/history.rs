@@ -60,7 +60,7 @@ pub(super) fn reason_for_miss(
         Difference::Dependencies => "has other dependencies",
         Difference::WasEmpty => "is no longer empty",
         Difference::Kind if plan.kind(node) == Kind::Join => "became empty",
-        Difference::Kind => "changed its kind or launch attributes",
+        Difference::Kind => "changed its kind, launch attributes or library handle",
     };
     format!("a new shape: {} {change}", plan.label(node))
 }

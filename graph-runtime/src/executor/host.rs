@@ -158,7 +158,7 @@ impl Host<'_> {
                     unsafe { job.run(&self.plan.label(node), outcome) };
                 }
             }
-            Kind::Library { .. } | Kind::Timestamp => match self.plan.shared_of(node) {
+            Kind::Library | Kind::Timestamp => match self.plan.shared_of(node) {
                 // SAFETY: these are the node's words, and it is its turn.
                 Shared::Library(library) => unsafe { library.run(words, None) }?,
                 Shared::Timestamp(timestamp) => timestamp.note_now(),

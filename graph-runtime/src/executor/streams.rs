@@ -43,7 +43,7 @@ impl Streams {
         keep: &mut Vec<Keep>,
     ) -> Result<()> {
         while self.side.len() + 1 < pack.layout.order.chains().min(MAX_STREAMS) {
-            self.side.push(Stream::new(gpu.context)?);
+            self.side.push(main.sibling()?);
         }
         let Self {
             synchronize_each,
@@ -202,11 +202,11 @@ impl<'a> Issuer<'a> {
                 self.keep.push(Box::new(mailbox.clone()));
                 issue(&mailbox.task())?;
             }
-            Kind::Library { .. } => {
+            Kind::Library => {
                 if let Shared::Library(library) = self.plan.shared_of(node) {
                     // SAFETY: these are the node's words, and the stream has reached its turn.
                     unsafe { library.run(self.plan.words_of(node), Some(stream.cudarc())) }?;
-                    self.gpu.context.bind()?;
+                    stream.context().bind()?;
                 }
             }
             kind => {

@@ -1,7 +1,7 @@
 //! Turning a plan's nodes into driver tasks, for both CUDA executors.
 
-use crate::driver::{KernelTask, Task};
-use crate::error::{Result, error};
+use crate::driver::{KernelTask, Task, code};
+use crate::error::{Error, ErrorKind, Result, error};
 use crate::gpu::Gpu;
 use crate::kernel::builtin::{Builtin, PATTERN_BYTES};
 use crate::kernel::{Function, Geometry, KernelNode, Kernels};
@@ -184,5 +184,23 @@ pub(super) fn with_task<R>(
         },
         _ => Task::Empty,
     };
-    apply(&task)
+    apply(&task).map_err(|error| explain_refusal(&task, error))
+}
+
+/// The rules of a kernel from a cubin or from cudarc are only known to the driver.
+#[cold]
+fn explain_refusal(task: &Task<'_>, error: Error) -> Error {
+    let rule = match error.driver_code() {
+        Some(code::INVALID_VALUE) => "the block that `__block_size__` or `.reqntid` gives it",
+        Some(code::INVALID_CLUSTER_SIZE) => "smaller clusters",
+        Some(code::LAUNCH_OUT_OF_RESOURCES) => "a smaller block",
+        Some(code::COOPERATIVE_LAUNCH_TOO_LARGE) => "a smaller grid",
+        _ => return error,
+    };
+    let Task::Kernel(KernelTask { grid, block, .. }) = task else {
+        return error;
+    };
+    error.with_kind(ErrorKind::InvalidArgument).at(format_args!(
+        "the kernel does not take a grid of {grid:?} with blocks of {block:?}; launch it with {rule}"
+    ))
 }

@@ -3,7 +3,7 @@
 use crate::Device;
 use crate::driver::DeviceBlock;
 use crate::error::{Error, Result};
-use crate::memory::{Buffer, Mode, Plain, Registration, Storage, Visit};
+use crate::memory::{Buffer, Mode, Plain, Registration, Storage, Visit, note_acquired};
 use cudarc::driver::{CudaSlice, DevicePtrMut};
 use std::fmt;
 
@@ -58,6 +58,7 @@ impl<T: Plain> Buffer<T> {
         };
         match register() {
             Ok(registration) => {
+                note_acquired(slice.num_bytes());
                 let (len, address) = (slice.len(), slice.leak());
                 if address != 0 {
                     registration.own(Storage::Device(DeviceBlock(address)));

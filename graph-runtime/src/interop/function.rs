@@ -37,7 +37,9 @@ impl<A: Arguments> Foreign<'_, A> {
     fn write(self, request: Request, writer: &mut Writer, kernels: &mut Kernels) -> Result<Kind> {
         let index = kernels.index_of_foreign(self.0)?;
         let entry = kernels.entry(index);
-        let Some((header, kind)) = launch_of(kernels, index, entry, &request)? else {
+        let Some((header, kind)) =
+            launch_of(kernels, index, entry, &request, &mut writer.plan.shape)?
+        else {
             return Ok(Kind::Join);
         };
         writer.words(header);

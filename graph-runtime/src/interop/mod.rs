@@ -24,18 +24,18 @@ impl Device {
                 "a host device cannot share memory with cudarc; use `Device::from_stream`"
             )
         })?;
-        stream.context().bind().map(|()| stream)
+        stream.bind().map(|()| stream)
     }
 
     /// This device's stream and one of cudarc's, which must be of the same context.
     fn stream_beside(&self, theirs: &Arc<CudaStream>) -> Result<(&Stream, Stream)> {
         let ours = self.bound_stream()?;
         if !ours.context().is(theirs.context()) {
-            let (place, ordinal) = (self.place, theirs.context().ordinal());
             return Err(error!(
                 InvalidArgument,
-                "the slice is from another context, on CUDA device {ordinal}, but this \
-                 runs on {place}; use `Device::from_stream(slice.stream())`"
+                "the slice is from another context, on CUDA device {}, than the one that this \
+                 runs in; use `Device::from_stream(slice.stream())`",
+                theirs.context().ordinal()
             ));
         }
         Ok((ours, Stream::share(ours.context(), theirs)))

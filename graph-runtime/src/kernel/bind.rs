@@ -5,7 +5,7 @@ use super::table::Entry;
 use super::{Declaration, Dim, Geometry, Kernel, Kernels};
 use crate::error::{Error, Result, error};
 use crate::memory::{Mode, Plain, Slice, Value};
-use crate::plan::{Access, Kind, write_value};
+use crate::plan::{Access, Kind, Shape, write_value};
 use crate::record::{Hook, Node, Writer};
 use crate::sealed;
 
@@ -84,12 +84,17 @@ pub(crate) fn launch_of(
     index: u32,
     entry: &Entry,
     request: &Request,
+    shape: &mut Shape,
 ) -> Result<Option<([u64; KernelNode::HEADER], Kind)>> {
     if request.is_empty() {
         return Ok(None);
     }
     let geometry = request.check(&entry.limits)?;
     let kind = Kind::Kernel(kernels.kind_of(entry, request, &geometry)?);
+    // A patch would keep the clusters that were compiled into the node's first kernel.
+    if entry.limits.required_cluster != [0; 3] {
+        shape.pin(index.into());
+    }
     Ok(Some((KernelNode::header(index, geometry), kind)))
 }
 
@@ -159,7 +164,9 @@ impl<const WORDS: usize, const SLICES: usize> Call<WORDS, SLICES> {
         hook.emit(declaration.name, |writer, kernels| {
             let index = kernels.index_of(declaration)?;
             let entry = kernels.entry(index);
-            let Some((header, kind)) = launch_of(kernels, index, entry, &self.request)? else {
+            let Some((header, kind)) =
+                launch_of(kernels, index, entry, &self.request, &mut writer.plan.shape)?
+            else {
                 return Ok(Kind::Join);
             };
             self.add_to_plan(header, writer);

@@ -83,7 +83,7 @@ impl<A, Grid, Block> Kernel<A, Grid, Block> {
         self.with(|request| request.shared_bytes = request.shared_bytes.max(bytes))
     }
 
-    /// Groups the blocks into clusters of this size, at most 8 blocks.
+    /// Groups the blocks into clusters of this size: up to 8 blocks, or 16 on a GPU such as an H100.
     #[inline]
     pub fn cluster(self, blocks: impl Into<Dim>) -> Self {
         self.with(|request| request.cluster = Some(blocks.into()))

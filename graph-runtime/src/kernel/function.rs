@@ -1,8 +1,13 @@
 //! A loaded kernel, with what the runtime needs to know to launch it.
 
-use crate::driver;
-use crate::error::Result;
+use super::geometry::volume;
+use crate::driver::{self, KernelTask, Task};
+use crate::error::{Result, error};
 use crate::gpu::Gpu;
+use std::sync::OnceLock;
+
+/// The largest cluster that every GPU with clusters can run.
+const PORTABLE_CLUSTER: u64 = 8;
 
 pub(crate) struct Function {
     pub plain: driver::Function,
@@ -11,6 +16,8 @@ pub(crate) struct Function {
     pub sizes: Vec<usize>,
     pub limits: Limits,
     pub launches_kernels: bool,
+    largest_cluster: OnceLock<u32>,
+    grid_counts_clusters: OnceLock<bool>,
 }
 
 #[derive(Clone, Copy)]
@@ -18,6 +25,8 @@ pub(crate) struct Limits {
     pub threads: u32,
     pub shared_bytes: u32,
     pub required_cluster: [u32; 3],
+    /// Only known for a kernel whose PTX we have seen.
+    pub required_block: Option<[u32; 3]>,
 }
 
 impl Limits {
@@ -26,6 +35,7 @@ impl Limits {
         threads: 1024,
         shared_bytes: 227 * 1024,
         required_cluster: [0; 3],
+        required_block: None,
     };
 }
 
@@ -45,6 +55,7 @@ impl Function {
             } else {
                 [0; 3]
             },
+            required_block: None,
         };
         Ok(Self {
             sizes: plain.parameter_sizes(parameters)?,
@@ -52,7 +63,59 @@ impl Function {
             variants: None,
             limits,
             launches_kernels,
+            largest_cluster: OnceLock::new(),
+            grid_counts_clusters: OnceLock::new(),
         })
+    }
+
+    /// Checks that the GPU can run clusters of this size, and opts in to large ones.
+    pub fn allow_cluster(&self, gpu: &Gpu, cluster: [u32; 3]) -> Result<()> {
+        let (blocks, name) = (volume(cluster), &gpu.properties.name);
+        if blocks > 0 && gpu.properties.architecture < 90 {
+            return Err(error!(
+                Unsupported,
+                "clusters need compute capability 9.0, which the {name} lacks"
+            ));
+        }
+        if blocks <= PORTABLE_CLUSTER {
+            return Ok(());
+        }
+        gpu.context.bind()?;
+        let largest = *(self.largest_cluster).get_or_init(|| {
+            (self.plain.allow_large_clusters(self.limits.threads))
+                .unwrap_or(PORTABLE_CLUSTER as u32)
+        });
+        if blocks > largest.into() {
+            return Err(error!(
+                InvalidArgument,
+                "the cluster {cluster:?} has more than the {largest} blocks that the {name} can \
+                 run together; use a smaller one"
+            ));
+        }
+        Ok(())
+    }
+
+    /// Whether it has a `__block_size__`, so that its grid is a number of clusters. No attribute
+    /// tells, so the driver is offered a node with a grid of 1.
+    pub fn grid_counts_clusters(&self, gpu: &Gpu) -> bool {
+        let offer = || {
+            let task = KernelTask {
+                function: &self.plain,
+                grid: [1; 3],
+                block: [1; 3],
+                shared_bytes: 0,
+                cluster: [0; 3],
+                cooperative: false,
+                sizes: &self.sizes,
+                arguments: &vec![0; self.sizes.iter().sum()],
+                guard: None,
+            };
+            gpu.context.bind()?;
+            let mut graph = driver::Graph::new(gpu.context)?;
+            graph.edit().add(&Task::Kernel(task)).map(drop)
+        };
+        let has_clusters = volume(self.limits.required_cluster) > 1;
+        has_clusters && *self.grid_counts_clusters.get_or_init(|| offer().is_ok())
     }
 
     /// Takes the variants if they accept every launch that the original does.

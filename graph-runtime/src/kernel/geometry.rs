@@ -5,8 +5,8 @@ use crate::error::{Error, Result, error};
 
 const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
 const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
-/// The largest cluster that every GPU with clusters can run.
-const MAX_CLUSTER: u64 = 8;
+/// The largest cluster that any GPU can run.
+const MAX_CLUSTER: u64 = 16;
 
 /// The size of a grid, block or cluster: an integer, or a tuple of two or three.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,7 +78,7 @@ pub struct Geometry {
 }
 
 #[inline(always)]
-fn volume([x, y, z]: [u32; 3]) -> u64 {
+pub(super) fn volume([x, y, z]: [u32; 3]) -> u64 {
     u64::from(x) * u64::from(y) * u64::from(z)
 }
 
@@ -136,8 +136,20 @@ impl Request {
     }
 
     pub(super) fn check(&self, limits: &Limits) -> Result<Geometry> {
-        self.within(limits.threads, limits.shared_bytes)
-            .ok_or_else(|| self.refusal(limits))
+        let geometry = self.within(limits.threads, limits.shared_bytes);
+        let geometry = geometry.ok_or_else(|| self.refusal(limits))?;
+        match limits.required_block {
+            // The driver takes a block of one thread to mean the required one.
+            Some(required) if geometry.block != required && geometry.block != [1; 3] => {
+                Err(error!(
+                    InvalidArgument,
+                    "the kernel was compiled for blocks of {required:?}, not {:?}; launch it with \
+                 that block",
+                    geometry.block
+                ))
+            }
+            _ => Ok(geometry),
+        }
     }
 
     #[cold]
@@ -174,9 +186,8 @@ impl Request {
         }
     }
 
-    /// The cluster size to set on the launch, or zeros.
-    #[cold]
-    pub fn check_cluster(self, grid: [u32; 3], required: [u32; 3]) -> Result<[u8; 3]> {
+    /// The size of the launch's clusters, or zeros, for a kernel that was compiled for `required`.
+    pub(super) fn check_cluster(self, required: [u32; 3]) -> Result<[u32; 3]> {
         let cluster = match self.cluster {
             None => required,
             Some(Dim(given)) => (Dim(given).within([MAX_CLUSTER as u32; 3]))
@@ -195,21 +206,6 @@ impl Request {
                  drop `.cluster(..)`"
             ));
         }
-        if grid
-            .iter()
-            .zip(cluster)
-            .any(|(blocks, side)| blocks % side.max(1) != 0)
-        {
-            return Err(error!(
-                InvalidArgument,
-                "the grid {grid:?} is not a multiple of the cluster {cluster:?}; round \
-                 it up"
-            ));
-        }
-        Ok(if self.cluster.is_some() {
-            cluster.map(|side| side as u8)
-        } else {
-            [0; 3]
-        })
+        Ok(cluster)
     }
 }

@@ -3,7 +3,7 @@
 use super::symbol::Allocation;
 use super::{Code, Function, Module, Signature, signature_check};
 use crate::driver::nvrtc::{self, Compiled, Output};
-use crate::driver::{self, toolkit};
+use crate::driver::{self, code, toolkit};
 use crate::error::{ErrorKind, Result, error};
 use crate::gpu::{Gpu, Place};
 use crate::memory::Storage;
@@ -11,9 +11,6 @@ use crate::ptx;
 use crate::sync::lock;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
-
-/// `CUDA_ERROR_UNSUPPORTED_PTX_VERSION`: NVRTC is newer than the driver.
-const PTX_TOO_NEW: u32 = 222;
 
 /// In the order of the module's declarations.
 pub(super) struct Loaded {
@@ -113,6 +110,9 @@ impl Module {
         let (module, eligible) =
             loaded.map_err(|error| error.at(format_args!("loading `{}`", self.path)))?;
 
+        let required_blocks = str::from_utf8(&image)
+            .map(ptx::required_blocks)
+            .unwrap_or_default();
         let mut functions = Vec::new();
         for (kernel, name) in self.kernels.iter().zip(kernel_names) {
             let plain = module
@@ -123,6 +123,7 @@ impl Module {
             let count = is_count_checked.then_some(kernel.parameters.len());
             let mut function = Function::new(gpu, plain, launches_kernels, count)?;
             check_sizes(kernel, &function.sizes)?;
+            function.limits.required_block = required_blocks.get(name).copied();
             if eligible.contains(name) {
                 let [wait, trigger, guarded] =
                     ptx::VARIANTS.map(|(suffix, _)| module.function(&format!("{name}{suffix}")));
@@ -195,7 +196,7 @@ impl Module {
         }
         let module = match driver::Module::load(text.as_bytes()) {
             Err(error)
-                if error.driver_code() == Some(PTX_TOO_NEW)
+                if error.driver_code() == Some(code::UNSUPPORTED_PTX_VERSION)
                     && matches!(self.code, Code::Source { .. }) =>
             {
                 driver::Module::load(
@@ -216,7 +217,7 @@ impl Module {
         (file, line): (&str, u32),
         cause: crate::Error,
     ) -> crate::Error {
-        if cause.driver_code() != Some(500) {
+        if cause.driver_code() != Some(code::NOT_FOUND) {
             return cause;
         }
         let path = self.path;

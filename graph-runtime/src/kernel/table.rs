@@ -153,7 +153,8 @@ impl Kernels {
             kind: entry.kind,
             is_usual: entry.variables.is_empty()
                 && !entry.kind.launches_kernels()
-                && entry.limits.required_cluster[0] == 0,
+                && entry.limits.required_cluster[0] == 0
+                && entry.limits.required_block.is_none(),
         });
         self.entries.push(entry);
         Ok(index)
@@ -220,14 +221,22 @@ impl Kernels {
         request: Request,
         geometry: Geometry,
     ) -> Result<KernelKind> {
-        let cluster = request.check_cluster(geometry.grid, entry.limits.required_cluster)?;
-        if let (Some(gpu), Some(function)) = (self.device.place.gpu(), &entry.function) {
-            if request.cluster.is_some() && gpu.properties.architecture < 90 {
-                return Err(error!(
-                    Unsupported,
-                    "clusters need compute capability 9.0, which the {} lacks", gpu.properties.name
-                ));
-            }
+        let cluster = request.check_cluster(entry.limits.required_cluster)?;
+        let (grid, loaded) = (
+            geometry.grid,
+            self.device.place.gpu().zip(entry.function.as_ref()),
+        );
+        let is_multiple =
+            (grid.iter().zip(cluster)).all(|(blocks, side)| blocks % side.max(1) == 0);
+        if !is_multiple && !loaded.is_some_and(|(gpu, function)| function.grid_counts_clusters(gpu))
+        {
+            return Err(error!(
+                InvalidArgument,
+                "the grid {grid:?} is not a multiple of the cluster {cluster:?}; round it up"
+            ));
+        }
+        if let Some((gpu, function)) = loaded {
+            function.allow_cluster(gpu, cluster)?;
             if request.cooperative {
                 let threads = geometry.block_threads() as u32;
                 let each = function.plain.blocks_per_multiprocessor(
@@ -235,7 +244,7 @@ impl Kernels {
                     threads,
                     geometry.shared_bytes,
                 )?;
-                let (blocks, fit) = (geometry.blocks(), each * gpu.properties.multiprocessors);
+                let (blocks, fit) = (geometry.blocks(), each * self.device.multiprocessors()?);
                 if blocks > fit.into() {
                     return Err(error!(
                         InvalidArgument,
@@ -245,6 +254,9 @@ impl Kernels {
                 }
             }
         }
-        Ok(entry.kind.with_attributes(request.cooperative, cluster))
+        let given = request
+            .cluster
+            .map_or([0; 3], |_| cluster.map(|side| side as u8));
+        Ok(entry.kind.with_attributes(request.cooperative, given))
     }
 }

@@ -400,9 +400,13 @@ fn refusal(entry: &Entry, in_use: bool) -> Error {
 #[cold]
 pub(super) fn foreign(entry: &Entry, place: Place) -> Error {
     let (noun, theirs) = (entry.noun, entry.place);
+    let ordinal = |place: Place| Some(place.gpu()?.context.cudarc().ordinal());
+    let whose = match ordinal(place).is_some() && ordinal(theirs) == ordinal(place) {
+        true => format!("another context of {place} than the one that this runs in"),
+        false => format!("another device: it belongs to {theirs}, but this runs on {place}"),
+    };
     error!(
         InvalidArgument,
-        "the {noun} is from another device: it belongs to {theirs}, but this runs on {place}; \
-         make it with this `Device` or a fork of it"
+        "the {noun} is from {whose}; make it with this `Device` or a fork of it"
     )
 }

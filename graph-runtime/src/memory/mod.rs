@@ -17,6 +17,6 @@ pub use slice::{Memory, OnDevice, OnHost, Slice};
 pub(crate) use claims::{Claims, Mode};
 pub(crate) use releases::Releases;
 pub(crate) use slice::Region;
-pub(crate) use storage::Storage;
+pub(crate) use storage::{Storage, acquired_bytes, note_acquired};
 pub(crate) use table::Registration;
 pub(crate) use visit::Visit;

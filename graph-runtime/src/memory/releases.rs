@@ -1,52 +1,109 @@
-//! The streams that wait for the last uses of dropped buffers and free them, so that dropping does
-//! not block.
+//! Freeing dropped buffers after their last uses, without blocking the host.
 //!
-//! While the host runs ahead, the driver's pool reuses nothing from a stream that keeps getting
-//! frees. So two take turns, and the allocating stream is ordered after the one that has drained.
+//! A free waits on a stream of its own. While the host runs ahead, the driver's pool reuses nothing
+//! from a stream that keeps getting frees. So two take turns, and the allocating stream is ordered
+//! after the one that has drained.
 
-use crate::driver::{Context, Event, Stream};
+use crate::driver::{Context, DeviceBlock, Event, Stream};
 use crate::error::Result;
 use crate::sync::lock;
-use std::sync::Mutex;
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
 
 pub(crate) struct Releases {
     streams: [Stream; 2],
-    turn: Mutex<Turn>,
+    state: Mutex<State>,
 }
 
-struct Turn {
+struct State {
     /// The stream that gets new frees.
     active: usize,
     /// Follows the frees of the other one.
     drained: Event,
+    /// For each stream, the launches that it may still be waiting for.
+    awaited: [VecDeque<Arc<Event>>; 2],
+    /// Whether the pool may hold freed memory that the driver could have back.
+    has_freed: bool,
+}
+
+/// Drops the events at the front that are done, and says whether that was all of them.
+fn all_done(events: &mut VecDeque<Arc<Event>>) -> Result<bool> {
+    while let Some(event) = events.front() {
+        if !event.is_done()? {
+            return Ok(false);
+        }
+        events.pop_front();
+    }
+    Ok(true)
 }
 
 impl Releases {
     pub fn new(context: Context) -> Result<Self> {
         Ok(Self {
             streams: [Stream::new(context)?, Stream::new(context)?],
-            turn: Mutex::new(Turn {
+            state: Mutex::new(State {
                 active: 0,
                 drained: Event::new(context)?,
+                awaited: Default::default(),
+                has_freed: false,
             }),
         })
     }
 
-    /// The stream to free a buffer on.
-    pub fn stream(&self) -> &Stream {
-        &self.streams[lock(&self.turn).active]
+    /// Frees `block` after `uses`. An idle block is freed on `allocations`, where it does not queue
+    /// behind blocks that are in use.
+    ///
+    /// # Safety
+    /// The caller owns the block, and every use of it precedes one of the events or has finished.
+    pub unsafe fn free(
+        &self,
+        block: DeviceBlock,
+        uses: Vec<Arc<Event>>,
+        allocations: &Stream,
+    ) -> Result<()> {
+        let mut state = lock(&self.state);
+        let active = state.active;
+        let stream = match uses.is_empty() {
+            true => allocations,
+            false => &self.streams[active],
+        };
+        uses.iter().try_for_each(|event| stream.wait(event))?;
+        all_done(&mut state.awaited[active])?;
+        state.awaited[active].extend(uses);
+        drop(state);
+        // SAFETY: the stream now waits for every use.
+        unsafe { block.free(stream) }?;
+        lock(&self.state).has_freed = true;
+        Ok(())
     }
 
     /// Lets `allocations` reuse what has been freed. It only waits for an event that is done, so
     /// that stream is not held up.
     pub fn hand_back(&self, allocations: &Stream) -> Result<()> {
-        let mut turn = lock(&self.turn);
-        if turn.drained.is_done()? {
-            allocations.wait(&turn.drained)?;
-            self.streams[turn.active].record(&turn.drained)?;
-            turn.active = 1 - turn.active;
+        let mut state = lock(&self.state);
+        if state.drained.is_done()? {
+            allocations.wait(&state.drained)?;
+            self.streams[state.active].record(&state.drained)?;
+            state.active = 1 - state.active;
         }
         Ok(())
+    }
+
+    /// The pool gives memory back when the stream that freed it is synchronized. This does so for
+    /// each stream that waits for no launch.
+    pub fn return_to_driver(&self, allocations: &Stream) -> Result<()> {
+        let mut state = lock(&self.state);
+        if !std::mem::take(&mut state.has_freed) {
+            return Ok(());
+        }
+        for (index, stream) in self.streams.iter().enumerate() {
+            match all_done(&mut state.awaited[index])? {
+                true => stream.synchronize()?,
+                false => state.has_freed = true,
+            }
+        }
+        drop(state);
+        allocations.synchronize()
     }
 
     pub fn synchronize(&self) -> Result<()> {

@@ -6,8 +6,23 @@ use crate::driver::{DeviceBlock, PinnedBlock, Task};
 use crate::error::{Result, error};
 use crate::gpu::Place;
 use std::alloc::Layout;
+use std::cell::Cell;
 
 const GPU_ALIGNMENT: usize = 256;
+
+thread_local! {
+    static ACQUIRED_BYTES: Cell<u64> = const { Cell::new(0) };
+}
+
+/// How many bytes this thread has put into buffers so far, freed ones included.
+#[inline]
+pub(crate) fn acquired_bytes() -> u64 {
+    ACQUIRED_BYTES.get()
+}
+
+pub(crate) fn note_acquired(bytes: usize) {
+    ACQUIRED_BYTES.set(acquired_bytes().wrapping_add(bytes as u64));
+}
 
 pub(crate) enum Storage {
     /// Memory that someone else frees, or no bytes at all.
@@ -44,6 +59,7 @@ impl Storage {
         if bytes == 0 {
             return Ok(Self::Borrowed(0));
         }
+        note_acquired(bytes);
         let Some(gpu) = place.gpu() else {
             // SAFETY: the size is not 0.
             let pointer = unsafe { std::alloc::alloc_zeroed(layout) };
@@ -104,11 +120,12 @@ impl Storage {
             }
             (Self::Device(block), Some(gpu)) => {
                 gpu.context.bind()?;
-                let stream = gpu.releases.stream();
-                uses.iter()
-                    .try_for_each(|used| used.queue.order_before(used.any, stream))?;
-                // SAFETY: the stream now waits for every use.
-                unsafe { block.free(stream) }
+                let pending = uses.iter().map(|used| used.queue.event_after(used.any));
+                let pending = pending
+                    .filter_map(Result::transpose)
+                    .collect::<Result<_>>()?;
+                // SAFETY: the uses that have not finished precede these events.
+                unsafe { gpu.releases.free(block, pending, &gpu.transfers) }
             }
             (Self::Pinned(block), Some(gpu)) => {
                 uses.iter().try_for_each(|used| used.queue.wait(used.any))?;

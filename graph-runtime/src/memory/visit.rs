@@ -54,7 +54,7 @@ impl Visit {
             return Err(foreign(table().entry(slot), place));
         }
         if let Some(stream) = queue.stream() {
-            stream.context().bind()?;
+            stream.bind()?;
             visit
                 .after
                 .iter()

@@ -167,9 +167,9 @@ impl<H: Send + 'static, A: Arguments> Operation for LibraryCall<'_, H, A> {
             }));
             self.arguments.write(writer, true, &mut |_| ());
             writer.access_object(inner.registration.slot(), Mode::Write);
-            Ok(Kind::Library {
-                handle: inner.id as u16,
-            })
+            // An executable keeps to one handle, so that no graph outlives a handle that it has used.
+            writer.plan.shape.pin(inner.id);
+            Ok(Kind::Library)
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{Operation, Shared, operation};
 use crate::Device;
-use crate::driver::Event;
+use crate::driver::{Event, code};
 use crate::error::{Result, error};
 use crate::memory::{Mode, Registration, Storage, Visit, table};
 use crate::plan::Kind;
@@ -121,7 +121,6 @@ impl Timestamp {
 
     /// `None` unless both have been noted, `earlier` first. Their launches must have finished.
     pub fn since(&self, earlier: &Self) -> Result<Option<Duration>> {
-        const NEVER_RECORDED: u32 = 400;
         let (Some(start), Some(stop)) = (&earlier.event, &self.event) else {
             let start = *lock(&earlier.instant);
             return Ok(lock(&self.instant)
@@ -130,7 +129,8 @@ impl Timestamp {
         };
         match start.milliseconds_until(stop) {
             Ok(milliseconds) => Ok(Duration::try_from_secs_f64(f64::from(milliseconds) / 1e3).ok()),
-            Err(error) if error.driver_code() == Some(NEVER_RECORDED) => Ok(None),
+            // One of the events has never been recorded.
+            Err(error) if error.driver_code() == Some(code::INVALID_HANDLE) => Ok(None),
             Err(error) => Err(error),
         }
     }

@@ -1,8 +1,10 @@
 //! The plan: what a launch will do, as plain data that every executor reads.
 
 mod label;
+mod latest;
 mod layout;
 mod order;
+mod pieces;
 mod race;
 mod shape;
 
@@ -77,6 +79,10 @@ impl Access {
             slot,
             mode,
         }
+    }
+
+    pub fn range(&self) -> Range<u64> {
+        self.address..self.address + self.bytes
     }
 
     /// The accesses as words, which compare several times as fast as the fields.
@@ -162,19 +168,9 @@ impl Plan {
         &self.accesses[self.access_span(node)]
     }
 
-    /// The byte ranges that an access really covers.
-    pub fn ranges_of(&self, access: usize) -> impl Iterator<Item = Range<u64>> + Clone + use<> {
-        let Access { address, bytes, .. } = self.accesses[access];
-        let found = self
-            .pitches
-            .binary_search_by_key(&access, |pitch| pitch.access)
-            .ok();
-        let (width, pitch) = found.map_or((bytes, bytes), |at| {
-            (self.pitches[at].width, self.pitches[at].pitch)
-        });
-        (address..address + bytes)
-            .step_by(pitch.max(1) as usize)
-            .map(move |start| start..start + width)
+    pub fn pitch_of(&self, access: usize) -> Option<&Pitch> {
+        let found = (self.pitches).binary_search_by_key(&access, |pitch| pitch.access);
+        found.ok().map(|at| &self.pitches[at])
     }
 
     pub fn shared_of(&self, node: usize) -> &Shared {

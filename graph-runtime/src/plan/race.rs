@@ -1,10 +1,11 @@
 //! The run-time race check: no two unordered nodes may touch the same bytes in conflicting ways.
 
+use super::latest::LatestNodes;
 use super::order::Order;
+use super::pieces::Pieces;
 use super::{Access, Pitch, Plan};
 use crate::error::{Error, Result, error};
 use crate::memory::{Mode, table};
-use rangemap::RangeMap;
 use std::collections::HashMap;
 use std::ops::Range;
 
@@ -59,13 +60,12 @@ fn overlap(a: &Range<u64>, b: &Range<u64>) -> Option<Range<u64>> {
 /// The borrow checker covers most of this, but not atomic parameters or symbols.
 fn check_within(plan: &Plan, node: usize) -> Result<()> {
     let accesses = plan.accesses_of(node);
-    let range = |access: &Access| access.address..access.address + access.bytes;
     for (index, a) in accesses.iter().enumerate() {
         for b in accesses[..index]
             .iter()
             .filter(|b| a.slot == b.slot && conflict(a.mode, b.mode))
         {
-            if let Some(common) = overlap(&range(a), &range(b)) {
+            if let Some(common) = overlap(&a.range(), &b.range()) {
                 let (first, second, bytes) = (verb(b.mode), verb(a.mode), describe(a.slot, common));
                 let label = plan.label(node);
                 return Err(error!(
@@ -84,38 +84,45 @@ struct Track {
     chain: usize,
     mode: Mode,
     latest: u32,
-    nodes: RangeMap<u64, u32>,
+    nodes: LatestNodes,
 }
 
 fn check_between(plan: &Plan, order: &Order) -> Result<()> {
     // Allocations that are only read cannot race.
-    let written = plan
-        .accesses
-        .iter()
-        .filter(|access| conflict(access.mode, Mode::Read));
-    let mut tracks: HashMap<u32, Vec<Track>> =
+    let written = (plan.accesses.iter()).filter(|access| conflict(access.mode, Mode::Read));
+    let mut accesses: HashMap<u32, Vec<usize>> =
         written.map(|access| (access.slot, Vec::new())).collect();
+    for (index, access) in plan.accesses.iter().enumerate() {
+        accesses
+            .entry(access.slot)
+            .and_modify(|list| list.push(index));
+    }
+    let mut allocations: HashMap<u32, (Pieces, Vec<Track>)> = (accesses.into_iter())
+        .map(|(slot, accesses)| (slot, (Pieces::of(plan, &accesses), Vec::new())))
+        .collect();
     for node in 0..plan.len() as u32 {
         let chain = order.chain_of(node);
         for index in plan.access_span(node as usize) {
             let Access { slot, mode, .. } = plan.accesses[index];
-            let Some(tracks) = tracks.get_mut(&slot) else {
+            let Some((pieces, tracks)) = allocations.get_mut(&slot) else {
                 continue;
             };
-            let ranges = plan.ranges_of(index);
             let is_open = |track: &&Track| {
                 track.chain != chain
                     && conflict(track.mode, mode)
                     && !order.precedes(track.latest, node)
             };
             for track in tracks.iter().filter(is_open) {
-                for range in ranges.clone() {
-                    let unordered = track
-                        .nodes
-                        .overlapping(&range)
-                        .find(|(_, other)| !order.precedes(**other, node));
-                    if let Some((theirs, &other)) = unordered {
-                        let bytes = describe(slot, overlap(theirs, &range).unwrap_or_default());
+                for row in pieces.rows(plan, index) {
+                    let latest = track.nodes.within(&pieces.within(&row));
+                    if let Some(other) = latest.filter(|&other| !order.precedes(other, node)) {
+                        let is_theirs = |&at: &usize| {
+                            (plan.accesses[at].slot, plan.accesses[at].mode) == (slot, track.mode)
+                        };
+                        let common = (plan.access_span(other as usize).filter(is_theirs))
+                            .flat_map(|theirs| pieces.rows(plan, theirs))
+                            .find_map(|theirs| overlap(&theirs, &row));
+                        let bytes = describe(slot, common.unwrap_or(row));
                         return Err(race(plan, (other, track.mode), (node, mode), &bytes));
                     }
                 }
@@ -128,12 +135,14 @@ fn check_between(plan: &Plan, order: &Order) -> Result<()> {
                     chain,
                     mode,
                     latest: node,
-                    nodes: RangeMap::new(),
+                    nodes: LatestNodes::new(pieces.len()),
                 });
                 tracks.len() - 1
             });
             tracks[own].latest = node;
-            ranges.for_each(|range| tracks[own].nodes.insert(range, node));
+            for row in pieces.rows(plan, index) {
+                tracks[own].nodes.note(&pieces.within(&row), node);
+            }
         }
     }
     Ok(())

@@ -24,10 +24,7 @@ pub enum Kind {
     /// A fill with other elements, by a kernel.
     Fill,
     Callback,
-    /// An executable keeps to one handle, so that no graph outlives a handle that it has used.
-    Library {
-        handle: u16,
-    },
+    Library,
     Timestamp,
     /// Each conditional is followed by an `Arm` and its nodes for every arm, and then by `End`.
     While {
@@ -56,7 +53,7 @@ impl Kind {
             Self::Memset { on_host } => (3, on_host.into()),
             Self::Fill => (4, 0),
             Self::Callback => (5, 0),
-            Self::Library { handle } => (6, handle),
+            Self::Library => (6, 0),
             Self::Timestamp => (7, 0),
             Self::While { capped } => (8, capped.into()),
             Self::Select => (9, 0),
@@ -77,9 +74,10 @@ impl KernelKind {
         Self(u16::from(programmatic) | u16::from(launches_kernels) << 1)
     }
 
-    /// Either attribute rules out programmatic edges. A side of the cluster is at most 15.
+    /// Either attribute rules out programmatic edges. A cluster has at most 16 blocks, so a side
+    /// of 16 can be stored as 0.
     pub fn with_attributes(self, cooperative: bool, cluster: [u8; 3]) -> Self {
-        let [x, y, z] = cluster.map(u16::from);
+        let [x, y, z] = cluster.map(|side| u16::from(side % 16));
         Self(self.0 & 2 | u16::from(cooperative) << 2 | x << 4 | y << 8 | z << 12)
     }
 
@@ -98,7 +96,10 @@ impl KernelKind {
 
     /// Zeros for no clusters.
     pub fn cluster(self) -> [u8; 3] {
-        [4, 8, 12].map(|shift| (self.0 >> shift) as u8 & 15)
+        match [4, 8, 12].map(|shift| (self.0 >> shift) as u8 & 15) {
+            [0, 0, 0] => [0; 3],
+            sides => sides.map(|side| if side == 0 { 16 } else { side }),
+        }
     }
 }
 
@@ -109,6 +110,8 @@ pub(crate) struct Shape {
     nodes: Vec<[u64; 2]>,
     /// The dependencies of the nodes without [`FOLLOWS_PREVIOUS`], which are earlier nodes.
     pub dependencies: Vec<u32>,
+    /// See [`Shape::pin`]: a node and an id, in the order of the nodes.
+    pins: Vec<[u64; 2]>,
 }
 
 /// How a node differs from the one in its place in another shape.
@@ -128,6 +131,17 @@ impl Shape {
     pub fn clear(&mut self) {
         self.nodes.clear();
         self.dependencies.clear();
+        self.pins.clear();
+    }
+
+    /// Ties the next node to one library handle or one kernel, which no patch may exchange.
+    pub fn pin(&mut self, id: u64) {
+        self.pins.push([self.len() as u64, id]);
+    }
+
+    fn pin_of(&self, node: usize) -> Option<u64> {
+        let found = self.pins.binary_search_by_key(&(node as u64), |pin| pin[0]);
+        found.ok().map(|at| self.pins[at][1])
     }
 
     /// Adds a node that follows the previous one, or the dependencies added since that one.
@@ -153,9 +167,10 @@ impl Shape {
         };
         let kind_in = |rest: u64| rest as u32 & !FOLLOWS_PREVIOUS;
         match kind_in(old_rest) {
-            kind if kind == kind_in(rest) => (old.dependencies_of(node)
-                != self.dependencies_of(node))
-            .then_some(Difference::Dependencies),
+            kind if kind == kind_in(rest) && old.pin_of(node) == self.pin_of(node) => {
+                (old.dependencies_of(node) != self.dependencies_of(node))
+                    .then_some(Difference::Dependencies)
+            }
             kind if kind == Kind::Join.code() => Some(Difference::WasEmpty),
             _ => Some(Difference::Kind),
         }

@@ -125,6 +125,12 @@ impl Recorder {
         location: &'static Location<'static>,
     ) -> Result<Launch> {
         crate::sync::forbid_in_node()?;
+        // Loading a module or allocating would already spoil a capture of the caller's.
+        if let (Some(stream), None) = (self.engine.device().queue.stream(), &self.inspection) {
+            stream
+                .bind()
+                .map_err(|error| error.at(format_args!("`launch` at {location}")))?;
+        }
         let _range = crate::trace::range("launch");
         self.begin(location);
         let running = Running(self);

@@ -1,14 +1,21 @@
 //! `#[relaunch]` loops: each pass becomes a plan of its own, where nothing can run beside it.
 
 use super::Recorder;
+use crate::memory::acquired_bytes;
 use crate::plan::Site;
 use std::ops::{Deref, DerefMut};
+
+/// A buffer that a pass makes cannot be freed before the pass is submitted. So passes that have
+/// made this many bytes of buffers do not wait for their pack to fill.
+const MAX_HELD_BYTES: u64 = 64 << 20;
 
 /// The recorder, for the length of one loop.
 pub struct Passes<'r> {
     recorder: &'r mut Recorder,
     site: &'static Site,
     in_pass: bool,
+    /// The value of [`acquired_bytes`] at the latest submission.
+    acquired: u64,
 }
 
 /// Settles a submission, also when it fails or unwinds, so that no later claim passes for a part
@@ -29,6 +36,7 @@ impl Recorder {
             recorder: self,
             site,
             in_pass: false,
+            acquired: acquired_bytes(),
         }
     }
 }
@@ -41,8 +49,10 @@ impl Passes<'_> {
         // What precedes the first pass waits for it, so that a refusal there submits nothing.
         if std::mem::replace(&mut self.in_pass, true)
             && recorder.frame.is_alone
-            && recorder.engine.has_full_pack()
+            && (recorder.engine.has_full_pack()
+                || acquired_bytes().wrapping_sub(self.acquired) > MAX_HELD_BYTES)
         {
+            self.acquired = acquired_bytes();
             Submitting(recorder).0.flush();
         }
         !recorder.failed()

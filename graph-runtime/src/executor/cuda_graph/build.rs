@@ -3,7 +3,7 @@
 use super::lower::{Item, Lowering, Role};
 use super::setter::LoopWords;
 use super::{Built, Capturer, Children, Setter, Target, cut};
-use crate::driver::{Condition, Graph, GraphRef, Node, Task};
+use crate::driver::{Condition, Graph, GraphRef, Node, Stream, Task};
 use crate::error::{Result, error};
 use crate::executor::mailbox::Mailbox;
 use crate::executor::tasks::{Overlap, builtin_task, with_task};
@@ -27,6 +27,7 @@ impl Built {
     /// Builds and instantiates a pack. `children` has the library calls that are captured already.
     pub fn new(
         gpu: &'static Gpu,
+        stream: &Stream,
         pack: &Pack<'_>,
         mut children: Children,
         capturer: &mut Capturer,
@@ -34,8 +35,16 @@ impl Built {
         let nodes = pack.plans[0].len();
         let all =
             (0..pack.plans.len()).flat_map(|pass| (0..nodes).map(move |node| At { pass, node }));
-        let missing = capturer.capture(gpu, pack, all.filter(|at| !children.contains_key(at)))?;
+        let missing =
+            capturer.capture(stream, pack, all.filter(|at| !children.contains_key(at)))?;
         children.extend(missing);
+        let mut empty_calls: Vec<_> = (children.iter().filter(|(_, child)| child.is_empty))
+            .map(|(&at, _)| at)
+            .collect();
+        empty_calls.sort_unstable();
+        if let Some(at) = empty_calls.first() {
+            super::capture::warn_of_empty_call(&pack.plans[at.pass], at.node);
+        }
 
         let has_switch = gpu.properties.driver_version >= SWITCH_DRIVER
             && !crate::__private::avoids_switch_nodes();
@@ -57,6 +66,7 @@ impl Built {
             setters: Default::default(),
             mailboxes: Vec::new(),
             children,
+            empty_calls,
             loop_words: Buffer::zeros(Place::Gpu(gpu), conditions)?,
             deferred: Vec::new(),
         };
@@ -67,7 +77,7 @@ impl Built {
         };
         for (part, &start) in starts.iter().enumerate() {
             let end = starts.get(part + 1).map_or(items.len(), |&end| end);
-            let mut graph = Graph::new(gpu.context)?;
+            let mut graph = Graph::new(stream.context())?;
             builder.add_all(graph.edit(), &items[start..end], start)?;
             let exec = graph.instantiate();
             let describe = |error: crate::Error| {
@@ -190,10 +200,10 @@ impl Builder<'_> {
                 self.built.mailboxes.push((at, mailbox.clone()));
                 graph.add(&mailbox.task())
             }
-            Kind::Library { .. } => {
+            Kind::Library => {
                 let child = &self.built.children[&at];
                 if plan.scopes[plan.details[at.node].scope as usize].arm != 0
-                    && !child.fits_conditional()?
+                    && !child.fits_conditional
                 {
                     return Err(error!(
                         Unsupported,
@@ -202,7 +212,7 @@ impl Builder<'_> {
                          and have the library allocate beforehand"
                     ));
                 }
-                graph.add(&Task::Child(child))
+                graph.add(&Task::Child(&child.graph))
             }
             _ => with_task(
                 self.built.gpu,

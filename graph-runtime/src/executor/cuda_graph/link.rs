@@ -56,7 +56,7 @@ fn as_kernel(plans: &[Plan], item: &Item) -> (u64, bool) {
                 kind.is_programmatic(),
             ),
             // What these launch is not known, so they count as filling the GPU.
-            Kind::Library { .. } | Kind::Fill => (u32::MAX.into(), false),
+            Kind::Library | Kind::Fill => (u32::MAX.into(), false),
             _ => (0, false),
         },
         Role::Test {

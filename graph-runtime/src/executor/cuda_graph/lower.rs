@@ -266,7 +266,7 @@ impl<'a> Lowering<'a> {
 
     fn may_do_nothing(&self, item: &Item) -> bool {
         match item.role {
-            Role::Node(at) => matches!(self.plans[at.pass].kind(at.node), Kind::Library { .. }),
+            Role::Node(at) => matches!(self.plans[at.pass].kind(at.node), Kind::Library),
             _ => matches!(item.role, Role::Empty),
         }
     }

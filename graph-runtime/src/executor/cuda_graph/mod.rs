@@ -40,6 +40,8 @@ pub(super) struct Built {
     setters: HashMap<At, Vec<(Node, Setter)>>,
     mailboxes: Vec<(At, Arc<Mailbox>)>,
     children: Children,
+    /// The library calls that issued no work. Their functions run at each launch, as on streams.
+    pub empty_calls: Vec<At>,
     /// A counter and a guard for each condition.
     loop_words: Buffer<[u64; 2]>,
     /// Patches left until the parts before theirs have been launched.
@@ -65,14 +67,33 @@ impl Built {
         executable: &mut Executable,
         pack: &Pack<'_>,
         changed: &[At],
+        stream: Option<&Stream>,
         capturer: &mut Capturer,
     ) -> Result<Patched> {
-        let Some(built) = &mut executable.built else {
+        let (Some(built), Some(stream)) = (&mut executable.built, stream) else {
             return Ok(Patched::Done);
         };
         if !pack.plans[0].shared.is_empty() {
-            let recaptured = capturer.capture(built.gpu, pack, changed.iter().copied())?;
-            built.children.extend(recaptured);
+            let unchanged = |at: &&At| changed.binary_search(at).is_err();
+            let calls = changed
+                .iter()
+                .chain(built.empty_calls.iter().filter(unchanged));
+            let mut misfit = None;
+            for (at, child) in capturer.capture(stream, pack, calls.copied())? {
+                let old = &built.children[&at];
+                if !child.can_replace(old) || child.is_empty != old.is_empty {
+                    misfit.get_or_insert(at);
+                }
+                built.children.insert(at, child);
+            }
+            if let Some(at) = misfit {
+                let label = pack.plans[at.pass].label(at.node);
+                let reason = format!("{label} changed its nodes or their launch attributes");
+                return Ok(Patched::Refused(
+                    reason,
+                    std::mem::take(&mut built.children),
+                ));
+            }
         }
         for &at in changed {
             let is_deferrable = executable.is_deferrable(pack, at);
@@ -122,7 +143,7 @@ impl Built {
             // SAFETY: the node was added to this part's source, or to a body in it.
             let mut patch = |task: &Task<'_>| unsafe { exec.patch(target.node, task) };
             match plan.kind(at.node) {
-                Kind::Library { .. } => patch(&Task::Child(&self.children[&at])),
+                Kind::Library => patch(&Task::Child(&self.children[&at].graph)),
                 _ => with_task(self.gpu, pack.kernels, plan, at.node, target.overlap, patch),
             }?;
         }

@@ -1,0 +1,81 @@
+//! Cutting an allocation into pieces, so that two accesses share a byte exactly when they share a
+//! piece. The race check then works on few pieces instead of many bytes or rows.
+
+use super::{Access, Pitch, Plan};
+use std::ops::Range;
+
+pub(super) struct Pieces {
+    /// Where an access begins or ends, in order. Empty if no access is pitched.
+    borders: Vec<u64>,
+    /// The least common multiple of the pitches. Between two borders the rows of all accesses
+    /// repeat after this many bytes, so the rows that start later show nothing new.
+    period: u64,
+    /// Where a row that counts begins or ends, in order. A piece lies between two of these.
+    cuts: Vec<u64>,
+}
+
+fn sorted(ranges: impl Iterator<Item = Range<u64>>) -> Vec<u64> {
+    let mut ends: Vec<_> = ranges.flat_map(|range| [range.start, range.end]).collect();
+    ends.sort_unstable();
+    ends.dedup();
+    ends
+}
+
+fn least_common_multiple(a: u64, b: u64) -> u64 {
+    let (mut divisor, mut rest) = (a, b);
+    while rest != 0 {
+        (divisor, rest) = (rest, divisor % rest);
+    }
+    (a / divisor).saturating_mul(b)
+}
+
+impl Pieces {
+    /// `accesses` are the indices of all of the plan's accesses to one allocation.
+    pub fn of(plan: &Plan, accesses: &[usize]) -> Self {
+        let pitches = accesses.iter().filter_map(|&access| plan.pitch_of(access));
+        let period = pitches.map(|it| it.pitch).reduce(least_common_multiple);
+        let bounds = accesses.iter().map(|&access| plan.accesses[access].range());
+        let mut pieces = Self {
+            borders: period.map_or(Vec::new(), |_| sorted(bounds)),
+            period: period.unwrap_or(0),
+            cuts: Vec::new(),
+        };
+        pieces.cuts = sorted(
+            accesses
+                .iter()
+                .flat_map(|&access| pieces.rows(plan, access)),
+        );
+        pieces
+    }
+
+    pub fn len(&self) -> usize {
+        self.cuts.len().saturating_sub(1)
+    }
+
+    /// The byte ranges of an access, without the rows that show nothing new.
+    pub fn rows(&self, plan: &Plan, access: usize) -> impl Iterator<Item = Range<u64>> {
+        let Access { address, bytes, .. } = plan.accesses[access];
+        let (width, pitch) = match plan.pitch_of(access) {
+            Some(&Pitch { width, pitch, .. }) => (width, pitch),
+            None => (bytes, bytes),
+        };
+        let next_row = move |&row: &u64| {
+            let next = Some(row + pitch).filter(|&next| next < address + bytes)?;
+            let after = self.borders.partition_point(|&border| border <= next);
+            let (before, border) = (self.borders[after - 1], self.borders[after]);
+            let rows_within = match next - before < self.period {
+                true => 0,
+                false => (border - next).saturating_sub(width).div_ceil(pitch),
+            };
+            Some(next + rows_within * pitch)
+        };
+        std::iter::successors((bytes > 0).then_some(address), next_row)
+            .map(move |row| row..row + width)
+    }
+
+    /// The pieces of one of the [`rows`](Self::rows).
+    pub fn within(&self, row: &Range<u64>) -> Range<usize> {
+        let index = |address| self.cuts.partition_point(|&cut| cut < address);
+        index(row.start)..index(row.end)
+    }
+}

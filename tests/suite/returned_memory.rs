@@ -1,0 +1,69 @@
+//! Dropped buffers go back to the driver, and a long loop does not pile them up.
+
+use crate::rig::*;
+use graph_runtime::cudarc::driver::result::mem_get_info;
+
+on_every_executor!(gpu: dropped_buffers_are_free_after_a_synchronize, passes_may_make_large_buffers);
+
+fn dropped_buffers_are_free_after_a_synchronize(rig: &Rig) -> Outcome {
+    let (mut graph, busy) = (rig.graph(), rig.fork()?);
+    rig.device.synchronize()?;
+    let before = mem_get_info()?.0;
+    let is_back = || Ok::<_, Error>(mem_get_info()?.0 > before / 10 * 9);
+    for is_idle in [true, false] {
+        let mut large = rig.device.zeros::<u32>(before / 8)?;
+        let launch = graph.launch(slow_set(&mut large[..4], 1, SLOW))?;
+        if is_idle {
+            launch.wait()?;
+        }
+        assert!(!is_back()?);
+        drop(large);
+        rig.device.synchronize()?;
+        assert!(is_back()?, "idle: {is_idle}");
+    }
+
+    // A buffer that another stream still uses neither blocks nor holds an idle one back.
+    let ([mut held], large) = (rig.buffers(1), rig.device.zeros::<u32>(before / 8)?);
+    let (gate, hold) = Gate::new();
+    busy.graph().launch(both(hold, fill(&mut held, 1)))?;
+    drop((held, large));
+    rig.device.synchronize()?;
+    assert!(is_back()?);
+    gate.open();
+    Ok(busy.device.synchronize()?)
+}
+
+#[cuda_graph]
+fn wasteful(device: &Device, passes: u32, len: usize, total: &mut Slice<u32>) -> Result<(), Error> {
+    #[relaunch]
+    for _ in 0..passes {
+        let mut large = device.zeros(len)?;
+        fill(&mut large[..1], 1u32);
+        bump(&mut total, 1);
+    }
+    Ok(())
+}
+
+fn passes_may_make_large_buffers(rig: &Rig) -> Outcome {
+    let [mut total] = rig.buffers(1);
+    rig.device.synchronize()?;
+    let a_twentieth = mem_get_info()?.0 / 20 / size_of::<u32>();
+    rig.graph()
+        .launch(wasteful(&rig.device, 100, a_twentieth, &mut total))?;
+    assert_eq!(total.to_vec()?, [100]);
+    Ok(rig.device.synchronize()?)
+}
+
+#[test]
+fn only_passes_that_make_large_buffers_are_submitted_one_by_one() -> Outcome {
+    let rig = Rig::host();
+    for (len, launches) in [(1, 2), (20 << 20, 16)] {
+        let ([mut total], mut graph) = (rig.buffers(1), rig.graph());
+        graph.launch(wasteful(&rig.device, 16, len, &mut total))?;
+        assert_eq!(
+            (total.to_vec()?, graph.stats().launches),
+            (vec![16], launches)
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,10 @@
+//! What the CUDA executors ask of the driver, seen through a stand-in for it.
+
+#![cfg(target_os = "linux")]
+
+mod building;
+mod fences;
+mod patching;
+mod programs;
+#[path = "../stand_in/mod.rs"]
+mod stand_in;

@@ -1,0 +1,115 @@
+//! Which nodes are patched, when, and what follows a refusal.
+
+use crate::programs::*;
+use crate::stand_in::{A100, H100, Outcome};
+use graph_runtime::Library;
+use graph_runtime::cudarc::driver::result::memset_d8_async;
+use graph_runtime::prelude::*;
+
+/// Each call up to its details, with runs of patches counted.
+fn outline(calls: &str) -> Vec<String> {
+    let calls: Vec<_> = (calls.lines().filter(|line| !line.starts_with(' ')))
+        .map(|line| line.split('.').next().unwrap_or(line))
+        .map(|line| line.rsplit(": ").next().unwrap_or(line))
+        .collect();
+    let describe = |run: &[&str]| match run.len() {
+        1 => run[0].to_owned(),
+        count => format!("{} x {count}", run[0]),
+    };
+    calls.chunk_by(|a, b| a == b).map(describe).collect()
+}
+
+#[test]
+fn only_the_changed_node_is_patched() -> Outcome {
+    A100.run(|driver| {
+        let device = Device::cuda(0)?;
+        let (mut graph, mut buffers) = (Graph::new(&device), buffers(&device));
+        graph.launch(fork_join(1, &mut buffers))?;
+        driver.calls();
+        graph.launch(fork_join(1, &mut buffers))?;
+        assert_eq!(outline(&driver.calls()), ["launch 0"]);
+        graph.launch(fork_join(2, &mut buffers))?;
+        assert!(
+            driver
+                .calls()
+                .starts_with("patch 0.0: step<<<1, 512>>>(*, *, 2)\nstream")
+        );
+        Ok(())
+    })
+}
+
+#[test]
+fn a_long_graph_starts_before_its_later_parts_are_patched() -> Outcome {
+    H100.run(|driver| {
+        let device = Device::cuda(0)?;
+        let (mut graph, mut buffers) = (Graph::new(&device), buffers(&device));
+        graph.launch(chain(&[1; 128], 1, &mut buffers))?;
+        driver.calls();
+        graph.launch(chain(&[1; 128], 2, &mut buffers))?;
+        let expected = [
+            "patch 0 x 16",
+            "launch 0",
+            "patch 1 x 32",
+            "launch 1",
+            "patch 2 x 80",
+            "launch 2",
+        ];
+        assert_eq!(outline(&driver.calls()), expected);
+
+        // The driver may refuse a new grid, so that is tried before anything runs.
+        graph.launch(chain(&[2; 128], 2, &mut buffers))?;
+        assert_eq!(outline(&driver.calls())[2..4], ["patch 2 x 80", "launch 0"]);
+        Ok(())
+    })
+}
+
+#[test]
+fn a_refused_patch_is_a_build_and_the_old_executable_outlives_its_launch() -> Outcome {
+    H100.run(|driver| {
+        let device = Device::cuda(0)?;
+        let (mut graph, mut buffers) = (Graph::new(&device), buffers(&device));
+        graph.launch(fork_join(1, &mut buffers))?;
+        driver.calls();
+        driver.refuse_next("cuGraphExecKernelNodeSetParams_v2", 1);
+        graph.launch(fork_join(2, &mut buffers))?;
+        assert_eq!(
+            outline(&driver.calls()),
+            ["record an event", "instantiate 1", "launch 1"]
+        );
+        let reason = graph.last_build_reason().ok_or("no build")?;
+        assert!(
+            reason.starts_with("the driver refused a patch of `step`"),
+            "{reason}"
+        );
+        device.synchronize()?;
+        assert_eq!(driver.calls(), "destroy 0\n");
+        Ok(())
+    })
+}
+
+#[test]
+fn a_library_call_is_captured_again_only_for_new_arguments() -> Outcome {
+    H100.run(|driver| {
+        let device = Device::cuda(0)?;
+        let (library, mut x) = (Library::new(&device, ())?, device.zeros::<u8>(4)?);
+        let mut graph = Graph::new(&device);
+        for value in [1u8, 1, 2] {
+            // SAFETY: it writes `x`, on the given stream.
+            graph.launch(unsafe {
+                library.call((&mut x, value), |_, (x, value), stream| {
+                    Ok(memset_d8_async(
+                        x.as_ptr() as u64,
+                        value,
+                        x.len(),
+                        stream.cu_stream(),
+                    )?)
+                })
+            })?;
+        }
+        assert_eq!(
+            outline(&driver.calls()),
+            ["instantiate 0", "launch 0 x 2", "patch 0", "launch 0"]
+        );
+        Ok(())
+    })
+}

@@ -1,0 +1,189 @@
+// The stand-in driver's work: on streams, as the nodes of graphs, and as patches.
+
+typedef struct { Object* function; unsigned grid[3], block[3], shared; void** arguments; } Kernel;
+typedef struct { unsigned grid[3], block[3], shared; Object* stream; } LaunchConfig;
+typedef struct { uint64_t offsets[5], host, address, array, reserved, pitch, height; } CopySide;
+typedef struct { CopySide from, to; size_t width, rows; } Copy;
+typedef struct { uint64_t to, pitch; unsigned value, width; size_t count; } Memset;
+typedef struct { int type, reserved[3]; uint64_t handle; int kind; unsigned count; Object** bodies; } Conditional;
+
+static char* describe_kernel(const Kernel* kernel) {
+  ALIVE(kernel->function, FUNCTION);
+  REQUIRE(kernel->grid[0] && kernel->block[0], "the grid or the block is empty");
+  char* text = format("%s<<<%u, %u>>>(", kernel->function->text, kernel->grid[0], kernel->block[0]);
+  for (int index = 0; index < kernel->function->count; index++) {
+    size_t size = kernel->function->sizes[index];
+    uint64_t word = 0;
+    memcpy(&word, kernel->arguments[index], size < 8 ? size : 8);
+    // Device addresses are those from `fresh_address`, and are shown as `*`.
+    int is_address = size == 8 && word >> 32 && word >> 32 < 1 << 14;
+    REQUIRE(!is_address || holder_of(word & ~7ull, 0), "an argument is not allocated");
+    append(&text, format("%s%s", index ? ", " : "", is_address ? "*" : format("%ld", word)));
+  }
+  return append(&text, strdup(")")), text;
+}
+
+static char* describe_copy(const Copy* copy) {
+  const CopySide* sides[] = {&copy->from, &copy->to};
+  for (int side = 0; side < 2; side++)
+    REQUIRE(holder_of(sides[side]->address, (copy->rows - 1) * sides[side]->pitch + copy->width), "a side is not allocated");
+  return format("copy %zu x %zu bytes", copy->rows, copy->width);
+}
+
+static char* describe_memset(const Memset* set) {
+  REQUIRE(holder_of(set->to, set->count * set->width), "the destination is not allocated");
+  return format("memset %zu x %u", set->count, set->value);
+}
+
+// Graphs
+
+int cuGraphCreate(Object** graph, unsigned flags) { return *graph = make(GRAPH), 0; }
+
+int cuGraphDestroy(Object* graph) {
+  ALIVE(graph, GRAPH);
+  return graph->type = DESTROYED, 0;
+}
+
+static int add(Object** added, Object* graph, enum Work work, char* text) {
+  ALIVE(graph, GRAPH);
+  REQUIRE(!graph->owner || (work != HOST && work != RECORD), "a body takes no host or event node");
+  Object *node = *added = make(NODE), **end = &graph->first;
+  node->number = graph->count++, node->owner = graph, node->work = work, node->text = text;
+  while (*end) end = &(*end)->next;
+  return *end = node, 0;
+}
+
+#define ADD(name, ...) int name(Object** node, Object* graph, void* after, size_t count, ##__VA_ARGS__)
+
+ADD(cuGraphAddKernelNode_v2, Kernel* kernel) {
+  ENTER;
+  add(node, graph, KERNEL, describe_kernel(kernel));
+  return (*node)->function = kernel->function, 0;
+}
+
+ADD(cuGraphAddEmptyNode) { return add(node, graph, EMPTY, "empty"); }
+ADD(cuGraphAddMemcpyNode, Copy* copy) { return add(node, graph, COPY, describe_copy(copy)); }
+ADD(cuGraphAddMemsetNode, Memset* set) { return add(node, graph, MEMSET, describe_memset(set)); }
+ADD(cuGraphAddHostNode) { return add(node, graph, HOST, "host"); }
+ADD(cuGraphAddEventRecordNode) { return add(node, graph, RECORD, "record"); }
+ADD(cuGraphAddChildGraphNode, Object* child) { return add(node, graph, CHILD, format("child of %d", child->count)); }
+
+int cuGraphConditionalHandleCreate(uint64_t* handle, Object* graph) { return *handle = 0, 0; }
+
+int cuGraphAddNode_v2(Object** node, Object* graph, void* after, void* edges, size_t count, Conditional* conditional) {
+  const char* kinds[] = {"if", "while", "switch"};
+  if (conditional->kind == 2 && setting("STAND_IN_DRIVER") < 12080) return NOT_SUPPORTED;
+  add(node, graph, CONDITIONAL, strdup(kinds[conditional->kind]));
+  (*node)->bodies = conditional->bodies = calloc(conditional->count, sizeof(Object*));
+  while ((*node)->count < (int)conditional->count) ((*node)->bodies[(*node)->count++] = make(GRAPH))->owner = *node;
+  return 0;
+}
+
+int cuGraphAddDependencies_v2(Object* graph, Object** from, Object** to, uint8_t* edge, size_t count) {
+  int is_programmatic = edge[2];
+  REQUIRE((*from)->owner == graph && (*to)->owner == graph, "a node is of another graph");
+  REQUIRE(!is_programmatic || ((*from)->work == KERNEL && (*to)->work == KERNEL), "an end is no kernel");
+  REQUIRE(!is_programmatic || (*to)->function->waits, "the later kernel does not wait");
+  return append(&(*to)->edges, format(" %s%d", is_programmatic ? "~" : "", (*from)->number)), 0;
+}
+
+int cuGraphGetNodes(Object* graph, Object** nodes, size_t* count) {
+  for (Object* node = graph->first; node && nodes; node = node->next) *nodes++ = node;
+  return *count = graph->count, 0;
+}
+
+int cuGraphGetEdges_v2(Object* graph, void* from, void* to, void* data, size_t* count) { return *count = 0, 0; }
+int cuGraphNodeGetType(Object* node, int* work) { return *work = node->work, 0; }
+
+static void note_graph(Object* graph, int depth) {
+  for (Object* node = graph->first; node; node = node->next) {
+    NOTE("%*s%d: %s%s%s", 2 * depth, "", node->number, node->text, node->edges ? " after" : "", node->edges ?: "");
+    for (int body = 0; body < node->count; body++) note_graph(node->bodies[body], depth + 1);
+  }
+}
+
+int cuGraphInstantiateWithFlags(Object** executable, Object* graph, uint64_t flags) {
+  ENTER;
+  ALIVE(graph, GRAPH);
+  (*executable = make(EXECUTABLE))->owner = graph;
+  NOTE("instantiate %d", (*executable)->number);
+  return note_graph(graph, 1), 0;
+}
+
+int cuGraphExecDestroy(Object* executable) {
+  ALIVE(executable, EXECUTABLE);
+  NOTE("destroy %d%s", executable->number, executable->turn > finished ? " in flight" : "");
+  return executable->type = DESTROYED, 0;
+}
+
+int cuGraphLaunch(Object* executable, Object* stream) {
+  ENTER;
+  ALIVE(executable, EXECUTABLE);
+  ALIVE(stream, STREAM);
+  executable->turn = stream->turn = ++issued;
+  return NOTE("stream %d: launch %d", stream->number, executable->number), 0;
+}
+
+// Patches
+
+static int patch(Object* executable, Object* node, enum Work work, char* text) {
+  ALIVE(executable, EXECUTABLE);
+  ALIVE(executable->owner, GRAPH);
+  Object* graph = node->owner;
+  while (graph->owner) graph = graph->owner->owner;
+  REQUIRE(graph == executable->owner && node->work == work, "the node is of another graph or type");
+  return NOTE("patch %d.%d: %s", executable->number, node->number, text), 0;
+}
+
+int cuGraphExecKernelNodeSetParams_v2(Object* executable, Object* node, Kernel* kernel) {
+  ENTER;
+  REQUIRE(kernel->function->waits || !node->edges || !strchr(node->edges, '~'), "the new kernel does not wait");
+  return patch(executable, node, KERNEL, describe_kernel(kernel));
+}
+
+int cuGraphExecMemcpyNodeSetParams(Object* executable, Object* node, Copy* copy) {
+  ENTER;
+  return patch(executable, node, COPY, describe_copy(copy));
+}
+
+int cuGraphExecMemsetNodeSetParams(Object* executable, Object* node, Memset* set) {
+  ENTER;
+  return patch(executable, node, MEMSET, describe_memset(set));
+}
+
+int cuGraphExecChildGraphNodeSetParams(Object* executable, Object* node, Object* child) {
+  return patch(executable, node, CHILD, format("child of %d", child->count));
+}
+
+// Streams
+
+int cuStreamBeginCapture_v2(Object* stream, int mode) { return cuGraphCreate(&stream->first, 0); }
+int cuStreamEndCapture(Object* stream, Object** graph) { return *graph = stream->first, stream->first = NULL, 0; }
+
+static int issue(Object* stream, enum Work work, char* text) {
+  ALIVE(stream, STREAM);
+  Object* node;
+  if (stream->first) return add(&node, stream->first, work, text);
+  stream->turn = ++issued;
+  return NOTE("stream %d: %s", stream->number, text), 0;
+}
+
+int cuLaunchKernelEx(LaunchConfig* config, Object* function, void** arguments) {
+  ENTER;
+  Kernel kernel = {function, {config->grid[0]}, {config->block[0]}, config->shared, arguments};
+  return issue(config->stream, KERNEL, describe_kernel(&kernel));
+}
+
+int cuMemcpyAsync(uint64_t to, uint64_t from, size_t bytes, Object* stream) {
+  return issue(stream, COPY, describe_copy(&(Copy){{.address = from}, {.address = to}, bytes, 1}));
+}
+
+// Clearing a new buffer is left out of the log.
+int cuMemsetD8Async(uint64_t to, uint8_t value, size_t count, Object* stream) {
+  char* text = describe_memset(&(Memset){to, 0, value, 1, count});
+  return value == 0 && !stream->first ? 0 : issue(stream, MEMSET, text);
+}
+
+int cuMemsetD32Async(uint64_t to, unsigned value, size_t count, Object* stream) {
+  return issue(stream, MEMSET, describe_memset(&(Memset){to, 0, value, 4, count}));
+}

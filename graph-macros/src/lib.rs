@@ -42,7 +42,8 @@ pub fn cuda_graph(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// | --- | --- |
 /// | `source`, `ptx` or `cubin = "path"` | the file, from the crate's root or this file's folder |
 /// | `code = "..."` | CUDA C++ in place |
-/// | `options = ["..."]`, `headers = ["path"]` | for NVRTC; `#include "..."` needs no listing |
+/// | `options = ["..."]` | for NVRTC |
+/// | `include_dirs = ["folder"]`, `headers = ["path"]` | where `#include` looks, as nvcc's `-I` |
 /// | `dynamic_parallelism` | the kernels launch kernels |
 /// | `module = NAME` | names the block's `Module` |
 ///

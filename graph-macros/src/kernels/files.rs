@@ -1,5 +1,6 @@
 //! Finds a block's files and embeds them, so that editing one rebuilds the crate.
 
+use super::includes::{self, SearchPath};
 use super::model::{Options, Origin};
 use crate::support::Errors;
 use proc_macro2::TokenStream;
@@ -13,83 +14,118 @@ pub fn embed(options: &Options, errors: &mut Errors) -> TokenStream {
     let Some((origin, literal)) = &options.origin else {
         return nothing;
     };
-    let compiler_options = &options.compiler_options;
+    let mut for_source = (options.compiler_options.iter())
+        .chain(&options.headers)
+        .chain(&options.include_dirs);
     if matches!(origin, Origin::Ptx | Origin::Cubin)
-        && let Some(extra) = compiler_options.iter().chain(&options.headers).next()
+        && let Some(extra) = for_source.next()
     {
         errors.at(
             extra,
-            "`options` and `headers` are for compiling source; remove them here",
+            "`options`, `headers` and `include_dirs` are for compiling source; remove them here",
         );
     }
-    let file = match origin {
-        Origin::Code => File {
-            path: roots(literal).swap_remove(0).join("code"),
-            text: literal.value(),
-            tokens: quote!(#literal),
-        },
-        _ => match errors.keep(find(literal)) {
-            Some(file) => file,
-            None => return nothing,
-        },
+    if *origin == Origin::Code {
+        let file = File {
+            path: crate_root().join("code"),
+            text: with_plain_line_ends(&literal.value()),
+        };
+        return source(&file, None, options, errors);
+    }
+    let Some(file) = errors.keep(find(literal, File::read)) else {
+        return nothing;
     };
-    let (text, path) = (&file.tokens, file.path.to_string_lossy());
     match origin {
-        Origin::Ptx => quote!(Ptx(#text)),
-        Origin::Cubin => quote!(Cubin(::core::include_bytes!(#path))),
-        Origin::Source | Origin::Code => {
-            let headers = headers(&file, literal, &options.headers, errors);
-            let headers = headers
-                .iter()
-                .map(|(name, File { tokens, .. })| quote!((#name, #tokens)));
-            let options = quote!(&[#(#compiler_options),*]);
-            quote!(Source { text: #text, headers: &[#(#headers),*], options: #options })
+        Origin::Ptx => {
+            let text = tracked(&file.text, [&file.path]);
+            quote!(Ptx(#text))
         }
+        Origin::Cubin => {
+            let path = file.path.to_string_lossy();
+            quote!(Cubin(::core::include_bytes!(#path)))
+        }
+        _ => source(&file, Some(&file.path), options, errors),
     }
 }
 
-struct File {
-    path: PathBuf,
-    text: String,
-    /// An expression for the text.
-    tokens: TokenStream,
-}
-
-/// The crate's root, and then the folder of the source file that holds the literal.
-fn roots(literal: &LitStr) -> Vec<PathBuf> {
-    let root = PathBuf::from(std::env::var_os("CARGO_MANIFEST_DIR").unwrap_or_default());
-    let beside = literal
-        .span()
-        .local_file()
-        .and_then(|file| Some(file.parent()?.to_owned()));
-    [root].into_iter().chain(beside).collect()
-}
-
-fn find(literal: &LitStr) -> syn::Result<File> {
-    let name = literal.value();
-    roots(literal)
-        .iter()
-        .find_map(|root| read(&root.join(&name)))
-        .ok_or_else(|| {
-            let message = format!(
-                "cannot read `{name}`; give its path from the folder of `Cargo.toml`, or \
-                 from that of this source file"
-            );
-            syn::Error::new(literal.span(), message)
-        })
-}
-
-fn read(path: &Path) -> Option<File> {
-    let path = path.canonicalize().ok().filter(|path| path.is_file())?;
-    let (bytes, name) = (std::fs::read(&path).ok()?, path.to_str()?);
-    // NVRTC does not take a lone carriage return for the end of a line.
-    let text = decode(&bytes).replace("\r\n", "\n").replace('\r', "\n");
-    let tokens = if text.as_bytes() == bytes {
-        quote!(::core::include_str!(#name))
-    } else {
-        quote!({ const _: &[u8] = ::core::include_bytes!(#name); #text })
+fn source(
+    file: &File,
+    path: Option<&PathBuf>,
+    options: &Options,
+    errors: &mut Errors,
+) -> TokenStream {
+    let mut find_all = |literals: &[LitStr], open: fn(&Path) -> Option<PathBuf>| {
+        let found = literals.iter().map(|literal| find(literal, open));
+        found.filter_map(|found| errors.keep(found)).collect()
     };
-    Some(File { text, tokens, path })
+    let search = SearchPath {
+        folders: find_all(&options.include_dirs, |path| {
+            path.canonicalize().ok().filter(|path| path.is_dir())
+        }),
+        listed: find_all(&options.headers, File::locate),
+    };
+    let flags: Vec<_> = options.compiler_options.iter().map(LitStr::value).collect();
+    let resolved = includes::resolve(file, &search, &flags, &crate_root());
+    let text = tracked(&resolved.text, path.into_iter().chain(&resolved.paths));
+    let (names, texts): (Vec<_>, Vec<_>) = resolved.headers.into_iter().unzip();
+    quote!(Source { text: #text, headers: &[#((#names, #texts)),*], options: &[#(#flags),*] })
+}
+
+/// An expression for `text` that makes cargo watch the files that it came from.
+fn tracked<'a>(text: &str, paths: impl IntoIterator<Item = &'a PathBuf>) -> TokenStream {
+    let paths: Vec<_> = paths.into_iter().map(|it| it.to_string_lossy()).collect();
+    match &paths[..] {
+        [] => quote!(#text),
+        [path] if std::fs::read(&**path).is_ok_and(|bytes| bytes == text.as_bytes()) => {
+            quote!(::core::include_str!(#path))
+        }
+        _ => quote!({ #(const _: &[u8] = ::core::include_bytes!(#paths);)* #text }),
+    }
+}
+
+pub struct File {
+    pub path: PathBuf,
+    pub text: String,
+}
+
+impl File {
+    /// The one path of an existing file. A link to a file is not followed, since its includes start
+    /// from the link's folder.
+    pub fn locate(path: &Path) -> Option<PathBuf> {
+        let path = path.parent()?.canonicalize().ok()?.join(path.file_name()?);
+        path.is_file().then_some(path)
+    }
+
+    pub fn read(path: &Path) -> Option<Self> {
+        let path = Self::locate(path)?;
+        let text = with_plain_line_ends(&decode(&std::fs::read(&path).ok()?));
+        Some(Self { path, text })
+    }
+}
+
+/// NVRTC does not take a lone carriage return for the end of a line.
+fn with_plain_line_ends(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
+}
+
+fn crate_root() -> PathBuf {
+    let root = PathBuf::from(std::env::var_os("CARGO_MANIFEST_DIR").unwrap_or_default());
+    root.canonicalize().unwrap_or(root)
+}
+
+/// Opens a path from the crate's root, or else from the folder of the source file that names it.
+fn find<T>(literal: &LitStr, open: impl Fn(&Path) -> Option<T>) -> syn::Result<T> {
+    let name = literal.value();
+    let source_file = literal.span().local_file();
+    let beside = source_file.as_deref().and_then(Path::parent);
+    let found = open(&crate_root().join(&name)).or_else(|| open(&beside?.join(&name)));
+    found.ok_or_else(|| {
+        let message = format!(
+            "cannot read `{name}`; give its path from the folder of `Cargo.toml`, or from that of \
+             this source file"
+        );
+        syn::Error::new(literal.span(), message)
+    })
 }
 
 /// UTF-16 by its byte order mark, UTF-8 if it is valid, and otherwise Latin-1.
@@ -110,73 +146,6 @@ fn decode(bytes: &[u8]) -> String {
             Err(_) => bytes.iter().map(|&byte| char::from(byte)).collect(),
         },
     }
-}
-
-/// The names in a file's `#include "..."` lines.
-fn includes(text: &str) -> impl Iterator<Item = &str> {
-    text.trim_start_matches('\u{feff}')
-        .split(['\n', '\r'])
-        .filter_map(|line| {
-            let rest = line
-                .trim_start()
-                .strip_prefix('#')?
-                .trim_start()
-                .strip_prefix("include")?;
-            Some(rest.trim_start().strip_prefix('"')?.split_once('"')?.0)
-        })
-}
-
-/// The listed headers under their file names, and whatever they and the source include from beside
-/// themselves. Other names are left to NVRTC's search path.
-fn headers(
-    source: &File,
-    at: &LitStr,
-    listed: &[LitStr],
-    errors: &mut Errors,
-) -> Vec<(String, File)> {
-    let named = |file: File| {
-        (
-            file.path
-                .file_name()
-                .unwrap_or_default()
-                .to_string_lossy()
-                .into_owned(),
-            file,
-        )
-    };
-    let mut headers: Vec<_> = listed
-        .iter()
-        .filter_map(|path| errors.keep(find(path)))
-        .map(named)
-        .collect();
-    let included = |file: &File| -> Vec<_> {
-        includes(&file.text)
-            .filter_map(|name| Some((name.to_owned(), read(&file.path.parent()?.join(name))?)))
-            .collect()
-    };
-    let mut unread: Vec<_> = headers
-        .iter()
-        .map(|(_, file)| file)
-        .chain([source])
-        .flat_map(included)
-        .collect();
-    while let Some((name, file)) = unread.pop() {
-        match headers.iter().find(|(known, _)| *known == name) {
-            Some((_, known)) if known.path == file.path => {}
-            Some(_) => errors.at(
-                at,
-                format_args!(
-                    "two different headers are included as \"{name}\", which NVRTC cannot \
-                     tell apart; rename one"
-                ),
-            ),
-            None => {
-                unread.extend(included(&file));
-                headers.push((name, file));
-            }
-        }
-    }
-    headers
 }
 
 #[cfg(test)]
@@ -201,7 +170,11 @@ mod tests {
             utf16(u16::to_be_bytes),
         ] {
             std::fs::write(&file, &bytes).unwrap();
-            assert_eq!(super::read(file.path()).unwrap().text, TEXT, "{bytes:?}");
+            assert_eq!(
+                super::File::read(file.path()).unwrap().text,
+                TEXT,
+                "{bytes:?}"
+            );
         }
     }
 }

@@ -1,7 +1,9 @@
 //! `#[cuda_kernels]`: parse, validate, find the files, expand.
 
+mod cpp;
 mod expand;
 mod files;
+mod includes;
 mod model;
 mod parse;
 mod validate;

@@ -7,6 +7,7 @@ use syn::{Attribute, Expr, LitStr, Type, Visibility};
 pub struct Options {
     pub origin: Option<(Origin, LitStr)>,
     pub headers: Vec<LitStr>,
+    pub include_dirs: Vec<LitStr>,
     pub compiler_options: Vec<LitStr>,
     pub dynamic_parallelism: bool,
     pub module: Option<Ident>,

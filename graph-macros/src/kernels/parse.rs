@@ -63,6 +63,7 @@ pub fn options(arguments: TokenStream, errors: &mut Errors) -> Options {
             }
             (_, Some(&(_, origin))) => options.origin = Some((origin, meta.value()?.parse()?)),
             ("headers", _) => options.headers.extend(strings(meta.value()?)?),
+            ("include_dirs", _) => options.include_dirs.extend(strings(meta.value()?)?),
             ("options", _) => options.compiler_options.extend(strings(meta.value()?)?),
             ("module", _) => options.module = Some(meta.value()?.parse()?),
             ("dynamic_parallelism", _) => options.dynamic_parallelism = true,
@@ -76,6 +77,7 @@ pub fn options(arguments: TokenStream, errors: &mut Errors) -> Options {
                         "ptx",
                         "cubin",
                         "headers",
+                        "include_dirs",
                         "options",
                         "module",
                         "dynamic_parallelism",

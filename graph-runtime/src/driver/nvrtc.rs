@@ -135,7 +135,9 @@ pub(crate) fn compile(source: &Source<'_>, output: Output) -> Result<Compiled> {
 
 impl Program {
     fn new(source: &Source<'_>) -> Result<Self> {
-        let (text, path) = (c_string(source.text)?, c_string(source.path)?);
+        // NVRTC looks for headers in this path's folder, so it is one that does not exist.
+        let path = c"<memory>/source";
+        let text = c_string(source.text)?;
         let names = c_strings(source.headers.iter().map(|header| header.0))?;
         let texts = c_strings(source.headers.iter().map(|header| header.1))?;
         let mut raw = null_mut();

@@ -1,5 +1,6 @@
 //! Compiling and loading a module, once for each context.
 
+use super::signature_check::literal;
 use super::symbol::Allocation;
 use super::{Code, Function, Module, Signature, signature_check};
 use crate::driver::nvrtc::{self, Compiled, Output};
@@ -84,7 +85,8 @@ impl Module {
                 .map(|folder| format!("-I{}", folder.display())),
         );
         let names: Vec<_> = names.map(|name| format!("&{name}")).collect();
-        let text = without_bom(text).to_owned() + &signature_check::assertions(self);
+        let (path, checks) = (literal(self.path), signature_check::assertions(self));
+        let text = format!("#line 1 {path}\n{}{checks}", without_bom(text));
         let headers: Vec<_> = headers
             .iter()
             .map(|&(name, text)| (name, without_bom(text)))

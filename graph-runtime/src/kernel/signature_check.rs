@@ -55,7 +55,7 @@ fn innermost(of: &Type) -> &Type {
 }
 
 /// A C++ string literal that holds exactly `text`.
-fn literal(text: &str) -> String {
+pub(super) fn literal(text: &str) -> String {
     let escape = |byte: u8| match byte {
         b'"' | b'\\' | b'?' => format!("\\{}", byte as char),
         b' '..=b'~' => char::from(byte).to_string(),

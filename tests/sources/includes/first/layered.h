@@ -1,0 +1,2 @@
+__device__ int read_first_layered;
+#include_next <layered.h>

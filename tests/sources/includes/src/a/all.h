@@ -1,0 +1,2 @@
+#include "types.h"
+#include "../once.h"

@@ -1,0 +1,2 @@
+// Only the folder above has this.
+#include "config.h"

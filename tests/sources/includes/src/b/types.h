@@ -1,0 +1,1 @@
+__device__ int read_b_types;

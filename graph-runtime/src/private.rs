@@ -2,13 +2,14 @@
 
 pub use crate::kernel::builtin::{BASIC, CONDITIONS};
 pub use crate::kernel::{
-    Atomic, Call, Code, Declaration, Passing, Signature, TwinArguments, Variable, binder,
-    new_kernel, unmet, words_for,
+    Atomic, Call, Code, Declaration, Module, Parameter, Signature, Variable, binder, const_pointer,
+    len_of, mut_pointer, new_kernel, unmet, value,
 };
 pub use crate::memory::{Type, Value};
 pub use crate::plan::Site;
 pub use crate::ptx::{Rewritten, rewrite};
 pub use crate::record::{Recorder, case, fallible_graph_function, graph_function};
+pub use Result::{Err, Ok};
 
 use crate::Error;
 use crate::error::BoxedError;

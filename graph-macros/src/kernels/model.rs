@@ -91,6 +91,13 @@ pub enum Mode {
     RawWrite,
 }
 
+impl Item {
+    pub fn configurations(&self) -> impl Iterator<Item = &Attribute> {
+        let attributes = self.attributes.iter();
+        attributes.filter(|attribute| attribute.path().is_ident("cfg"))
+    }
+}
+
 impl Kernel {
     pub fn launches_with(&self, key: &str) -> bool {
         self.launch.iter().any(|(given, _)| given == key)

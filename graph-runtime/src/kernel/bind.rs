@@ -2,7 +2,7 @@
 
 use super::geometry::Request;
 use super::table::Entry;
-use super::{Declaration, Dim, Geometry, Kernel, Kernels};
+use super::{Declaration, Dim, Geometry, Kernel, Kernels, Passing, Signature};
 use crate::error::{Error, Result, error};
 use crate::memory::{Mode, Plain, Slice, Value};
 use crate::plan::{Access, Kind, Shape, write_value};
@@ -25,7 +25,7 @@ pub fn binder<C, F: FnOnce(&mut C) -> Result<()>>(bind: F) -> F {
 
 /// # Safety
 /// `bind` passes the declared arguments in order, the twin takes them likewise, and launching the
-/// kernel with them is sound. `WORDS` is [`words_for`] their sizes, and `SLICES` counts the slices.
+/// kernel with them is sound. `WORDS` and `SLICES` are those of its [`Signature`].
 #[inline(always)]
 pub unsafe fn new_kernel<Grid, Block, const WORDS: usize, const SLICES: usize>(
     declaration: &'static Declaration,
@@ -34,14 +34,24 @@ pub unsafe fn new_kernel<Grid, Block, const WORDS: usize, const SLICES: usize>(
     Kernel::new(Declared::<_, WORDS, SLICES>(declaration, bind))
 }
 
-/// The number of words of a kernel node whose parameters have these sizes.
-pub const fn words_for(sizes: &[usize]) -> usize {
-    let (mut words, mut index) = (KernelNode::HEADER, 0);
-    while index < sizes.len() {
-        words += sizes[index].div_ceil(8);
-        index += 1;
+impl Signature {
+    /// The number of words of this kernel's node.
+    pub const fn words(&self) -> usize {
+        let (mut words, mut rest) = (KernelNode::HEADER + self.slices(), self.parameters);
+        while let [(_, passing, of), others @ ..] = rest {
+            if matches!(passing, Passing::Value) {
+                words += of.size().div_ceil(8);
+            }
+            rest = others;
+        }
+        words
     }
-    words
+}
+
+/// The length of a slice, or of an optional one.
+#[inline(always)]
+pub fn len_of<'a, T: Plain>(slice: impl Into<Option<&'a Slice<T>>>) -> Option<usize> {
+    slice.into().map(Slice::len)
 }
 
 impl<F: FnOnce(&mut Call<W, S>) -> Result<()>, const W: usize, const S: usize> Bind
@@ -189,8 +199,8 @@ impl<const WORDS: usize, const SLICES: usize> Call<WORDS, SLICES> {
 macro_rules! pointer_arguments {
     ($($name:ident: $mode:ident),+) => {$(
         #[inline(always)]
-        pub fn $name<T: Plain>(&mut self, slice: Option<&Slice<T>>) {
-            let access = match slice {
+        pub fn $name<'a, T: Plain>(&mut self, slice: impl Into<Option<&'a Slice<T>>>) {
+            let access = match slice.into() {
                 Some(slice) => Access::of::<T>(slice.region(), Mode::$mode),
                 None => Access::ABSENT,
             };

@@ -3,7 +3,7 @@
 use super::TwinArguments;
 use crate::Device;
 use crate::error::{Result, error};
-use crate::memory::Type;
+use crate::memory::{Plain, Type, Value};
 use std::alloc::Layout;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -40,7 +40,7 @@ pub enum Code {
     Cubin(&'static [u8]),
 }
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 #[allow(missing_docs, reason = "only the macros use this")]
 pub struct Signature {
     pub name: &'static str,
@@ -53,6 +53,21 @@ pub struct Signature {
 
 /// A name, how it is passed, and the type of the value or of the elements.
 pub type Parameter = (&'static str, Passing, Type);
+
+/// A parameter that is passed by value.
+pub const fn value<T: Value>(name: &'static str) -> Parameter {
+    (name, Passing::Value, T::TYPE)
+}
+
+/// A slice that the kernel only reads.
+pub const fn const_pointer<T: Plain>(name: &'static str) -> Parameter {
+    (name, Passing::ConstPointer, T::TYPE)
+}
+
+/// A slice that the kernel may write.
+pub const fn mut_pointer<T: Plain>(name: &'static str) -> Parameter {
+    (name, Passing::MutPointer, T::TYPE)
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[allow(missing_docs, reason = "only the macros use this")]
@@ -73,6 +88,25 @@ pub struct Variable {
     pub len: usize,
 }
 
+impl Variable {
+    /// A variable of `len` elements.
+    pub const fn new<T: Plain>(
+        name: &'static str,
+        cuda_name: &'static str,
+        location: (&'static str, u32),
+        len: usize,
+    ) -> Self {
+        Self {
+            name,
+            cuda_name,
+            location,
+            element: T::TYPE,
+            layout: Layout::new::<T>(),
+            len,
+        }
+    }
+}
+
 /// One kernel of a module, with its twin.
 pub struct Declaration {
     pub(super) module: &'static Module,
@@ -83,17 +117,19 @@ pub struct Declaration {
 
 impl Declaration {
     /// `name` is the Rust name of one of the module's signatures.
-    pub const fn new(
-        module: &'static Module,
-        name: &'static str,
-        twin: Option<unsafe fn(&mut TwinArguments<'_>)>,
-    ) -> Self {
+    pub const fn new(module: &'static Module, name: &'static str) -> Self {
         Self {
             module,
             name,
-            twin,
+            twin: None,
             id: AtomicUsize::new(0),
         }
+    }
+
+    /// Adds the function that stands in on the host.
+    pub const fn with_twin(mut self, twin: unsafe fn(&mut TwinArguments<'_>)) -> Self {
+        self.twin = Some(twin);
+        self
     }
 
     /// A small number of its own, or 0 before [`Declaration::assign_id`].
@@ -171,6 +207,37 @@ impl Module {
 }
 
 impl Signature {
+    /// A kernel that uses no variables.
+    pub const fn new(
+        name: &'static str,
+        cuda_name: &'static str,
+        location: (&'static str, u32),
+        parameters: &'static [Parameter],
+    ) -> Self {
+        Self {
+            name,
+            cuda_name,
+            location,
+            parameters,
+            variables: &[],
+        }
+    }
+
+    /// Sets the variables that it uses.
+    pub const fn using(self, variables: &'static [(&'static str, bool)]) -> Self {
+        Self { variables, ..self }
+    }
+
+    /// The number of parameters that are slices.
+    pub const fn slices(&self) -> usize {
+        let (mut count, mut rest) = (0, self.parameters);
+        while let [(_, passing, _), others @ ..] = rest {
+            count += !matches!(passing, Passing::Value) as usize;
+            rest = others;
+        }
+        count
+    }
+
     pub(super) fn parameter_sizes(&self) -> Vec<usize> {
         let size = |&(_, passing, of): &Parameter| {
             if passing == Passing::Value {

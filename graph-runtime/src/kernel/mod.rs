@@ -12,9 +12,12 @@ mod symbol;
 mod table;
 mod twin;
 
-pub use bind::{Bind, Call, binder, new_kernel, unmet, words_for};
+pub use bind::{Bind, Call, binder, len_of, new_kernel, unmet};
 pub use call::{Kernel, Set, Unset};
-pub use declaration::{Code, Declaration, Module, Parameter, Passing, Signature, Variable};
+pub use declaration::{
+    Code, Declaration, Module, Parameter, Passing, Signature, Variable, const_pointer, mut_pointer,
+    value,
+};
 pub use geometry::{Dim, Geometry};
 pub use symbol::Symbol;
 pub use twin::{Atomic, TwinArguments};

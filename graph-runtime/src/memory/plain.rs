@@ -105,7 +105,7 @@ pub enum Type {
 pub type Field = (&'static str, usize, Type);
 
 impl Type {
-    pub(crate) fn size(&self) -> usize {
+    pub(crate) const fn size(&self) -> usize {
         match *self {
             Self::Scalar { size, .. } | Self::Struct { size, .. } => size,
             Self::Array { element, len } => element.size() * len,

@@ -1,6 +1,6 @@
 //! Writes the function that a kernel is called through.
 
-use super::Expander;
+use super::{Expander, signature_name};
 use crate::kernels::model::{Kernel, Mode, Parameter, Passing};
 use crate::support::{generated_at, mentions, name_of, source_text};
 use proc_macro2::{Ident, Span, TokenStream};
@@ -10,7 +10,7 @@ use syn::{Expr, parse_quote};
 
 impl Expander<'_> {
     pub(super) fn function(&self, kernel: &Kernel) -> TokenStream {
-        let (runtime, private, module) = (self.runtime, &self.private, self.module);
+        let (runtime, import, module) = (self.runtime, &self.import, self.module);
         let item = &kernel.item;
         let (attributes, visibility, name) = (&item.attributes, &item.visibility, &item.name);
         let inputs = kernel
@@ -35,20 +35,7 @@ impl Expander<'_> {
             self.twin(kernel),
             self.bind(kernel),
         );
-        let is_slice =
-            |parameter: &&Parameter| matches!(parameter.passing, Passing::Pointer { .. });
-        let slices = kernel.parameters.iter().filter(is_slice).count();
-        let sizes = kernel
-            .parameters
-            .iter()
-            .map(|parameter @ Parameter { declared, .. }| {
-                if is_slice(&parameter) {
-                    quote!(8)
-                } else {
-                    quote!(::core::mem::size_of::<#declared>())
-                }
-            });
-        let call = quote!(#private::Call<{ #private::words_for(&[#(#sizes),*]) }, #slices>);
+        let signature = signature_name(item);
         // With the macro's span, `impl` captures every lifetime in crates of edition 2021 too.
         let output = quote!(#runtime::Kernel<impl #runtime::Bind, #grid, #block>);
         quote_spanned! {Span::mixed_site()=>
@@ -56,16 +43,15 @@ impl Expander<'_> {
             #[allow(clippy::too_many_arguments, non_snake_case)]
             #[inline]
             #visibility #safety fn #name(#(#inputs),*) -> #output {
-                static __DECLARATION: #private::Declaration =
-                    #private::Declaration::new(&#module, #label, #twin);
-                let bind = #private::binder(
-                    #[inline(always)]
-                    move |call: &mut #call| -> ::core::result::Result<(), #runtime::Error> {
-                        #bind
-                        ::core::result::Result::Ok(())
-                    },
-                );
-                unsafe { #private::new_kernel(&__DECLARATION, bind) }
+                #import
+                static __DECLARATION: __rt::Declaration =
+                    __rt::Declaration::new(&#module, #label) #twin;
+                type __Call = __rt::Call<{ #signature.words() }, { #signature.slices() }>;
+                let bind = __rt::binder(#[inline(always)] move |call: &mut __Call| {
+                    #bind
+                    __rt::Ok(())
+                });
+                unsafe { __rt::new_kernel(&__DECLARATION, bind) }
             }
         }
     }
@@ -111,13 +97,13 @@ impl Expander<'_> {
             Passing::Pointer {
                 is_optional: true, ..
             } => quote_spanned!(span=> #name.as_deref()),
-            _ => quote_spanned!(span=> ::core::option::Option::Some(&*#name)),
+            _ => quote_spanned!(span=> &*#name),
         };
         let lengths = kernel.parameters.iter().filter_map(|Parameter { name, declared, passing }| {
             let Passing::Length(slices) = passing else { return None };
             let slices = slices.iter().filter_map(|slice| kernel.parameter(slice)).map(|slice| {
                 let (label, slice) = (name_of(&slice.name), optional(slice));
-                quote_spanned!(span=> (#label, #slice.map(|slice| slice.len())))
+                quote_spanned!(span=> (#label, __rt::len_of(#slice)))
             });
             let label = name_of(name);
             Some(quote_spanned!(span=> let #name: #declared = call.len(#label, &[#(#slices),*])?;))
@@ -166,7 +152,6 @@ impl Expander<'_> {
     /// The error shows each number and slice length that the requirement mentions.
     fn requirement(&self, kernel: &Kernel, requirement: &Expr) -> TokenStream {
         const NUMBERS: &str = "u8 u16 u32 u64 usize i8 i16 i32 i64 isize f32 f64 bool";
-        let private = &self.private;
         let (text, mentioned) = (source_text(requirement), mentions(requirement));
         let mentioned = kernel
             .parameters
@@ -202,9 +187,7 @@ impl Expander<'_> {
         quote_spanned! {generated_at(requirement.span())=>
             let holds: bool = #requirement;
             if !holds {
-                return ::core::result::Result::Err(
-                    #private::unmet(#text, ::core::format_args!(#format, #(#values),*)),
-                );
+                return __rt::Err(__rt::unmet(#text, ::core::format_args!(#format, #(#values),*)));
             }
         }
     }

@@ -1,13 +1,15 @@
 //! Writes the module's description, a function for each kernel and a `Symbol` for each variable.
+//!
+//! Inside each item the runtime's private module is `__rt`, which keeps the lines short.
 
 mod function;
 mod twin;
 
 use super::model::*;
 use crate::support::name_of;
-use proc_macro2::{Ident, TokenStream};
+use proc_macro2::{Ident, Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
-use syn::Type;
+use syn::{LitStr, Type};
 
 pub fn block(
     options: &Options,
@@ -30,9 +32,9 @@ pub fn block(
         block,
         module: &module,
         runtime,
-        private: quote!(#runtime::__private),
+        import: quote!(use #runtime::__private as __rt;),
     };
-    let Expander { private, .. } = &expander;
+    let import = &expander.import;
 
     let file = options
         .origin
@@ -44,6 +46,10 @@ pub fn block(
         .kernels
         .iter()
         .map(|kernel| expander.signature(kernel));
+    let listed = block.kernels.iter().map(|Kernel { item, .. }| {
+        let (configurations, name) = (item.configurations(), signature_name(item));
+        quote!(#(#configurations)* #name)
+    });
     let descriptions = block
         .variables
         .iter()
@@ -62,13 +68,13 @@ pub fn block(
         #[doc = #documentation]
         #[allow(non_upper_case_globals, dead_code)]
         #visibility static #module: #runtime::Module = {
-            const __CODE: #private::Code = #private::Code::#code;
-            const __KERNELS: &[#private::Signature] = &[#(#signatures),*];
-            const __VARIABLES: &[#private::Variable] = &[#(#descriptions),*];
-            unsafe {
-                #runtime::Module::new(#path, __CODE, #dynamic_parallelism, __KERNELS, __VARIABLES)
-            }
+            #import
+            const __CODE: __rt::Code = __rt::Code::#code;
+            const __KERNELS: &[__rt::Signature] = &[#(#listed),*];
+            const __VARIABLES: &[__rt::Variable] = &[#(#descriptions),*];
+            unsafe { __rt::Module::new(#path, __CODE, #dynamic_parallelism, __KERNELS, __VARIABLES) }
         };
+        #(#signatures)*
         #(#functions)*
         #(#symbols)*
     }
@@ -78,85 +84,76 @@ struct Expander<'a> {
     block: &'a Block,
     module: &'a Ident,
     runtime: &'a TokenStream,
-    private: TokenStream,
+    import: TokenStream,
+}
+
+/// The constant that describes a kernel.
+fn signature_name(item: &Item) -> Ident {
+    format_ident!(
+        "__SIGNATURE_{}",
+        name_of(&item.name),
+        span = Span::call_site()
+    )
+}
+
+/// An item's names in Rust and in C++, and where it is declared.
+fn identity(item: &Item) -> [TokenStream; 3] {
+    let name = name_of(&item.name);
+    let cuda_name = item.cuda_name.as_ref().map_or(name.clone(), LitStr::value);
+    let line = quote_spanned!(item.name.span()=> ::core::line!());
+    [
+        quote!(#name),
+        quote!(#cuda_name),
+        quote!((::core::file!(), #line)),
+    ]
 }
 
 impl Expander<'_> {
-    /// The start of an item's description: its `#[cfg]`s, and then its first fields.
-    fn identity(&self, item: &Item) -> (TokenStream, TokenStream) {
-        let configurations = item
-            .attributes
-            .iter()
-            .filter(|attribute| attribute.path().is_ident("cfg"));
-        let name = name_of(&item.name);
-        let cuda_name = item
-            .cuda_name
-            .as_ref()
-            .map_or(name.clone(), syn::LitStr::value);
-        let line = quote_spanned!(item.name.span()=> ::core::line!());
-        (
-            quote!(#(#configurations)*),
-            quote!(name: #name, cuda_name: #cuda_name, location: (::core::file!(), #line)),
-        )
-    }
-
     /// What the caller's buffer holds.
     fn element(&self, mode: Mode, element: &Type) -> TokenStream {
-        let private = &self.private;
+        let runtime = self.runtime;
         if mode == Mode::Atomic {
-            quote!(<#element as #private::Atomic>::Plain)
+            quote!(<#element as #runtime::__private::Atomic>::Plain)
         } else {
             quote!(#element)
         }
     }
 
     fn signature(&self, kernel: &Kernel) -> TokenStream {
-        let (runtime, private) = (self.runtime, &self.private);
-        let (configurations, identity) = self.identity(&kernel.item);
+        let (runtime, import, shared) = (self.runtime, &self.import, &self.block.attributes);
+        let (configurations, name) = (kernel.item.configurations(), signature_name(&kernel.item));
+        let identity = identity(&kernel.item);
         let parameters = kernel.parameters.iter().map(|parameter| {
-            let Parameter {
-                name,
-                declared,
-                passing,
-            } = parameter;
-            let name = name_of(name);
-            let Passing::Pointer { mode, element, .. } = passing else {
-                let of = quote!(<#declared as #private::Value>::TYPE);
-                return quote!((#name, #private::Passing::Value, #of));
-            };
-            let passing = match mode {
-                Mode::Read | Mode::RawRead => quote!(ConstPointer),
-                _ => quote!(MutPointer),
+            let (name, declared) = (name_of(&parameter.name), &parameter.declared);
+            let Passing::Pointer { mode, element, .. } = &parameter.passing else {
+                return quote!(__rt::value::<#declared>(#name));
             };
             let element = self.element(*mode, element);
-            quote!((#name, #private::Passing::#passing, <#element as #runtime::Plain>::TYPE))
-        });
-        let variables = kernel
-            .variables
-            .iter()
-            .map(|(name, writes)| (name_of(name), writes))
-            .map(|(name, writes)| quote!((#name, #writes)));
-        quote! {
-            #configurations #private::Signature {
-                #identity,
-                parameters: &[#(#parameters),*],
-                variables: &[#(#variables),*],
+            match mode {
+                Mode::Read | Mode::RawRead => quote!(__rt::const_pointer::<#element>(#name)),
+                _ => quote!(__rt::mut_pointer::<#element>(#name)),
             }
+        });
+        let variables = kernel.variables.iter().map(|(name, writes)| {
+            let name = name_of(name);
+            quote!((#name, #writes))
+        });
+        let variables = (!kernel.variables.is_empty()).then(|| quote!(.using(&[#(#variables),*])));
+        quote! {
+            #(#shared)* #(#configurations)*
+            #[allow(non_upper_case_globals)]
+            const #name: #runtime::__private::Signature = {
+                #import
+                const __LIST: &[__rt::Parameter] = &[#(#parameters),*];
+                __rt::Signature::new(#(#identity,)* __LIST) #variables
+            };
         }
     }
 
     fn description(&self, Variable { item, element, len }: &Variable) -> TokenStream {
-        let (runtime, private) = (self.runtime, &self.private);
-        let (configurations, identity) = self.identity(item);
+        let (configurations, identity) = (item.configurations(), identity(item));
         let len = len.as_ref().map_or(quote!(1), |len| quote!(#len));
-        quote! {
-            #configurations #private::Variable {
-                #identity,
-                element: <#element as #runtime::Plain>::TYPE,
-                layout: ::core::alloc::Layout::new::<#element>(),
-                len: #len,
-            }
-        }
+        quote!(#(#configurations)* __rt::Variable::new::<#element>(#(#identity,)* #len))
     }
 
     fn symbol(&self, Variable { item, element, .. }: &Variable) -> TokenStream {

@@ -6,15 +6,15 @@ use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
 
 impl Expander<'_> {
-    /// The `Option` of a function that unpacks a node's arguments and calls the twin.
+    /// The call that gives a declaration its twin: a function that unpacks a node's arguments.
     pub(super) fn twin(&self, kernel: &Kernel) -> TokenStream {
-        let (runtime, private, span) = (self.runtime, &self.private, Span::mixed_site());
+        let (runtime, span) = (self.runtime, Span::mixed_site());
         let Some(Twin {
             function,
             takes_geometry,
         }) = &kernel.twin
         else {
-            return quote!(::core::option::Option::None);
+            return TokenStream::new();
         };
         let geometry = takes_geometry.then(|| {
             (
@@ -46,7 +46,7 @@ impl Expander<'_> {
             .unzip();
         let safety = (!kernel.is_safe).then(|| quote!(unsafe));
         quote_spanned! {span=>
-            ::core::option::Option::Some(|arguments: &mut #private::TwinArguments<'_>| {
+            .with_twin(|arguments| {
                 let twin: #safety fn(#(#types),*) = #function;
                 unsafe { twin(#(#values),*) }
             })

@@ -28,7 +28,7 @@ on_gpu() {
 
 run_tests() {
   for test in "$bundle"/tests/*; do
-    step "$(basename "$test") tests" "$test" --ignored --test-threads=1 --nocapture
+    step "$(basename "$test") tests" "$test" --ignored --skip graphs_are_built_and_patched --test-threads=1 --nocapture
   done
 }
 

@@ -1,16 +1,15 @@
 //! [`Device`]: where buffers live and graphs run.
 
+use crate::context::{Gpu, Place, Queue};
 use crate::driver::{self, Stream};
 use crate::error::{Result, error};
-use crate::gpu::{Gpu, Place};
-use crate::kernel::HostSymbols;
-use crate::memory::{Buffer, Pinned, Plain};
-use crate::queue::Queue;
+use crate::memory::{Buffer, Pinned, Plain, Registration};
 use crate::sync::forbid_in_node;
 use cudarc::driver::CudaStream;
+use std::collections::HashMap;
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 
 /// A GPU with one stream that launches are ordered on, or the host as its stand-in.
 ///
@@ -27,7 +26,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 pub struct Device {
     pub(crate) place: Place,
     pub(crate) queue: Arc<Queue>,
-    pub(crate) host_symbols: Arc<HostSymbols>,
+    /// The kernels' variables on a host device, by the address of their declaration.
+    pub(crate) host_symbols: Arc<Mutex<HashMap<usize, Registration>>>,
 }
 
 impl Device {
@@ -135,14 +135,14 @@ impl Device {
     /// Waits for everything on this device's stream, and reports a callback's panic that no other
     /// wait has reported. The memory of dropped buffers then goes back to the driver.
     pub fn synchronize(&self) -> Result<()> {
-        let ticket = self.queue.latest();
+        let submission = self.queue.latest();
         if let (Some(gpu), Some(stream)) = (self.place.gpu(), self.queue.stream()) {
             stream.bind()?;
             stream.synchronize()?;
-            self.queue.note_finished(ticket);
+            self.queue.note_finished(submission);
             gpu.releases.return_to_driver(&gpu.transfers)?;
         }
-        self.queue.wait_and_report(ticket)
+        self.queue.wait_and_report(submission)
     }
 
     /// Sets how many launches made by kernels may be pending at once, for the whole context.

@@ -60,7 +60,7 @@ struct Inner {
 /// Builds an [`Error`] from the name of a kind and a format string.
 macro_rules! error {
     ($kind:ident, $($message:tt)+) => {
-        $crate::Error::new($crate::ErrorKind::$kind, format!($($message)+))
+        $crate::error::Error::new($crate::error::ErrorKind::$kind, format!($($message)+))
     };
 }
 pub(crate) use error;

@@ -1,14 +1,15 @@
-//! [`Graph`], and what a launch gives back.
+//! [`Graph`]: what users launch operations with.
 
+use crate::context::Launch;
+use crate::device::Device;
 use crate::error::{Error, Result};
-use crate::inspect::{Profile, Statement, Stopwatch};
-use crate::queue::{Outcome, Queue};
-use crate::record::Recorder;
+use crate::executor::Stats;
+use crate::inspect::{Profile, Statement};
+use crate::options::Options;
+use crate::record::{Operation, Recorder};
 use crate::sync::outside_node;
-use crate::{Device, Operation, Options};
 use std::fmt;
 use std::panic::Location;
-use std::sync::Arc;
 
 /// Launches operations, and keeps their executables so that the next launch only patches.
 ///
@@ -78,34 +79,29 @@ impl Graph {
     pub fn profile(&mut self, operation: impl Operation) -> Result<Profile> {
         let engine = &self.recorder().engine;
         let mut recorder = Box::new(Recorder::new(engine.device(), engine.settings(), None));
-        recorder.stopwatch = Some(Box::<Stopwatch>::default());
+        recorder.stopwatch = Some(Vec::new());
         let mut timed = Self {
             recorder: Some(recorder),
             misconfigured: self.misconfigured.clone(),
         };
         timed.launch(operation)?.wait()?;
-        timed
-            .recorder
-            .as_mut()
-            .and_then(|recorder| recorder.stopwatch.take())
-            .unwrap_or_default()
-            .read()
+        Profile::read(timed.recorder().stopwatch.as_deref().unwrap_or_default())
     }
 
     /// The counts since the graph was made.
     pub fn stats(&self) -> Stats {
-        self.recorder().engine.history.stats
+        self.recorder().engine.history().stats
     }
 
     /// The nodes that the latest launch patched. After a `#[relaunch]` loop, those of its last
     /// submission.
     pub fn last_patched(&self) -> &[Statement] {
-        &self.recorder().engine.history.patched
+        &self.recorder().engine.history().patched
     }
 
     /// Why the latest executable was built, or `None` before the first.
     pub fn last_build_reason(&self) -> Option<&str> {
-        self.recorder().engine.history.build_reason.as_deref()
+        self.recorder().engine.history().build_reason.as_deref()
     }
 }
 
@@ -123,86 +119,5 @@ impl fmt::Debug for Graph {
             .field("device", self.recorder().engine.device())
             .field("stats", &self.stats())
             .finish()
-    }
-}
-
-/// What a [`Graph`] has done. The host and streams executors count what a CUDA graph would do.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Stats {
-    /// Executables built and instantiated.
-    pub builds: u64,
-    /// Nodes given new parameters in an existing executable.
-    pub patches: u64,
-    /// Launches of an executable. A `#[relaunch]` loop makes one for each pack of passes.
-    pub launches: u64,
-    /// Passes of outermost `#[relaunch]` loops that were submitted.
-    pub passes: u64,
-}
-
-impl fmt::Display for Stats {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "builds: {}, patches: {}, launches: {}",
-            self.builds, self.patches, self.launches
-        )
-    }
-}
-
-/// One submitted launch. Dropping it neither waits nor cancels.
-///
-/// ```
-/// # use graph_runtime::prelude::*;
-/// let device = Device::host();
-/// let mut x = device.zeros::<u32>(8)?;
-/// let launch = Graph::new(&device).launch(fill(&mut x, 1))?;
-/// launch.wait()?;
-/// assert!(launch.is_done()?);
-/// # Ok::<(), Error>(())
-/// ```
-pub struct Launch {
-    queue: Arc<Queue>,
-    ticket: u64,
-    outcome: Option<Arc<Outcome>>,
-}
-
-impl Launch {
-    pub(crate) fn new(queue: &Arc<Queue>, ticket: u64, outcome: Option<Arc<Outcome>>) -> Self {
-        queue.watch(ticket);
-        Self {
-            queue: queue.clone(),
-            ticket,
-            outcome,
-        }
-    }
-
-    /// Waits for this launch, not for later ones, and reports a fault or a callback's panic.
-    pub fn wait(&self) -> Result<()> {
-        self.queue.wait(self.ticket)?;
-        self.report()
-    }
-
-    /// Whether the launch has finished, with the same errors as [`Launch::wait`].
-    pub fn is_done(&self) -> Result<bool> {
-        Ok(self.queue.poll(self.ticket)? && self.report().map(|()| true)?)
-    }
-
-    fn report(&self) -> Result<()> {
-        self.outcome
-            .as_ref()
-            .map_or(Ok(()), |outcome| outcome.report())
-    }
-}
-
-impl Drop for Launch {
-    fn drop(&mut self) {
-        self.queue.unwatch(self.ticket);
-    }
-}
-
-impl fmt::Debug for Launch {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Launch").field(&self.ticket).finish()
     }
 }

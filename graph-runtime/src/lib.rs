@@ -28,6 +28,9 @@
 //! The features `cublas` and `nccl` add typed library calls, and `nvtx` marks launches and builds
 //! for NVIDIA's profilers. Builds and fallbacks to plain edges are reported through [`log`].
 
+// A module that needs `unsafe` says so at its top, with the reason.
+#![deny(unsafe_code)]
+
 #[cfg(not(target_pointer_width = "64"))]
 compile_error!("CUDA needs a 64-bit target");
 
@@ -36,27 +39,25 @@ extern crate self as graph_runtime;
 #[doc(hidden)]
 #[path = "private.rs"]
 pub mod __private;
-#[cfg(feature = "cublas")]
-pub mod cublas;
 pub mod inspect;
-#[cfg(feature = "nccl")]
-pub mod nccl;
 
+mod check;
+mod context;
 mod device;
 mod driver;
 mod error;
 mod executor;
 mod forms;
-mod gpu;
 mod graph;
 mod interop;
 mod kernel;
+mod libraries;
+mod lower;
 mod memory;
 mod operation;
 mod options;
 mod plan;
 mod ptx;
-mod queue;
 mod record;
 mod sync;
 mod trace;
@@ -66,16 +67,24 @@ pub use cudarc;
 pub use graph_macros::{Plain, cuda_graph, cuda_kernels};
 pub use half::{bf16, f16};
 
+pub use context::Launch;
 pub use device::Device;
 pub use error::{Error, ErrorKind};
-pub use graph::{Graph, Launch, Stats};
+pub use executor::Stats;
+pub use graph::Graph;
 pub use interop::{Rejected, Scope, call_function};
-pub use kernel::{Bind, Dim, Geometry, Kernel, Module, Set, Symbol, Unset};
+pub use kernel::{Dim, Module, Symbol};
+#[cfg(feature = "cublas")]
+pub use libraries::cublas;
+#[cfg(feature = "nccl")]
+pub use libraries::nccl;
 pub use memory::{Buffer, Memory, OnDevice, OnHost, Pinned, Plain, Slice};
 pub use operation::library::{Library, LibraryCall};
-pub use operation::{Arguments, Operation, Pointer, Timer, Touched, callback, copy, copy_2d, fill};
+pub use operation::{Arguments, Bind, Kernel, Pointer, Set, Timer, Touched, Unset};
+pub use operation::{callback, copy, copy_2d, fill};
 pub use options::{Executor, Options};
-pub use record::Event;
+pub use plan::Geometry;
+pub use record::{Event, Operation};
 
 /// What most programs need: `use graph_runtime::prelude::*;`.
 pub mod prelude {
@@ -83,21 +92,4 @@ pub mod prelude {
     pub use crate::{
         callback, copy, copy_2d, cuda_graph, cuda_kernels, fill, on_device, record, wait,
     };
-}
-
-/// Supertraits that other crates cannot name, and so cannot implement.
-mod sealed {
-    use crate::kernel::Request;
-    use crate::record::{Hook, Node};
-
-    /// Also holds for a kernel call that still lacks its geometry.
-    pub trait Operation {}
-
-    pub trait Memory {
-        const ON_HOST: bool;
-    }
-
-    pub trait Bind {
-        fn record(self, request: Request, hook: Hook<'_>) -> Node;
-    }
 }

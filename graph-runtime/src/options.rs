@@ -1,7 +1,6 @@
 //! A graph's settings, from the program and from the environment.
 
 use crate::error::{Result, error};
-use crate::executor::Settings;
 
 /// How a [`Graph`](crate::Graph) runs its plans on a GPU. A host device always runs twins.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -30,6 +29,16 @@ pub enum Executor {
 #[must_use]
 pub struct Options(Settings);
 
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Settings {
+    pub executor: Executor,
+    pub programmatic_edges: bool,
+    pub cache_size: usize,
+    pub host_seed: Option<u64>,
+    /// Builds graphs as for a driver of this version, so that a newer one can test them.
+    pub older_driver: Option<i32>,
+}
+
 impl Default for Options {
     fn default() -> Self {
         Self(Settings {
@@ -37,6 +46,7 @@ impl Default for Options {
             programmatic_edges: true,
             cache_size: 16,
             host_seed: None,
+            older_driver: None,
         })
     }
 }
@@ -48,32 +58,33 @@ impl Options {
     }
 
     /// Chooses the executor.
-    pub fn executor(self, executor: Executor) -> Self {
-        Self(Settings { executor, ..self.0 })
+    pub fn executor(mut self, executor: Executor) -> Self {
+        self.0.executor = executor;
+        self
     }
 
     /// Whether eligible kernels may start before their predecessors have ended.
-    pub fn programmatic_edges(self, on: bool) -> Self {
-        Self(Settings {
-            programmatic_edges: on,
-            ..self.0
-        })
+    pub fn programmatic_edges(mut self, on: bool) -> Self {
+        self.0.programmatic_edges = on;
+        self
     }
 
     /// How many shapes keep their executables. The least recently used goes first.
-    pub fn cache_size(self, shapes: usize) -> Self {
-        Self(Settings {
-            cache_size: shapes,
-            ..self.0
-        })
+    pub fn cache_size(mut self, shapes: usize) -> Self {
+        self.0.cache_size = shapes;
+        self
     }
 
     /// Makes a host device run nodes in a random order that the edges allow.
-    pub fn shuffle_host_order(self, seed: u64) -> Self {
-        Self(Settings {
-            host_seed: Some(seed),
-            ..self.0
-        })
+    pub fn shuffle_host_order(mut self, seed: u64) -> Self {
+        self.0.host_seed = Some(seed);
+        self
+    }
+
+    #[doc(hidden)]
+    pub fn __for_driver(mut self, version: i32) -> Self {
+        self.0.older_driver = Some(version);
+        self
     }
 
     pub(crate) fn as_given(&self) -> Settings {

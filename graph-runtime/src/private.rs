@@ -2,29 +2,17 @@
 
 pub use crate::kernel::builtin::{BASIC, CONDITIONS};
 pub use crate::kernel::{
-    Atomic, Call, Code, Declaration, Module, Parameter, Signature, Variable, binder, const_pointer,
-    len_of, mut_pointer, new_kernel, unmet, value,
+    Atomic, Code, Declaration, Module, Parameter, Signature, Variable, const_pointer, mut_pointer,
+    value,
 };
 pub use crate::memory::{Type, Value};
+pub use crate::operation::{Call, binder, len_of, new_kernel, unmet};
 pub use crate::plan::Site;
 pub use crate::ptx::{Rewritten, rewrite};
 pub use crate::record::{Recorder, case, fallible_graph_function, graph_function};
 pub use Result::{Err, Ok};
 
-use crate::Error;
-use crate::error::BoxedError;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
-static AVOID_SWITCH_NODES: AtomicBool = AtomicBool::new(false);
-
-/// Builds conditionals as for a driver before CUDA 12.8, so that a newer one can test that.
-pub fn avoid_switch_nodes(avoid: bool) {
-    AVOID_SWITCH_NODES.store(avoid, Relaxed);
-}
-
-pub(crate) fn avoids_switch_nodes() -> bool {
-    AVOID_SWITCH_NODES.load(Relaxed)
-}
+use crate::error::{BoxedError, Error};
 
 /// The traits whose methods generated code calls. Where two have one method, the first applies if
 /// it can, because it needs no extra reference.
@@ -55,7 +43,7 @@ pub mod probes {
         }
     }
 
-    impl<T: crate::sealed::Operation> IsOperation for T {}
+    impl<T: crate::record::sealed::Operation> IsOperation for T {}
 
     /// The fallback of [`IsOperation`].
     pub trait IsHostValue {

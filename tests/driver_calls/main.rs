@@ -4,6 +4,7 @@
 
 mod building;
 mod fences;
+mod lowering;
 mod patching;
 mod programs;
 #[path = "../stand_in/mod.rs"]

@@ -25,6 +25,8 @@ pub struct Bench {
     device: Device,
     buffers: Buffers,
     pub coverage: Coverage,
+    /// The stand-in driver runs nothing, so there only the refusals and the counts are compared.
+    computes: bool,
 }
 
 impl Bench {
@@ -35,6 +37,7 @@ impl Bench {
             pinned: device.pinned(BUFFER_LEN)?,
         };
         Ok(Self {
+            computes: device.name() != "stand-in",
             device,
             buffers,
             coverage: Coverage::default(),
@@ -146,7 +149,7 @@ impl Bench {
         for cut in cuts.take_while(|cut| cut.nodes <= race) {
             model.run(done..cut.nodes, memory);
             done = cut.nodes;
-            if cut.passes == passes && *memory == actual {
+            if cut.passes == passes && (*memory == actual || !self.computes) {
                 self.coverage.add("refused after some passes", done > 0);
                 return Ok(());
             }
@@ -163,7 +166,10 @@ impl Bench {
         for (buffer, (actual, expected)) in self.read()?.iter().zip(expected).enumerate() {
             let wrong = (0..BUFFER_LEN).filter(|&at| actual[at] != expected[at]);
             let wrong: Vec<_> = wrong.collect();
-            ensure!(wrong.is_empty(), "buffer {buffer} is wrong at {wrong:?}");
+            ensure!(
+                wrong.is_empty() || !self.computes,
+                "buffer {buffer} is wrong at {wrong:?}"
+            );
         }
         Ok(())
     }

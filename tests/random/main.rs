@@ -13,11 +13,14 @@ mod ordering;
 mod program;
 mod set;
 mod shrink;
+#[cfg(target_os = "linux")]
+#[path = "../stand_in/mod.rs"]
+mod stand_in;
 mod unfold;
 
 use check::{Bench, Verdict};
 use coverage::Coverage;
-use graph_runtime::__private::{avoid_switch_nodes, rewrite};
+use graph_runtime::__private::rewrite;
 use graph_runtime::{Device, Executor, Options};
 use program::Case;
 use std::ops::Range;
@@ -58,19 +61,14 @@ fn every_gpu_executor_matches_the_model() {
             bench.run(case, &Options::new().executor(Executor::Streams))
         }),
         ("the graph with plain edges", |bench, case| {
-            bench.run(case, &Options::new().programmatic_edges(false))
+            bench.run(case, &graph_options(case).programmatic_edges(false))
         }),
         ("the graph with programmatic edges", |bench, case| {
-            bench.run(case, &Options::new())
+            bench.run(case, &graph_options(case))
         }),
     ];
     let (device, seeds) = (Device::cuda(0).unwrap(), seeds(GPU_PROGRAMS));
-    // The setting is global, so the last quarter waits for the rest.
-    let split = seeds.end - (seeds.end - seeds.start) / 4;
-    let mut coverage = check_all(&device, seeds.start..split, GPU_THREADS, &checks);
-    println!("from seed {split} on, conditionals are built as for drivers without switch nodes");
-    avoid_switch_nodes(true);
-    coverage.merge(check_all(&device, split..seeds.end, GPU_THREADS, &checks));
+    let coverage = check_all(&device, seeds.clone(), GPU_THREADS, &checks);
     println!("on {}, counting each of three executors:", device.name());
     report(&seeds, &coverage);
 }
@@ -82,6 +80,56 @@ fn with_nvrtc_the_kernels_cover_both_kinds_of_edge() {
     assert!(ptx.contains("ld.global.nc"));
     let eligible = rewrite(&ptx, |_| true).unwrap().eligible;
     assert_eq!(eligible, ["mix", "blend", "add", "decide", "count_down"]);
+}
+
+/// Every build is verified by the runtime, and every call is checked by the stand-in.
+#[cfg(target_os = "linux")]
+mod with_nvrtc_the_graphs_are_built_and_patched {
+    use super::stand_in::{A100, H100, Machine, OLD_DRIVER, Outcome};
+    use super::*;
+
+    fn on(machine: Machine, has_early_starts: bool, has_switches: bool) -> Outcome {
+        machine.run(|driver| {
+            let checks: [Check; 1] = [("the stand-in", |bench, case| {
+                bench.run(case, &Options::new())
+            })];
+            let seeds = seeds(HOST_PROGRAMS);
+            report(
+                &seeds,
+                &check_all(&Device::cuda(0)?, seeds.clone(), 1, &checks),
+            );
+            let calls = driver.calls();
+            assert_eq!(calls.contains('~'), has_early_starts);
+            assert_eq!(calls.contains("switch"), has_switches);
+            Ok(())
+        })
+    }
+
+    #[test]
+    #[ignore = "needs NVRTC"]
+    fn for_an_h100() -> Outcome {
+        on(H100, true, true)
+    }
+
+    #[test]
+    #[ignore = "needs NVRTC"]
+    fn for_an_a100() -> Outcome {
+        on(A100, false, true)
+    }
+
+    #[test]
+    #[ignore = "needs NVRTC"]
+    fn for_a_driver_without_switch_nodes() -> Outcome {
+        on(OLD_DRIVER, true, false)
+    }
+}
+
+/// A quarter of the programs are built as for a driver without switch nodes.
+fn graph_options(case: &Case) -> Options {
+    match case.seed % 4 {
+        0 => Options::new().__for_driver(12_040),
+        _ => Options::new(),
+    }
 }
 
 fn seeds(default_count: u64) -> Range<u64> {

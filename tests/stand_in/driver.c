@@ -7,6 +7,8 @@
 
 int cuInit(unsigned flags) { return 0; }
 int cuDriverGetVersion(int* version) { return *version = setting("STAND_IN_DRIVER"), 0; }
+// NVRTC asks for the driver's cache.
+int cuGetExportTable(void** table, void* id) { return *table = NULL, NOT_SUPPORTED; }
 int cuDeviceGetCount(int* count) { return *count = 1, 0; }
 int cuDeviceGet(int* device, int ordinal) { return *device = ordinal, 0; }
 int cuDeviceGetName(char* name, int room, int device) { return snprintf(name, room, "stand-in"), 0; }

@@ -34,6 +34,8 @@ typedef struct Object {
 
 static __thread Object* current;
 static char* calls;
+static size_t calls_length;
+static FILE* calls_file;
 static char refused_call[64];
 static int refusal;
 // Work is pending from when it is issued until the host waits for it, or for something later.
@@ -54,12 +56,17 @@ static void append(char** text, char* more) {
   free(old), free(more);
 }
 
-#define NOTE(pattern, ...) append(&calls, format(pattern "\n", ##__VA_ARGS__))
+static FILE* log_file(void) { return calls_file ?: (calls_file = open_memstream(&calls, &calls_length)); }
 
-#define REQUIRE(condition, complaint)                             \
-  if (!(condition)) {                                             \
-    printf("%s\n%s: %s\n", calls ? calls : "", __func__, complaint); \
-    fflush(stdout), abort();                                      \
+// The calls since the last time.
+const char* stand_in_take_calls(void) { return fclose(log_file()), calls_file = NULL, calls; }
+
+#define NOTE(pattern, ...) fprintf(log_file(), pattern "\n", ##__VA_ARGS__)
+
+#define REQUIRE(condition, complaint)                                   \
+  if (!(condition)) {                                                   \
+    printf("%s\n%s: %s\n", stand_in_take_calls(), __func__, complaint); \
+    fflush(stdout), abort();                                            \
   }
 
 #define ALIVE(handle, wanted) \
@@ -78,13 +85,6 @@ static Object* make(enum Type type) {
 }
 
 static int setting(const char* name) { return atoi(getenv(name)); }
-
-// The calls since the last time.
-const char* stand_in_take_calls(void) {
-  const char* taken = calls ? calls : "";
-  calls = NULL;
-  return taken;
-}
 
 void stand_in_refuse_next(const char* call, int code) {
   snprintf(refused_call, sizeof refused_call, "%s", call);

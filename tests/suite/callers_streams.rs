@@ -65,8 +65,10 @@ fn everywhere(flag: &mut Slice<u32>, [main, side, arm]: &mut [Buffer<u32>; 3]) {
 }
 
 fn launches_stay_in_a_green_context(rig: &Rig) -> Outcome {
-    let (device, executor) = (Device::from_stream(&green_stream()?)?, rig.executor);
-    let green = Rig { device, executor };
+    let green = Rig {
+        device: Device::from_stream(&green_stream()?)?,
+        ..rig.fork()?
+    };
     for rig in [green.fork()?, green] {
         let ([mut flag], mut graph) = (rig.buffers(1), rig.graph());
         for blocks in [2048, 4096] {

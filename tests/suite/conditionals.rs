@@ -97,10 +97,9 @@ fn branches_and_matches_choose_one_arm(rig: &Rig) -> Outcome {
 #[test]
 #[ignore = "needs a GPU"]
 fn a_driver_without_switch_nodes_gets_an_equivalent_graph() -> Outcome {
-    in_own_process(&[], || {
-        graph_runtime::__private::avoid_switch_nodes(true);
-        branches_and_matches_choose_one_arm(&Rig::gpu(Executor::Graph))
-    })
+    let mut rig = Rig::gpu(Executor::Graph);
+    rig.base = rig.base.__for_driver(12_040);
+    branches_and_matches_choose_one_arm(&rig)
 }
 
 #[cuda_graph(streams(main, side, other))]

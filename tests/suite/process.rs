@@ -1,5 +1,7 @@
 //! Running a test in a process of its own.
 
+use std::process::Output;
+
 pub type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 
 /// Runs `body` in a process of its own with these variables, by starting the current test again.
@@ -17,7 +19,15 @@ pub fn in_own_process(variables: &[(&str, &str)], body: impl FnOnce() -> Outcome
         .args([&test, "--exact", "--include-ignored"])
         .env(MARK, "1")
         .envs(variables.iter().copied());
-    let output = String::from_utf8(child.output()?.stdout)?;
-    assert!(output.contains("1 passed; 0 failed"), "{output}");
+    let Output {
+        status,
+        stdout,
+        stderr,
+    } = child.output()?;
+    let [stdout, stderr] = [&stdout, &stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    assert!(
+        stdout.contains("1 passed; 0 failed"),
+        "{status}\n{stdout}{stderr}"
+    );
     Ok(())
 }

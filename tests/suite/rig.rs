@@ -11,6 +11,8 @@ use std::time::Duration;
 pub struct Rig {
     pub device: Device,
     pub executor: Executor,
+    /// The options that the executor is added to.
+    pub base: Options,
 }
 
 impl Rig {
@@ -18,6 +20,7 @@ impl Rig {
         Self {
             device: Device::host(),
             executor: Executor::Graph,
+            base: Options::new(),
         }
     }
 
@@ -25,11 +28,18 @@ impl Rig {
         let device = Device::cuda(0).expect("this test needs a GPU");
         // Loading a module waits for the GPU, which a test may be holding up on purpose.
         PROBES.load(&device).expect("the probes compile");
-        Self { device, executor }
+        Self {
+            device,
+            executor,
+            base: Options::new(),
+        }
     }
 
     pub fn options(&self) -> Options {
-        Options::new().executor(self.executor).shuffle_host_order(7)
+        self.base
+            .clone()
+            .executor(self.executor)
+            .shuffle_host_order(7)
     }
 
     pub fn graph(&self) -> Graph {
@@ -40,6 +50,7 @@ impl Rig {
         Ok(Self {
             device: self.device.fork()?,
             executor: self.executor,
+            base: self.base.clone(),
         })
     }
 

@@ -32,7 +32,7 @@ impl Captured {
 
     /// Whether a node that holds `old` would run this correctly after a patch.
     pub fn can_replace(&self, old: &Self) -> bool {
-        self.unpatchable == old.unpatchable
+        self.is_empty == old.is_empty && self.unpatchable == old.unpatchable
     }
 
     /// # Safety

@@ -87,96 +87,37 @@ impl Drop for Graph {
     }
 }
 
-fn memset_params(to: u64, value: u32, width: u32, count: usize) -> sys::CUDA_MEMSET_NODE_PARAMS {
-    sys::CUDA_MEMSET_NODE_PARAMS {
-        dst: to,
-        pitch: 0,
-        value,
-        elementSize: width,
-        width: count,
-        height: 1,
-    }
-}
-
 impl GraphRef<'_> {
     /// Adds a node with no edges. Nothing runs until [`Exec::launch`], which carries the contract.
     pub fn add(self, task: &Task<'_>) -> Result<Node> {
         self.context.enter_partition()?;
-        let (mut node, graph, context) = (null_mut(), self.raw, self.context.raw());
+        let (mut node, context) = (null_mut(), self.context.raw());
+        macro_rules! add {
+            ($function:ident($($argument:expr),*)) => {
+                call!($function(&mut node, self.raw, null(), 0, $($argument),*))
+            };
+        }
         // SAFETY: the graph and the task's handles are alive, and the driver copies the parameters.
         unsafe {
             match *task {
-                Task::Empty => call!(cuGraphAddEmptyNode(&mut node, graph, null(), 0)),
+                Task::Empty => add!(cuGraphAddEmptyNode()),
                 Task::Kernel(ref kernel) => {
                     let mut pointers = Pointers::new();
-                    let params = kernel.node_params(&mut pointers);
-                    call!(cuGraphAddKernelNode_v2(
-                        &mut node,
-                        graph,
-                        null(),
-                        0,
-                        &params
-                    ))?;
-                    kernel.attributes().iter().try_for_each(|attribute| {
-                        call!(cuGraphKernelNodeSetAttribute(
-                            node,
-                            attribute.id,
-                            &attribute.value
-                        ))
+                    add!(cuGraphAddKernelNode_v2(&kernel.node_params(&mut pointers)))?;
+                    (kernel.attributes().iter()).try_for_each(|it| {
+                        call!(cuGraphKernelNodeSetAttribute(node, it.id, &it.value))
                     })
                 }
-                Task::Copy(copy) => {
-                    let params = copy.node_params();
-                    call!(cuGraphAddMemcpyNode(
-                        &mut node,
-                        graph,
-                        null(),
-                        0,
-                        &params,
-                        context
-                    ))
-                }
-                Task::Memset {
-                    to,
-                    value,
-                    width,
-                    count,
-                } => {
-                    let params = memset_params(to, value, width, count);
-                    call!(cuGraphAddMemsetNode(
-                        &mut node,
-                        graph,
-                        null(),
-                        0,
-                        &params,
-                        context
-                    ))
-                }
+                Task::Copy(copy) => add!(cuGraphAddMemcpyNode(&copy.node_params(), context)),
+                Task::Memset(set) => add!(cuGraphAddMemsetNode(&set.node_params(), context)),
                 Task::Host(function, data) => {
-                    let params = sys::CUDA_HOST_NODE_PARAMS {
+                    add!(cuGraphAddHostNode(&sys::CUDA_HOST_NODE_PARAMS {
                         fn_: Some(function),
                         userData: data,
-                    };
-                    call!(cuGraphAddHostNode(&mut node, graph, null(), 0, &params))
+                    }))
                 }
-                Task::Child(child) => {
-                    call!(cuGraphAddChildGraphNode(
-                        &mut node,
-                        graph,
-                        null(),
-                        0,
-                        child.raw
-                    ))
-                }
-                Task::Record(event) => {
-                    call!(cuGraphAddEventRecordNode(
-                        &mut node,
-                        graph,
-                        null(),
-                        0,
-                        event.raw
-                    ))
-                }
+                Task::Child(child) => add!(cuGraphAddChildGraphNode(child.raw)),
+                Task::Record(event) => add!(cuGraphAddEventRecordNode(event.raw)),
             }
         }?;
         Ok(Node(node))
@@ -264,7 +205,12 @@ impl Exec {
     /// `node` belongs to this executable's source graph or to one of its bodies.
     pub unsafe fn patch(&mut self, Node(node): Node, task: &Task<'_>) -> Result<()> {
         self.source.context.enter_partition()?;
-        let (exec, context) = (self.raw, self.source.context.raw());
+        let context = self.source.context.raw();
+        macro_rules! set {
+            ($function:ident($($argument:expr),*)) => {
+                call!($function(self.raw, node, $($argument),*))
+            };
+        }
         // SAFETY: by the caller's promise; the driver copies the parameters.
         unsafe {
             match *task {
@@ -273,31 +219,14 @@ impl Exec {
                 Task::Kernel(ref kernel) => {
                     let mut pointers = Pointers::new();
                     let params = kernel.node_params(&mut pointers);
-                    call!(cuGraphExecKernelNodeSetParams_v2(exec, node, &params))
+                    set!(cuGraphExecKernelNodeSetParams_v2(&params))
                 }
-                Task::Copy(copy) => {
-                    call!(cuGraphExecMemcpyNodeSetParams(
-                        exec,
-                        node,
-                        &copy.node_params(),
-                        context
-                    ))
+                Task::Copy(it) => set!(cuGraphExecMemcpyNodeSetParams(&it.node_params(), context)),
+                Task::Memset(it) => {
+                    set!(cuGraphExecMemsetNodeSetParams(&it.node_params(), context))
                 }
-                Task::Memset {
-                    to,
-                    value,
-                    width,
-                    count,
-                } => {
-                    let params = memset_params(to, value, width, count);
-                    call!(cuGraphExecMemsetNodeSetParams(exec, node, &params, context))
-                }
-                Task::Child(child) => {
-                    call!(cuGraphExecChildGraphNodeSetParams(exec, node, child.raw))
-                }
-                Task::Record(event) => {
-                    call!(cuGraphExecEventRecordNodeSetEvent(exec, node, event.raw))
-                }
+                Task::Child(child) => set!(cuGraphExecChildGraphNodeSetParams(child.raw)),
+                Task::Record(event) => set!(cuGraphExecEventRecordNodeSetEvent(event.raw)),
             }
         }
     }

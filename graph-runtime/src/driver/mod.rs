@@ -4,6 +4,8 @@
 //! destroyed. Every handle here is made from one, so cudarc never meets a missing symbol and no
 //! handle outlives its context. Callers bind the context first; destructors bind it themselves.
 
+#![allow(unsafe_code, reason = "it calls the driver")]
+
 mod captured;
 pub(crate) mod code;
 mod context;
@@ -21,7 +23,7 @@ pub(crate) use graph::{Condition, Conditional, Exec, Graph, GraphRef, Node};
 pub(crate) use memory::{DeviceBlock, PinnedBlock};
 pub(crate) use module::{Function, Module};
 pub(crate) use stream::{Event, Stream};
-pub(crate) use task::{CopyTask, KernelTask, Task};
+pub(crate) use task::{CopyTask, KernelTask, MemsetTask, Task};
 
 use crate::error::Result;
 use cudarc::driver::sys;

@@ -11,13 +11,7 @@ pub(crate) enum Task<'a> {
     Empty,
     Kernel(KernelTask<'a>),
     Copy(CopyTask),
-    /// Sets `count` elements of `width` bytes, which is 1, 2 or 4.
-    Memset {
-        to: u64,
-        value: u32,
-        width: u32,
-        count: usize,
-    },
+    Memset(MemsetTask),
     Host(unsafe extern "C" fn(*mut c_void), *mut c_void),
     Child(&'a Graph),
     Record(&'a Event),
@@ -48,6 +42,15 @@ pub(crate) struct CopyTask {
     pub from_pitch: usize,
     pub width: usize,
     pub rows: usize,
+}
+
+/// Sets `count` elements of `width` bytes, which is 1, 2 or 4.
+#[derive(Clone, Copy)]
+pub(crate) struct MemsetTask {
+    pub to: u64,
+    pub value: u32,
+    pub width: u32,
+    pub count: usize,
 }
 
 pub(super) type Pointers = SmallVec<[*mut c_void; 24]>;
@@ -105,6 +108,19 @@ impl KernelTask<'_> {
             attributes.push(attribute);
         }
         attributes
+    }
+}
+
+impl MemsetTask {
+    pub(super) fn node_params(&self) -> sys::CUDA_MEMSET_NODE_PARAMS {
+        sys::CUDA_MEMSET_NODE_PARAMS {
+            dst: self.to,
+            pitch: 0,
+            value: self.value,
+            elementSize: self.width,
+            width: self.count,
+            height: 1,
+        }
     }
 }
 
@@ -168,33 +184,22 @@ impl Stream {
                         attrs: attributes.as_mut_ptr(),
                         numAttrs: attributes.len() as u32,
                     };
-                    let function = kernel.function.raw;
-                    call!(cuLaunchKernelEx(
-                        &config,
-                        function,
-                        pointers.as_mut_ptr(),
-                        null_mut()
-                    ))
+                    let (function, arguments) = (kernel.function.raw, pointers.as_mut_ptr());
+                    call!(cuLaunchKernelEx(&config, function, arguments, null_mut()))
                 }
-                Task::Copy(CopyTask {
-                    to,
-                    from,
-                    width,
-                    rows: 1,
-                    ..
-                }) => {
-                    call!(cuMemcpyAsync(to, from, width, stream))
+                Task::Copy(copy) if copy.rows == 1 => {
+                    call!(cuMemcpyAsync(copy.to, copy.from, copy.width, stream))
                 }
                 Task::Copy(copy) => call!(cuMemcpy3DAsync_v2(&copy.node_params(), stream)),
-                Task::Memset {
-                    to,
-                    value,
-                    width,
-                    count,
-                } => match width {
-                    1 => call!(cuMemsetD8Async(to, value as u8, count, stream)),
-                    2 => call!(cuMemsetD16Async(to, value as u16, count, stream)),
-                    _ => call!(cuMemsetD32Async(to, value, count, stream)),
+                Task::Memset(set) => match set.width {
+                    1 => call!(cuMemsetD8Async(set.to, set.value as u8, set.count, stream)),
+                    2 => call!(cuMemsetD16Async(
+                        set.to,
+                        set.value as u16,
+                        set.count,
+                        stream
+                    )),
+                    _ => call!(cuMemsetD32Async(set.to, set.value, set.count, stream)),
                 },
                 Task::Host(function, data) => call!(cuLaunchHostFunc(stream, Some(function), data)),
                 Task::Record(event) => self.record(event),

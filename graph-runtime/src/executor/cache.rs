@@ -1,28 +1,33 @@
 //! The shapes that a graph has seen lately, each with its analysis and its executables.
 
 use super::executable::Executable;
+use crate::check::{Layout, RaceCheck};
 use crate::error::Result;
-use crate::plan::{Footprints, Layout, Plan, Shape};
+use crate::plan::{Plan, Shape};
+
+/// A place in the cache, which holds until [`Cache::trim`].
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct ShapeId(usize);
 
 #[derive(Default)]
 pub(super) struct Cache {
-    pub entries: Vec<Entry>,
+    entries: Vec<Entry>,
     latest: usize,
     clock: u64,
 }
 
 pub(super) struct Entry {
-    pub shape: Shape,
+    shape: Shape,
     pub layout: Layout,
     /// One for each pack size in use.
     pub executables: Vec<Executable>,
-    footprints: Footprints,
+    races: RaceCheck,
     last_used: u64,
 }
 
 impl Cache {
-    /// Checks `plan` for races, and returns the index of its shape, which holds until `trim`.
-    pub fn check(&mut self, plan: &Plan) -> Result<usize> {
+    /// Checks `plan` for races, and finds or adds its shape.
+    pub fn check(&mut self, plan: &Plan) -> Result<ShapeId> {
         let has_shape = |entry: &Entry| entry.shape == plan.shape;
         if !self.entries.get(self.latest).is_some_and(has_shape) {
             self.latest = self
@@ -37,15 +42,19 @@ impl Cache {
                 shape,
                 layout,
                 executables: Vec::new(),
-                footprints: Footprints::default(),
+                races: RaceCheck::default(),
                 last_used: 0,
             });
         }
         let entry = &mut self.entries[self.latest];
-        entry.footprints.check(plan, &entry.layout.order)?;
+        entry.races.check(plan, &entry.layout.order)?;
         self.clock += 1;
         entry.last_used = self.clock;
-        Ok(self.latest)
+        Ok(ShapeId(self.latest))
+    }
+
+    pub fn entry(&mut self, shape: ShapeId) -> &mut Entry {
+        &mut self.entries[shape.0]
     }
 
     /// Evicts down to `size` shapes. Those that never ran go first, so a refusal evicts nothing.
@@ -67,7 +76,7 @@ impl Cache {
     }
 
     /// The other shape with an executable that was used last, to explain a build by.
-    pub fn nearest_to(&self, index: usize) -> Option<&Shape> {
+    pub fn nearest_to(&self, ShapeId(index): ShapeId) -> Option<&Shape> {
         let others = self
             .entries
             .iter()

@@ -1,82 +1,76 @@
 //! An executable, with a copy of the parameters that it holds. The driver has no getter for them.
 
-use super::At;
-use super::cuda_graph::Built;
-use crate::operation::Shared;
-use crate::plan::{Plan, span};
+use super::graph::GraphExecutable;
+use crate::context::{Queue, SubmissionId};
+use crate::plan::{LibraryHandle, PackNode, Plan, Timestamp, span};
+use std::sync::Arc;
 
 pub(super) struct Executable {
-    /// `None` for the host and streams executors. Declared first because a library may wait, when
-    /// its handle is dropped, for the graphs that use it to be destroyed.
-    pub built: Option<Built>,
-    held: Vec<Held>,
-    /// The latest submission that ran it.
-    pub ticket: u64,
+    /// Only the graph backend builds one. Declared first because a library may wait, when its
+    /// handle is dropped, for the graphs that use it to be destroyed.
+    pub graph: Option<GraphExecutable>,
+    pub held: HeldParameters,
+    pub last_submission: SubmissionId,
+    timestamps: Vec<Arc<Timestamp>>,
+    /// They are part of the shape, so they never change.
+    _libraries: Vec<LibraryHandle>,
 }
 
-#[derive(Default)]
-struct Held {
-    words: Vec<u64>,
-    ends: Vec<[u32; 2]>,
-    shared: Vec<Shared>,
-}
+/// For each plan of the pack, its words and where each node's end.
+pub(super) struct HeldParameters(Vec<(Vec<u64>, Vec<[u32; 2]>)>);
 
-impl Held {
+impl HeldParameters {
     #[inline]
-    fn words_of(&self, node: usize) -> &[u64] {
-        &self.words[span(node, |node| self.ends[node][0])]
+    pub fn words_of(&self, at: PackNode) -> &[u64] {
+        let (words, ends) = &self.0[at.pass];
+        &words[span(at.node, |node| ends[node][0])]
+    }
+
+    /// Lists the nodes whose parameters differ from those held, in order.
+    pub fn find_changes(&self, plans: &[Plan], changed: &mut Vec<PackNode>) {
+        changed.clear();
+        for (pass, ((words, ends), plan)) in self.0.iter().zip(plans).enumerate() {
+            if *words != plan.words || *ends != plan.ends {
+                let held = |node| &words[span(node, |node| ends[node][0])];
+                let differing = (0..plan.len()).filter(|&node| held(node) != plan.words_of(node));
+                changed.extend(differing.map(|node| PackNode { pass, node }));
+            }
+        }
     }
 }
 
 impl Executable {
-    pub fn new(built: Option<Built>, plans: &[Plan]) -> Self {
+    pub fn new(graph: Option<GraphExecutable>, plans: &[Plan], queue: &Queue) -> Self {
         let mut executable = Self {
-            built,
-            held: plans.iter().map(|_| Held::default()).collect(),
-            ticket: 0,
+            graph,
+            held: HeldParameters(vec![Default::default(); plans.len()]),
+            last_submission: SubmissionId::default(),
+            timestamps: Vec::new(),
+            _libraries: plans[0].libraries.clone(),
         };
-        executable.hold(plans);
+        executable.hold(plans, queue);
         executable
     }
 
     pub fn passes(&self) -> usize {
-        self.held.len()
+        self.held.0.len()
     }
 
-    pub fn held_words(&self, at: At) -> &[u64] {
-        self.held[at.pass].words_of(at.node)
-    }
-
-    /// Lists the nodes whose parameters differ from those held, in order.
-    pub fn find_changes(&self, plans: &[Plan], changed: &mut Vec<At>) {
-        changed.clear();
-        for (pass, (held, plan)) in self.held.iter().zip(plans).enumerate() {
-            if held.words != plan.words || held.ends != plan.ends {
-                let differs = |&node: &usize| held.words_of(node) != plan.words_of(node);
-                changed.extend(
-                    (0..plan.len())
-                        .filter(differs)
-                        .map(|node| At { pass, node }),
-                );
-            }
+    pub fn hold(&mut self, plans: &[Plan], queue: &Queue) {
+        for ((words, ends), plan) in self.held.0.iter_mut().zip(plans) {
+            words.clone_from(&plan.words);
+            ends.clone_from(&plan.ends);
+        }
+        let timestamps = plans.iter().flat_map(|plan| &plan.timestamps);
+        if !(timestamps.clone().map(|it| it.id)).eq(self.timestamps.iter().map(|it| it.id)) {
+            // Launches in flight may still record the old events.
+            let old = std::mem::replace(&mut self.timestamps, timestamps.cloned().collect());
+            queue.keep_until(self.last_submission, Box::new(old));
         }
     }
 
-    /// Returns the handles and events that it let go of, which launches in flight may still use.
-    pub fn hold(&mut self, plans: &[Plan]) -> Vec<Shared> {
-        let mut replaced = Vec::new();
-        for (held, plan) in self.held.iter_mut().zip(plans) {
-            held.words.clone_from(&plan.words);
-            held.ends.clone_from(&plan.ends);
-            if !held
-                .shared
-                .iter()
-                .map(Shared::address)
-                .eq(plan.shared.iter().map(Shared::address))
-            {
-                replaced.extend(std::mem::replace(&mut held.shared, plan.shared.clone()));
-            }
-        }
-        replaced
+    /// Drops it once its launches have finished.
+    pub fn retire(self, queue: &Queue) {
+        queue.keep_until(self.last_submission, Box::new(self));
     }
 }

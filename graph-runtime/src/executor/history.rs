@@ -1,9 +1,31 @@
 //! What a graph remembers of its builds and patches.
 
-use super::At;
-use crate::Stats;
-use crate::inspect::Statement;
-use crate::plan::{Difference, Kind, Plan, Shape};
+use crate::plan::{Difference, Kind, PackNode, Plan, Shape, Statement};
+use std::fmt;
+
+/// What a [`Graph`](crate::Graph) has done. The host and streams executors count what a CUDA graph would do.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Executables built and instantiated.
+    pub builds: u64,
+    /// Nodes given new parameters in an existing executable.
+    pub patches: u64,
+    /// Launches of an executable. A `#[relaunch]` loop makes one for each pack of passes.
+    pub launches: u64,
+    /// Passes of outermost `#[relaunch]` loops that were submitted.
+    pub passes: u64,
+}
+
+impl fmt::Display for Stats {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "builds: {}, patches: {}, launches: {}",
+            self.builds, self.patches, self.launches
+        )
+    }
+}
 
 #[derive(Default)]
 pub(crate) struct History {
@@ -13,7 +35,7 @@ pub(crate) struct History {
 }
 
 impl History {
-    pub(super) fn note_patches(&mut self, plans: &[Plan], changed: &[At]) {
+    pub(super) fn note_patches(&mut self, plans: &[Plan], changed: &[PackNode]) {
         self.stats.patches += changed.len() as u64;
         self.patched.extend(
             changed

@@ -1,89 +1,58 @@
-//! Turning a plan's nodes into driver tasks, for both CUDA executors.
+//! Turning a plan's nodes into driver tasks, for both CUDA backends.
 
-use crate::driver::{KernelTask, Task, code};
+use crate::context::Gpu;
+use crate::driver::{CopyTask, KernelTask, MemsetTask, Task, code};
 use crate::error::{Error, ErrorKind, Result, error};
-use crate::gpu::Gpu;
 use crate::kernel::builtin::{Builtin, PATTERN_BYTES};
-use crate::kernel::{Function, Geometry, KernelNode, Kernels};
-use crate::operation::{FillNode, Shared, decode_copy};
-use crate::plan::{Kind, Plan};
+use crate::kernel::{Function, Kernels};
+use crate::plan::{Geometry, TaskWork, write_value};
 use crate::ptx::guard_argument;
 
-/// How a kernel node relates to programmatic edges.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) enum Overlap {
-    /// It has none, and runs as it was written.
-    #[default]
-    None,
-    /// It has some, and runs as a variant.
-    Linked {
-        /// How many blocks of other kernels may run beside it.
-        beside: u64,
-        /// The address of a word that is 0 when the kernel is to be skipped.
-        guard: Option<u64>,
-    },
+/// How a kernel runs when it has programmatic edges.
+#[derive(Clone, Copy)]
+pub(super) struct Variant {
+    pub triggers_early: bool,
+    /// The address of a word that is 0 when the kernel is to be skipped.
+    pub guard: Option<u64>,
 }
 
-impl Overlap {
-    pub fn guarded_by(self, guard: u64) -> Self {
-        let beside = match self {
-            Self::None => 0,
-            Self::Linked { beside, .. } => beside,
-        };
-        Self::Linked {
-            beside,
-            guard: Some(guard),
-        }
-    }
-}
-
-/// Whether a kernel should let its dependents start as soon as it runs, rather than as it ends.
-///
-/// Started dependents sit on multiprocessors until they may go on. That hides their launch latency
-/// on a GPU with room to spare, and costs up to half the speed on a full one. Beside other branches
-/// they also crowd the running blocks together, so the bar is higher there.
-pub(super) fn triggers_early(gpu: &Gpu, geometry: &Geometry, beside: u64) -> bool {
-    let multiprocessors = u64::from(gpu.properties.multiprocessors);
-    let capacity = multiprocessors * u64::from(gpu.properties.threads_per_multiprocessor);
-    match beside {
-        0 => geometry.blocks() <= 4 * multiprocessors && geometry.threads() <= capacity / 2,
-        _ => geometry.blocks().saturating_add(beside) <= multiprocessors * 3 / 4,
-    }
-}
-
+#[inline]
 fn kernel_task<'a>(
-    gpu: &Gpu,
     function: &'a Function,
     geometry: Geometry,
     arguments: &'a [u64],
-    overlap: Overlap,
-) -> KernelTask<'a> {
-    let (variant, guard) = match (overlap, &function.variants) {
-        (Overlap::Linked { beside, guard }, Some([wait, trigger, guarded])) => {
-            match (guard, triggers_early(gpu, &geometry, beside)) {
-                (None, false) => (wait, None),
-                (None, true) => (trigger, None),
-                (Some(address), early) => (guarded, Some(guard_argument(address, early))),
-            }
+    variant: Option<Variant>,
+) -> Result<KernelTask<'a>> {
+    let (code, guard) = match (variant, &function.variants) {
+        (None, _) => (&function.plain, None),
+        (
+            Some(Variant {
+                triggers_early,
+                guard,
+            }),
+            Some([wait, trigger, guarded]),
+        ) => match guard {
+            Some(address) => (guarded, Some(guard_argument(address, triggers_early))),
+            None => (if triggers_early { trigger } else { wait }, None),
+        },
+        (Some(_), None) => {
+            return Err(error!(
+                Unsupported,
+                "the kernel cannot start early; switch programmatic edges off"
+            ));
         }
-        _ => (&function.plain, None),
     };
-    let Geometry {
-        grid,
-        block,
-        shared_bytes,
-    } = geometry;
-    KernelTask {
-        function: variant,
-        grid,
-        block,
-        shared_bytes,
+    Ok(KernelTask {
+        function: code,
+        grid: geometry.grid,
+        block: geometry.block,
+        shared_bytes: geometry.shared_bytes,
         cluster: [0; 3],
         cooperative: false,
         sizes: &function.sizes,
         arguments,
         guard,
-    }
+    })
 }
 
 /// One of the runtime's kernels, on one thread.
@@ -91,98 +60,69 @@ pub(super) fn builtin_task<'a>(
     gpu: &'static Gpu,
     kernel: Builtin,
     arguments: &'a [u64],
-    overlap: Overlap,
+    variant: Option<Variant>,
 ) -> Result<Task<'a>> {
-    let geometry = Geometry {
-        grid: [1; 3],
-        block: [1; 3],
-        shared_bytes: 0,
-    };
-    Ok(Task::Kernel(kernel_task(
-        gpu,
-        kernel.on(gpu)?,
-        geometry,
-        arguments,
-        overlap,
-    )))
+    kernel_task(kernel.on(gpu)?, Geometry::linear(1, 1), arguments, variant).map(Task::Kernel)
 }
 
-/// Calls `apply` with the task of a node that is no callback, library call or conditional.
+/// Calls `apply` with the task for `work`.
 #[inline]
 pub(super) fn with_task<R>(
     gpu: &'static Gpu,
     kernels: &Kernels,
-    plan: &Plan,
-    node: usize,
-    overlap: Overlap,
+    work: TaskWork<'_>,
+    variant: Option<Variant>,
     apply: impl FnOnce(&Task<'_>) -> Result<R>,
 ) -> Result<R> {
-    let (words, mut fill_arguments);
-    words = plan.words_of(node);
-    let task = match plan.kind(node) {
-        Kind::Kernel(kind) => {
-            let KernelNode {
-                kernel,
-                geometry,
-                arguments,
-            } = KernelNode::decode(words);
-            let function = kernels.entry(kernel).function.as_deref();
+    let mut words;
+    let task = match work {
+        TaskWork::Kernel(kind, header, arguments) => {
+            let function = kernels.entry(header.kernel()).function.as_deref();
             let function = function
                 .ok_or_else(|| error!(Unsupported, "the kernel is not loaded on this device"))?;
-            let task = kernel_task(gpu, function, geometry, arguments, overlap);
             Task::Kernel(KernelTask {
                 cluster: kind.cluster(),
                 cooperative: kind.is_cooperative(),
-                ..task
+                ..kernel_task(function, header.geometry(), arguments, variant)?
             })
         }
-        Kind::Copy { .. } => Task::Copy(decode_copy(words)),
-        Kind::Memset { .. } => {
-            let FillNode {
-                to,
-                count,
-                stride,
-                pattern,
-                ..
-            } = FillNode::decode(words);
-            let value = pattern
-                .iter()
-                .rev()
-                .fold(0, |value, &byte| value << 8 | u32::from(byte));
-            Task::Memset {
-                to,
-                value,
-                width: stride as u32,
-                count,
-            }
-        }
-        Kind::Fill => {
-            let fill = FillNode::decode(words);
-            fill_arguments = [0; 4 + PATTERN_BYTES / 8];
-            fill_arguments[..fill.arguments.len()].copy_from_slice(fill.arguments);
-            let blocks = (fill.count * fill.pattern.len())
-                .div_ceil(1024)
-                .min(8 * gpu.properties.multiprocessors as usize);
-            let geometry = Geometry {
-                grid: [blocks as u32, 1, 1],
-                block: [256, 1, 1],
-                shared_bytes: 0,
-            };
+        TaskWork::Copy(copy) => Task::Copy(CopyTask {
+            to: copy.to.address,
+            to_pitch: copy.to.pitch,
+            from: copy.from.address,
+            from_pitch: copy.from.pitch,
+            width: copy.width,
+            rows: copy.rows,
+        }),
+        TaskWork::Memset(fill, pattern) => Task::Memset(MemsetTask {
+            to: fill.to,
+            value: (pattern.iter().rev()).fold(0, |value, &byte| value << 8 | u32::from(byte)),
+            width: fill.width as u32,
+            count: fill.count,
+        }),
+        TaskWork::Fill(fill, pattern) => {
+            let mut padded = [0u8; PATTERN_BYTES];
+            padded[..fill.width].copy_from_slice(pattern);
+            words = [0; 4 + PATTERN_BYTES / 8];
+            let (sizes, rest) = words.split_at_mut(4);
+            write_value(
+                sizes,
+                &[fill.to as usize, fill.count, fill.stride, fill.width],
+            );
+            write_value(rest, &padded);
+            let most = 8 * gpu.properties.multiprocessors as usize;
+            let blocks = (fill.count * fill.width).div_ceil(1024).min(most);
+            let geometry = Geometry::linear(blocks as u32, 256);
             Task::Kernel(kernel_task(
-                gpu,
                 Builtin::Fill.on(gpu)?,
                 geometry,
-                &fill_arguments,
-                Overlap::None,
-            ))
+                &words,
+                variant,
+            )?)
         }
-        Kind::Timestamp => match plan.shared_of(node) {
-            Shared::Timestamp(timestamp) => {
-                timestamp.event.as_ref().map_or(Task::Empty, Task::Record)
-            }
-            Shared::Library(_) => Task::Empty,
-        },
-        _ => Task::Empty,
+        TaskWork::Timestamp(timestamp) => {
+            (timestamp.event.as_ref()).map_or(Task::Empty, Task::Record)
+        }
     };
     apply(&task).map_err(|error| explain_refusal(&task, error))
 }

@@ -1,14 +1,14 @@
 //! Converts the runtime's plans into the public [`Plan`].
 
 use super::{Access, AccessKind, Cluster, Node, Plan};
-use crate::kernel::KernelNode;
+use crate::check::{Layout, Section};
 use crate::memory::{Mode, table};
-use crate::plan::{self, Kind, Layout, ROOT, ScopeKind, Section, Shape};
+use crate::plan::{self, Kind, ROOT, ScopeKind, Shape};
 use std::collections::HashMap;
 
 #[derive(Default)]
-pub(crate) struct PlanBuilder {
-    plan: Plan,
+pub(super) struct PlanBuilder {
+    pub plan: Plan,
     /// The nodes that the next plan follows.
     ends: Vec<usize>,
     buffers: HashMap<u32, usize>,
@@ -19,10 +19,6 @@ pub(crate) struct PlanBuilder {
 }
 
 impl PlanBuilder {
-    pub fn finish(self) -> Plan {
-        self.plan
-    }
-
     /// `passes` is the number of `#[relaunch]` passes that the plan completes.
     pub fn add(&mut self, plan: &plan::Plan, layout: &Layout, passes: u64) {
         let continued = self
@@ -117,13 +113,12 @@ impl PlanBuilder {
 
     fn node(&mut self, plan: &plan::Plan, node: usize) -> usize {
         let label = plan.label(node);
-        let is_kernel = matches!(plan.kind(node), Kind::Kernel(_));
         let node = Node {
             name: label.name,
             stream: label.stream(),
             file: label.file,
             line: label.line,
-            geometry: is_kernel.then(|| KernelNode::decode(plan.words_of(node)).geometry),
+            geometry: plan.kernel_header(node).map(|header| header.geometry()),
             accesses: plan
                 .accesses_of(node)
                 .iter()

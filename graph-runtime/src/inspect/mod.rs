@@ -25,17 +25,19 @@ mod draw;
 mod outline;
 mod profile;
 
+pub use crate::plan::Statement;
 pub use profile::{Profile, Span};
 
-pub(crate) use builder::PlanBuilder;
-pub(crate) use profile::Stopwatch;
-
+use crate::device::Device;
 use crate::error::Result;
-use crate::record::Recorder;
-use crate::{Device, Geometry, Operation, Options, plan};
-use std::fmt;
+use crate::options::Options;
+use crate::plan::Geometry;
+use crate::record::{Inspector, Operation, Recorder};
+use crate::sync::lock;
+use builder::PlanBuilder;
 use std::ops::Range;
 use std::panic::Location;
+use std::sync::{Arc, Mutex};
 
 /// The nodes and edges that launching an operation would make. It prints as text, and
 /// with `{:#}` also lists the accesses.
@@ -105,48 +107,18 @@ pub struct Cluster {
     pub parent: Option<usize>,
 }
 
-/// The statement behind a node, from [`Graph::last_patched`](crate::Graph::last_patched).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Statement {
-    /// As [`Node::name`].
-    pub name: &'static str,
-    /// The source file.
-    pub file: &'static str,
-    /// The line.
-    pub line: u32,
-}
-
-impl Statement {
-    #[inline]
-    pub(crate) fn of(plan: &plan::Plan, node: usize) -> Self {
-        let (file, line) = plan.file_and_line(plan.details[node].site);
-        Self {
-            name: plan.details[node].name,
-            file,
-            line,
-        }
-    }
-}
-
-impl fmt::Display for Statement {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "`{}` at {}:{}", self.name, self.file, self.line)
-    }
-}
-
 impl Plan {
     /// Runs the operation's host code and checks the result, races included, but launches nothing.
     /// With a host device this needs neither a GPU nor twins.
     #[track_caller]
     pub fn of(device: &Device, operation: impl Operation) -> Result<Self> {
-        let mut recorder = Recorder::new(
-            device,
-            Options::new().as_given(),
-            Some(PlanBuilder::default()),
-        );
-        recorder.launch(operation, Location::caller())?;
-        Ok(recorder.inspection.take().unwrap_or_default().finish())
+        let builder = Arc::<Mutex<PlanBuilder>>::default();
+        let filled = builder.clone();
+        let add: Inspector =
+            Box::new(move |plan, layout, passes| lock(&filled).add(plan, layout, passes));
+        Recorder::new(device, Options::new().as_given(), Some(add))
+            .launch(operation, Location::caller())?;
+        Ok(std::mem::take(&mut lock(&builder).plan))
     }
 
     /// The nodes in source order.

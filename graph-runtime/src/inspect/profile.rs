@@ -1,10 +1,8 @@
 //! The duration of each node of one launch.
 
 use super::Statement;
-use crate::Device;
 use crate::error::Result;
-use crate::operation::Timestamp;
-use crate::plan::Label;
+use crate::plan::{Label, Timestamp};
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -33,24 +31,14 @@ pub struct Span {
     pub duration: Duration,
 }
 
-/// The timestamps of a profile in the making: one before and one after each node.
-#[derive(Default)]
-pub(crate) struct Stopwatch(Vec<(Arc<Timestamp>, Label)>);
-
-impl Stopwatch {
-    pub fn next(&mut self, device: &Device, label: Label) -> Result<Arc<Timestamp>> {
-        let timestamp = Timestamp::new(device)?;
-        self.0.push((timestamp.clone(), label));
-        Ok(timestamp)
-    }
-
-    /// The launch must have finished.
-    pub fn read(self) -> Result<Profile> {
-        let Some((first, _)) = self.0.first() else {
+impl Profile {
+    /// Takes a timestamp from before and one from after each node of a launch that has finished.
+    pub(crate) fn read(stamps: &[(Arc<Timestamp>, Label)]) -> Result<Self> {
+        let Some((first, _)) = stamps.first() else {
             return Ok(Profile { spans: Vec::new() });
         };
         let mut origin = first;
-        for (start, _) in self.0.iter().step_by(2) {
+        for (start, _) in stamps.iter().step_by(2) {
             if start.since(origin)?.is_none() {
                 origin = start;
             }
@@ -69,7 +57,7 @@ impl Stopwatch {
             })
         };
         Ok(Profile {
-            spans: self.0.chunks_exact(2).map(span).collect::<Result<_>>()?,
+            spans: stamps.chunks_exact(2).map(span).collect::<Result<_>>()?,
         })
     }
 }

@@ -1,6 +1,6 @@
 //! Moving ownership between `Buffer` and `CudaSlice`, without a copy.
 
-use crate::Device;
+use crate::device::Device;
 use crate::driver::DeviceBlock;
 use crate::error::{Error, Result};
 use crate::memory::{Buffer, Mode, Plain, Registration, Storage, Visit, note_acquired};
@@ -50,10 +50,10 @@ impl<T: Plain> Buffer<T> {
             let (address, _) = slice.device_ptr_mut(&own_stream);
             own_stream.context().check_err()?;
             ours.join(&theirs)?;
-            let ticket = device.queue.mark()?;
+            let submission = device.queue.mark()?;
             let registration =
                 Registration::new(device.place, Storage::Borrowed(address), "buffer")?;
-            registration.note_use(&device.queue, ticket);
+            registration.note_use(&device.queue, submission);
             Ok(registration)
         };
         match register() {

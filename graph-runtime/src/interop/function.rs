@@ -1,10 +1,10 @@
 //! Calling a kernel that cudarc loaded.
 
 use crate::error::{Result, error};
-use crate::kernel::{Bind, Kernel, Kernels, Request, launch_of};
+use crate::kernel::{Kernels, Request};
+use crate::operation::{Arguments, Bind, Kernel, RecordCall};
 use crate::plan::Kind;
 use crate::record::{Hook, Node, Writer};
-use crate::{Arguments, sealed};
 use cudarc::driver::CudaFunction;
 use smallvec::SmallVec;
 
@@ -26,7 +26,7 @@ struct Foreign<'a, A>(&'a CudaFunction, A);
 
 impl<A: Arguments> Bind for Foreign<'_, A> {}
 
-impl<A: Arguments> sealed::Bind for Foreign<'_, A> {
+impl<A: Arguments> RecordCall for Foreign<'_, A> {
     fn record(self, request: Request, hook: Hook<'_>) -> Node {
         let name = hook.name_or("call_function");
         hook.emit(name, |writer, kernels| self.write(request, writer, kernels))
@@ -37,12 +37,11 @@ impl<A: Arguments> Foreign<'_, A> {
     fn write(self, request: Request, writer: &mut Writer, kernels: &mut Kernels) -> Result<Kind> {
         let index = kernels.index_of_foreign(self.0)?;
         let entry = kernels.entry(index);
-        let Some((header, kind)) =
-            launch_of(kernels, index, entry, &request, &mut writer.plan.shape)?
-        else {
+        let checked = kernels.check_call(index, &request, &mut writer.plan.shape)?;
+        let Some((header, kind)) = checked else {
             return Ok(Kind::Join);
         };
-        writer.words(header);
+        writer.value(&header);
         let mut given = SmallVec::<[usize; 24]>::new();
         self.1.write(writer, false, &mut |size| given.push(size));
         let sizes = entry

@@ -1,6 +1,6 @@
 //! Borrowing memory across the boundary to cudarc, for the length of a scope.
 
-use crate::Device;
+use crate::device::Device;
 use crate::driver::Stream;
 use crate::error::{Result, error};
 use crate::memory::{
@@ -233,7 +233,7 @@ impl<'scope, 'env> Scope<'scope, 'env> {
             return Region::new::<T>(0, 0, fallback);
         };
         match lent {
-            Ok((_, ticket)) => registration.note_use(&device.queue, ticket),
+            Ok((_, submission)) => registration.note_use(&device.queue, submission),
             Err(error) => registration.refuse(error),
         }
         if !writes {
@@ -304,7 +304,7 @@ impl Drop for End<'_, '_, '_> {
                 .bound_stream()
                 .and_then(|ours| ours.join(&Stream::default_of(ours.context())));
             match joined.and_then(|()| device.queue.mark()) {
-                Ok(ticket) => visit.note_use(&device.queue, ticket),
+                Ok(submission) => visit.note_use(&device.queue, submission),
                 Err(error) => log::debug!("cudarc's work on a slice was not noted: {error}"),
             }
         }

@@ -1,5 +1,7 @@
 //! Sharing memory and kernels with cudarc, whose event tracking stays on.
 
+#![allow(unsafe_code, reason = "it shares raw memory and kernels with cudarc")]
+
 mod convert;
 mod function;
 mod lend;
@@ -8,7 +10,7 @@ pub use convert::Rejected;
 pub use function::call_function;
 pub use lend::Scope;
 
-use crate::Device;
+use crate::device::Device;
 use crate::driver::Stream;
 use crate::error::{Result, error};
 use cudarc::driver::{CudaSlice, CudaStream, DevicePtrMut};

@@ -1,14 +1,13 @@
 //! The runtime's own kernels. They are PTX, so that they need no NVRTC.
 
 use super::{Code, Function, Module, Parameter, Passing, Signature};
+use crate::context::Gpu;
 use crate::error::Result;
-use crate::gpu::Gpu;
 use crate::memory::Plain;
+use crate::plan::MAX_CASES;
 
 /// The most bytes of an element that one `fill` kernel writes.
 pub(crate) const PATTERN_BYTES: usize = 256;
-/// The most patterns that a `match on_device!` can have.
-pub(crate) const MAX_CASES: usize = 64;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Builtin {
@@ -77,6 +76,6 @@ impl Builtin {
             Self::Select => (&CONDITIONS, 1),
             Self::Gate => (&CONDITIONS, 2),
         };
-        Ok(&gpu.modules.get(gpu, module)?.functions[index])
+        Ok(&module.loaded_on(gpu)?.functions[index])
     }
 }

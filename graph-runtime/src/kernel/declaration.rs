@@ -1,9 +1,12 @@
 //! What `#[cuda_kernels]` writes down about a block of kernels.
 
+#![allow(unsafe_code, reason = "a declaration is a promise")]
+
 use super::TwinArguments;
-use crate::Device;
+use crate::device::Device;
 use crate::error::{Result, error};
 use crate::memory::{Plain, Type, Value};
+use crate::plan::KernelHeader;
 use std::alloc::Layout;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -174,7 +177,7 @@ impl Module {
         device
             .place
             .gpu()
-            .map_or(Ok(()), |gpu| gpu.modules.get(gpu, self).map(drop))
+            .map_or(Ok(()), |gpu| self.loaded_on(gpu).map(drop))
     }
 
     /// The PTX for a compute capability such as 90. For source this compiles it and checks the
@@ -226,6 +229,18 @@ impl Signature {
     /// Sets the variables that it uses.
     pub const fn using(self, variables: &'static [(&'static str, bool)]) -> Self {
         Self { variables, ..self }
+    }
+
+    /// The number of words of this kernel's node.
+    pub const fn words(&self) -> usize {
+        let (mut words, mut rest) = (KernelHeader::WORDS + self.slices(), self.parameters);
+        while let [(_, passing, of), others @ ..] = rest {
+            if matches!(passing, Passing::Value) {
+                words += of.size().div_ceil(8);
+            }
+            rest = others;
+        }
+        words
     }
 
     /// The number of parameters that are slices.

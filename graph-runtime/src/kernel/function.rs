@@ -1,9 +1,9 @@
 //! A loaded kernel, with what the runtime needs to know to launch it.
 
-use super::geometry::volume;
+use crate::context::Gpu;
 use crate::driver::{self, KernelTask, Task};
 use crate::error::{Result, error};
-use crate::gpu::Gpu;
+use crate::plan::volume;
 use std::sync::OnceLock;
 
 /// The largest cluster that every GPU with clusters can run.

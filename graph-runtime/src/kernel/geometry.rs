@@ -2,6 +2,7 @@
 
 use super::function::Limits;
 use crate::error::{Error, Result, error};
+use crate::plan::{Geometry, volume};
 
 const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
 const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
@@ -65,40 +66,6 @@ impl Dim {
     }
 }
 
-/// The grid, block and dynamic shared memory of one launch, which a twin can ask for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Geometry {
-    /// Blocks in x, y and z.
-    pub grid: [u32; 3],
-    /// Threads of a block in x, y and z.
-    pub block: [u32; 3],
-    /// Bytes of dynamic shared memory.
-    pub shared_bytes: u32,
-}
-
-#[inline(always)]
-pub(super) fn volume([x, y, z]: [u32; 3]) -> u64 {
-    u64::from(x) * u64::from(y) * u64::from(z)
-}
-
-impl Geometry {
-    #[inline(always)]
-    pub(crate) fn blocks(&self) -> u64 {
-        volume(self.grid)
-    }
-
-    #[inline(always)]
-    pub(crate) fn block_threads(&self) -> u64 {
-        volume(self.block)
-    }
-
-    /// The number of threads in the whole grid.
-    pub fn threads(&self) -> u64 {
-        self.blocks().saturating_mul(self.block_threads())
-    }
-}
-
 /// A geometry as the caller gave it.
 #[derive(Clone, Copy, Debug)]
 pub struct Request {
@@ -119,7 +86,7 @@ impl Request {
     };
 
     #[inline(always)]
-    pub(super) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.grid.is_empty() || self.block.is_empty()
     }
 
@@ -135,7 +102,7 @@ impl Request {
         })
     }
 
-    pub(super) fn check(&self, limits: &Limits) -> Result<Geometry> {
+    pub(crate) fn check(&self, limits: &Limits) -> Result<Geometry> {
         let geometry = self.within(limits.threads, limits.shared_bytes);
         let geometry = geometry.ok_or_else(|| self.refusal(limits))?;
         match limits.required_block {

@@ -3,14 +3,14 @@
 use super::signature_check::literal;
 use super::symbol::Allocation;
 use super::{Code, Function, Module, Signature, signature_check};
+use crate::context::{Gpu, Place};
 use crate::driver::nvrtc::{self, Compiled, Output};
 use crate::driver::{self, code, toolkit};
 use crate::error::{ErrorKind, Result, error};
-use crate::gpu::{Gpu, Place};
 use crate::memory::Storage;
 use crate::ptx;
 use crate::sync::lock;
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 /// In the order of the module's declarations.
@@ -21,29 +21,23 @@ pub(super) struct Loaded {
 
 type Slot = Arc<Mutex<Option<&'static Loaded>>>;
 
-#[derive(Default)]
-pub(crate) struct LoadedModules(Mutex<HashMap<usize, Slot>>);
-
-impl LoadedModules {
-    pub(super) fn get(
-        &self,
-        gpu: &'static Gpu,
-        module: &'static Module,
-    ) -> Result<&'static Loaded> {
+impl Module {
+    pub(super) fn loaded_on(&'static self, gpu: &'static Gpu) -> Result<&'static Loaded> {
+        /// By the addresses of the `Gpu` and of the `Module`.
+        static SLOTS: Mutex<BTreeMap<[usize; 2], Slot>> = Mutex::new(BTreeMap::new());
         gpu.context.bind()?;
-        let slot = lock(&self.0)
-            .entry(std::ptr::from_ref(module).addr())
-            .or_default()
-            .clone();
+        let key = [
+            std::ptr::from_ref(gpu).addr(),
+            std::ptr::from_ref(self).addr(),
+        ];
+        let slot = lock(&SLOTS).entry(key).or_default().clone();
         let mut slot = lock(&slot);
         match *slot {
             Some(loaded) => Ok(loaded),
-            None => Ok(*slot.insert(Box::leak(Box::new(module.load_on(gpu)?)))),
+            None => Ok(*slot.insert(Box::leak(Box::new(self.load_on(gpu)?)))),
         }
     }
-}
 
-impl Module {
     /// The code to load, with the linker names of the kernels and then of the variables.
     pub(super) fn image(&self, architecture: u32, output: Output) -> Result<Compiled> {
         let names = self.kernels.iter().map(|kernel| kernel.cuda_name);
@@ -217,8 +211,8 @@ impl Module {
         what: &str,
         name: &str,
         (file, line): (&str, u32),
-        cause: crate::Error,
-    ) -> crate::Error {
+        cause: crate::error::Error,
+    ) -> crate::error::Error {
         if cause.driver_code() != Some(code::NOT_FOUND) {
             return cause;
         }

@@ -1,14 +1,14 @@
 //! `__constant__` and `__device__` variables as buffers.
 
+#![allow(unsafe_code, reason = "it makes buffers of variables")]
+
 use super::{Module, Variable};
-use crate::Device;
+use crate::context::Place;
+use crate::device::Device;
 use crate::error::Result;
-use crate::gpu::Place;
-use crate::memory::{Buffer, Plain, Registration, Storage};
+use crate::memory::{Buffer, Plain, Registration, Storage, table};
 use crate::sync::lock;
-use std::collections::HashMap;
 use std::marker::PhantomData;
-use std::sync::Mutex;
 
 /// A `__constant__` or `__device__` variable, declared as a `static` in `#[cuda_kernels]`.
 ///
@@ -74,24 +74,25 @@ impl Allocation {
     }
 }
 
-/// The variables of one host device.
-#[derive(Default)]
-pub(crate) struct HostSymbols(Mutex<HashMap<usize, Allocation>>);
-
 impl Module {
     pub(super) fn variable_on(&'static self, device: &Device, name: &str) -> Result<Allocation> {
         let index = self.variable_index(name)?;
         if let Some(gpu) = device.place.gpu() {
-            return Ok(gpu.modules.get(gpu, self)?.variables[index].clone());
+            return Ok(self.loaded_on(gpu)?.variables[index].clone());
         }
         let variable = &self.variables[index];
         let key = std::ptr::from_ref(variable).addr();
-        let mut symbols = lock(&device.host_symbols.0);
-        if let Some(allocation) = symbols.get(&key) {
-            return Ok(allocation.clone());
-        }
-        let storage = Storage::zeros(device.place, variable.layout, variable.len, false)?;
-        let allocation = Allocation::new(device.place, storage, variable)?;
-        Ok(symbols.entry(key).or_insert(allocation).clone())
+        let mut symbols = lock(&device.host_symbols);
+        let Some(registration) = symbols.get(&key).cloned() else {
+            let storage = Storage::zeros(device.place, variable.layout, variable.len, false)?;
+            let allocation = Allocation::new(device.place, storage, variable)?;
+            symbols.insert(key, allocation.registration.clone());
+            return Ok(allocation);
+        };
+        Ok(Allocation {
+            address: table::describe(registration.slot()).1,
+            registration,
+            variable,
+        })
     }
 }

@@ -2,11 +2,12 @@
 
 use super::function::Limits;
 use super::geometry::Request;
-use super::{Declaration, Function, Geometry};
+use super::{Declaration, Function};
+use crate::device::Device;
+use crate::driver;
 use crate::error::{Result, error};
 use crate::memory::{Mode, Region};
-use crate::plan::KernelKind;
-use crate::{Device, driver};
+use crate::plan::{Geometry, KernelHeader, KernelId, KernelKind, Kind, Shape};
 use cudarc::driver::CudaFunction;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -21,7 +22,7 @@ pub struct Kernels {
     will_run: bool,
     entries: Vec<Entry>,
     by_declaration: Vec<Option<Known>>,
-    by_handle: HashMap<usize, u32>,
+    by_handle: HashMap<usize, KernelId>,
 }
 
 pub(crate) struct Entry {
@@ -37,12 +38,12 @@ pub(crate) struct Entry {
 /// What a call needs of a declared kernel's entry, in one place.
 #[derive(Clone, Copy)]
 struct Known {
-    index: u32,
+    index: KernelId,
     threads: u32,
     shared_bytes: u32,
     kind: KernelKind,
-    /// It uses no symbols, launches no kernels, and was not compiled for clusters.
-    is_usual: bool,
+    /// It uses no symbols, launches no kernels, and has no fixed block or cluster size.
+    is_simple: bool,
 }
 
 impl Kernels {
@@ -59,8 +60,8 @@ impl Kernels {
     }
 
     #[inline(always)]
-    pub(crate) fn entry(&self, index: u32) -> &Entry {
-        &self.entries[index as usize]
+    pub(crate) fn entry(&self, index: KernelId) -> &Entry {
+        &self.entries[index.0 as usize]
     }
 
     pub(crate) fn needs_twins(&self) -> bool {
@@ -82,12 +83,12 @@ impl Kernels {
 
     /// The index, geometry and kind of a valid call that needs nothing more, as most do.
     #[inline(always)]
-    pub(crate) fn usual_launch(
+    pub(crate) fn simple_call(
         &self,
         declaration: &Declaration,
         request: &Request,
-    ) -> Option<(u32, Geometry, KernelKind)> {
-        let known = self.known(declaration).filter(|known| known.is_usual)?;
+    ) -> Option<(KernelId, Geometry, KernelKind)> {
+        let known = self.known(declaration).filter(|known| known.is_simple)?;
         if request.is_empty() || request.cluster.is_some() || request.cooperative {
             return None;
         }
@@ -95,7 +96,7 @@ impl Kernels {
         Some((known.index, geometry, known.kind))
     }
 
-    pub(super) fn index_of(&mut self, declaration: &'static Declaration) -> Result<u32> {
+    pub(crate) fn index_of(&mut self, declaration: &'static Declaration) -> Result<KernelId> {
         match self.known(declaration) {
             Some(known) => Ok(known.index),
             None => self.add_declared(declaration),
@@ -103,7 +104,7 @@ impl Kernels {
     }
 
     #[cold]
-    fn add_declared(&mut self, declaration: &'static Declaration) -> Result<u32> {
+    fn add_declared(&mut self, declaration: &'static Declaration) -> Result<KernelId> {
         let Declaration {
             module, name, twin, ..
         } = *declaration;
@@ -118,7 +119,7 @@ impl Kernels {
             ));
         }
         let function = match self.device.place.gpu() {
-            Some(gpu) => Some(gpu.modules.get(gpu, module)?.functions[position].clone()),
+            Some(gpu) => Some(module.loaded_on(gpu)?.functions[position].clone()),
             None if twin.is_none() && self.needs_twins() => {
                 return Err(error!(
                     Unsupported,
@@ -143,7 +144,7 @@ impl Kernels {
                 .variables
                 .push((region, if writes { Mode::Write } else { Mode::Read }));
         }
-        let (id, index) = (declaration.assign_id(), self.entries.len() as u32);
+        let (id, index) = (declaration.assign_id(), KernelId(self.entries.len() as u32));
         self.by_declaration
             .resize(self.by_declaration.len().max(id + 1), None);
         self.by_declaration[id] = Some(Known {
@@ -151,7 +152,7 @@ impl Kernels {
             threads: entry.limits.threads,
             shared_bytes: entry.limits.shared_bytes,
             kind: entry.kind,
-            is_usual: entry.variables.is_empty()
+            is_simple: entry.variables.is_empty()
                 && !entry.kind.launches_kernels()
                 && entry.limits.required_cluster[0] == 0
                 && entry.limits.required_block.is_none(),
@@ -160,7 +161,7 @@ impl Kernels {
         Ok(index)
     }
 
-    pub(crate) fn index_of_foreign(&mut self, function: &CudaFunction) -> Result<u32> {
+    pub(crate) fn index_of_foreign(&mut self, function: &CudaFunction) -> Result<KernelId> {
         let handle = function.cu_function().addr();
         if let Some(&index) = self.by_handle.get(&handle) {
             return Ok(index);
@@ -174,7 +175,7 @@ impl Kernels {
         })?;
         gpu.context.bind()?;
         let function = Function::new(gpu, driver::Function::share(function), false, None)?;
-        let index = self.entries.len() as u32;
+        let index = KernelId(self.entries.len() as u32);
         self.entries
             .push(self.new_entry(Some(Arc::new(function)), false));
         self.by_handle.insert(handle, index);
@@ -197,21 +198,32 @@ impl Kernels {
         }
     }
 
-    /// Checks the launch attributes, and returns what they make part of the graph's shape.
-    #[inline(always)]
-    pub(super) fn kind_of(
+    /// Checks a call's geometry and attributes, and gives its node's header and kind; `None` for
+    /// empty work.
+    pub(crate) fn check_call(
         &self,
-        entry: &Entry,
+        index: KernelId,
         request: &Request,
-        geometry: &Geometry,
-    ) -> Result<KernelKind> {
-        if request.cluster.is_none()
-            && !request.cooperative
-            && entry.limits.required_cluster[0] == 0
-        {
-            return Ok(entry.kind);
+        shape: &mut Shape,
+    ) -> Result<Option<(KernelHeader, Kind)>> {
+        if request.is_empty() {
+            return Ok(None);
         }
-        self.kind_with_attributes(entry, *request, *geometry)
+        let entry = self.entry(index);
+        let geometry = request.check(&entry.limits)?;
+        let has_own_cluster = entry.limits.required_cluster != [0; 3];
+        let kind = match has_own_cluster || request.cluster.is_some() || request.cooperative {
+            true => self.kind_with_attributes(entry, *request, geometry)?,
+            false => entry.kind,
+        };
+        // A patch would keep the clusters that were compiled into the node's first kernel.
+        if has_own_cluster {
+            shape.pin(index.0.into());
+        }
+        Ok(Some((
+            KernelHeader::new(index, geometry),
+            Kind::Kernel(kind),
+        )))
     }
 
     #[cold]

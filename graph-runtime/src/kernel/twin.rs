@@ -1,8 +1,9 @@
 //! Handing a recorded node's arguments to a Rust function on the host.
 
-use super::Geometry;
+#![allow(unsafe_code, reason = "it reads arguments from words")]
+
 use crate::memory::{Plain, Value};
-use crate::plan::Access;
+use crate::plan::{Access, Geometry};
 use atomic_float::{AtomicF32, AtomicF64};
 use std::sync::atomic::{AtomicI32, AtomicI64, AtomicU32, AtomicU64};
 

@@ -1,8 +1,10 @@
 //! The owners of memory: [`Buffer`] and [`Pinned`].
 
+#![allow(unsafe_code, reason = "it owns raw memory")]
+
 use super::{OnDevice, OnHost, Plain, Region, Registration, Slice, Storage};
+use crate::context::Place;
 use crate::error::Result;
-use crate::gpu::Place;
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
@@ -19,7 +21,7 @@ macro_rules! owner {
 
         impl<T: Plain> $name<T> {
             pub(crate) fn zeros(place: Place, len: usize) -> Result<Self> {
-                let pinned = <$memory as crate::sealed::Memory>::ON_HOST;
+                let pinned = <$memory as super::slice::sealed::Memory>::ON_HOST;
                 let storage = Storage::zeros(place, std::alloc::Layout::new::<T>(), len, pinned)?;
                 let address = storage.address();
                 let registration = Registration::new(place, storage, $noun)?;

@@ -1,15 +1,30 @@
 //! Who is about to use which allocation.
 //!
-//! A borrow ends when its operation is recorded, but the work is submitted later. In between, a
-//! claim keeps the memory allocated and refuses conflicting uses. Each launch marks its claims in
-//! an array of its own with plain stores, and others read that array under the table's lock. A mark
-//! is visible to a thread that could conflict with it: either the borrow was handed over, or both
+//! A Rust borrow ends when its operation is recorded, but the work is submitted later and runs
+//! later still. Two records cover that time:
+//!
+//! - A **claim** lasts from recording until the launch returns. It keeps the memory allocated, and
+//!   makes a conflicting use by anyone else an `InUse` error.
+//! - A **use** names a submission that touches the allocation. Later work waits for it.
+//!
+//! A launch goes through three steps, and a `#[relaunch]` loop repeats them for each pack:
+//!
+//! 1. [`Claims::claim`] sets bits in the launch's **marks**, a byte for each slot of the table. That
+//!    takes no lock. The claim is now **pending**: recorded, and not submitted.
+//! 2. [`Claims::admit`] checks the pending claims against those of every other **claimant**, and
+//!    lists the uses on other queues that the submission must wait for.
+//! 3. [`Claims::settle`] turns the pending claims into uses. It also frees **orphans**, which are
+//!    buffers that were dropped while a claim on them was pending.
+//!
+//! The host claims a single allocation with a [`Visit`](super::Visit), as `to_vec` does.
+//!
+//! Other claimants read the marks under the table's lock. They see every mark that they could
+//! conflict with: either the borrow was handed to their thread after the mark was set, or both
 //! sides check under the lock before they touch the memory.
 
 use super::table::{Entry, Table, Use, table};
+use crate::context::{BufferReuse, Place, Queue, SubmissionId};
 use crate::error::{Error, Result, error};
-use crate::gpu::Place;
-use crate::queue::{Footprint, Queue};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
@@ -111,9 +126,9 @@ impl Table {
     /// Shows `see` the use of each slot that needs no check and no wait, up to the first slot that
     /// does, and returns that. Most need none: only `queue` has used them, and no one else has claims.
     ///
-    /// Out of line, like `end_usual`, so that the loop keeps its values in registers.
+    /// Out of line, like `settle_uncontended`, so that the loop keeps its values in registers.
     #[inline(never)]
-    fn skip_usual(
+    fn skip_uncontended(
         &mut self,
         slots: &mut impl Iterator<Item = u32>,
         queue: &Arc<Queue>,
@@ -131,15 +146,15 @@ impl Table {
         })
     }
 
-    /// Turns claims into uses by `ticket` and ends them, as long as only `queue` has used the slots.
+    /// Turns claims into uses by `submission` and ends them, as long as only `queue` has used the slots.
     /// Returns the rest.
     #[inline(never)]
-    fn end_usual<'a>(
+    fn settle_uncontended<'a>(
         &mut self,
         mut slots: &'a [u32],
         marks: &[AtomicU8],
         queue: &Arc<Queue>,
-        ticket: u64,
+        submission: SubmissionId,
     ) -> &'a [u32] {
         let entries = &mut self.entries[..];
         while let &[slot, ref rest @ ..] = slots
@@ -147,7 +162,7 @@ impl Table {
             && let Some(used) = entry.only_use_on(queue)
         {
             let mark = &marks[slot as usize];
-            used.extend_to(ticket, pending_bits(mark.load(Relaxed)) != READ);
+            used.extend_to(submission, pending_bits(mark.load(Relaxed)) != READ);
             mark.store(0, Relaxed);
             slots = rest;
         }
@@ -164,8 +179,8 @@ impl Table {
 }
 
 impl Use {
-    /// The ticket that a new use must follow.
-    pub(super) fn ticket_before(&self, bits: u8) -> u64 {
+    /// The submission that a new use must follow.
+    pub(super) fn submission_before(&self, bits: u8) -> SubmissionId {
         if bits == READ { self.write } else { self.any }
     }
 }
@@ -173,27 +188,27 @@ impl Use {
 /// What the uses on other queues mean for a submission.
 #[derive(Default)]
 struct Waits {
-    after: Vec<(Arc<Queue>, u64)>,
+    after: Vec<(Arc<Queue>, SubmissionId)>,
     /// Uses to poll, so that they can be forgotten.
     readers: Vec<Use>,
 }
 
 impl Waits {
-    /// Returns 1 if ticket `previous` of `queue` is among the uses, and otherwise 0.
-    fn add(&mut self, uses: &[Use], queue: &Arc<Queue>, bits: u8, previous: u64) -> usize {
+    /// Returns 1 if submission `previous` of `queue` is among the uses, and otherwise 0.
+    fn add(&mut self, uses: &[Use], queue: &Arc<Queue>, bits: u8, previous: SubmissionId) -> usize {
         let mut in_common = 0;
         for used in uses {
-            let ticket = used.ticket_before(bits);
+            let submission = used.submission_before(bits);
             if Arc::ptr_eq(&used.queue, queue) {
                 in_common = usize::from(used.any == previous);
-            } else if !used.queue.is_known_finished(ticket) {
+            } else if !used.queue.is_known_finished(submission) {
                 match self
                     .after
                     .iter_mut()
                     .find(|(other, _)| Arc::ptr_eq(other, &used.queue))
                 {
-                    Some((_, latest)) => *latest = ticket.max(*latest),
-                    None => self.after.push((used.queue.clone(), ticket)),
+                    Some((_, latest)) => *latest = submission.max(*latest),
+                    None => self.after.push((used.queue.clone(), submission)),
                 }
             }
         }
@@ -216,8 +231,14 @@ impl Entry {
     /// Notes a use, and moves out those on other queues that no longer matter, to be dropped after
     /// unlocking.
     #[cold]
-    fn supersede(&mut self, queue: &Arc<Queue>, ticket: u64, bits: u8, superseded: &mut Vec<Use>) {
-        self.note_use(queue, ticket, bits != READ);
+    fn supersede(
+        &mut self,
+        queue: &Arc<Queue>,
+        submission: SubmissionId,
+        bits: u8,
+        superseded: &mut Vec<Use>,
+    ) {
+        self.note_use(queue, submission, bits != READ);
         if self.uses.len() == 1 {
             return;
         }
@@ -245,9 +266,9 @@ pub(crate) struct Claims {
 
 /// What a submission has to do before it may run.
 pub(crate) struct Admission {
-    pub footprint: Footprint,
-    /// Tickets of other queues that must finish first.
-    pub after: Vec<(Arc<Queue>, u64)>,
+    pub reuse: BufferReuse,
+    /// Submissions to other queues that must finish first.
+    pub after: Vec<(Arc<Queue>, SubmissionId)>,
 }
 
 impl Claims {
@@ -315,7 +336,7 @@ impl Claims {
         let (mut in_common, mut waits) = (0, Waits::default());
         let mut table = table();
         let mut slots = self.pending.iter().copied();
-        while let Some(slot) = table.skip_usual(&mut slots, queue, |used| {
+        while let Some(slot) = table.skip_uncontended(&mut slots, queue, |used| {
             in_common += usize::from(used.any == previous)
         }) {
             let bits = pending_bits(self.marks[slot as usize].load(Relaxed));
@@ -333,7 +354,7 @@ impl Claims {
             let _ = reader.queue.poll(reader.any);
         }
         Ok(Admission {
-            footprint: Footprint {
+            reuse: BufferReuse {
                 buffers: self.pending.len(),
                 in_common,
                 previous,
@@ -342,24 +363,26 @@ impl Claims {
         })
     }
 
-    /// Turns the pending claims into uses by `ticket`, or drops them if nothing was submitted.
+    /// Turns the pending claims into uses by `submission`, or drops them if nothing was submitted.
     /// With `last`, the launch is over and its claims end.
-    pub fn settle(&mut self, queue: &Arc<Queue>, ticket: Option<u64>, last: bool) {
+    pub fn settle(&mut self, queue: &Arc<Queue>, submission: Option<SubmissionId>, last: bool) {
         let mut superseded = Vec::new();
         let mut table = table();
         let marks = &*self.marks;
-        let slots = match ticket {
-            Some(ticket) if last => table.end_usual(&self.pending, marks, queue, ticket),
+        let slots = match submission {
+            Some(submission) if last => {
+                table.settle_uncontended(&self.pending, marks, queue, submission)
+            }
             _ => &self.pending,
         };
         for &slot in slots {
             let mark = &marks[slot as usize];
             let old = mark.load(Relaxed);
-            if let Some(ticket) = ticket {
+            if let Some(submission) = submission {
                 let (entry, bits) = (table.entry(slot), pending_bits(old));
                 match entry.only_use_on(queue) {
-                    Some(used) => used.extend_to(ticket, bits != READ),
-                    None => entry.supersede(queue, ticket, bits, &mut superseded),
+                    Some(used) => used.extend_to(submission, bits != READ),
+                    None => entry.supersede(queue, submission, bits, &mut superseded),
                 }
             }
             if !last && old & LISTED == 0 {

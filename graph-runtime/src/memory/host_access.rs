@@ -1,5 +1,7 @@
 //! Reading and writing slices from the host, after the launches that use them.
 
+#![allow(unsafe_code, reason = "it copies raw memory")]
+
 use super::{Memory, Mode, OnHost, Plain, Slice, Visit};
 use crate::driver::Stream;
 use crate::error::{Result, error};

@@ -4,7 +4,6 @@ mod buffer;
 mod claims;
 mod host_access;
 mod plain;
-mod releases;
 mod slice;
 mod storage;
 pub(crate) mod table;
@@ -15,7 +14,6 @@ pub use plain::{Plain, Type, Value};
 pub use slice::{Memory, OnDevice, OnHost, Slice};
 
 pub(crate) use claims::{Claims, Mode};
-pub(crate) use releases::Releases;
 pub(crate) use slice::Region;
 pub(crate) use storage::{Storage, acquired_bytes, note_acquired};
 pub(crate) use table::Registration;

@@ -1,5 +1,7 @@
 //! The types that can cross to the device, and their description for checks against C++.
 
+#![allow(unsafe_code, reason = "being plain data is a promise")]
+
 use half::{bf16, f16};
 
 /// Plain data: what buffers hold and kernels take by value.

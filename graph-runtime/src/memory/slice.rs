@@ -1,5 +1,7 @@
 //! [`Slice`]: a borrowed range of a buffer.
 
+#![allow(unsafe_code, reason = "a slice is a packed pointer")]
+
 use super::Plain;
 use std::fmt;
 use std::marker::PhantomData;
@@ -9,8 +11,14 @@ const LENGTH_BITS: u32 = 40;
 pub(crate) const MAX_LEN: usize = (1 << LENGTH_BITS) - 1;
 pub(crate) const MAX_SLOTS: usize = 1 << (usize::BITS - LENGTH_BITS);
 
+pub(super) mod sealed {
+    pub trait Memory {
+        const ON_HOST: bool;
+    }
+}
+
 /// Where a [`Slice`] lives: [`OnDevice`] or [`OnHost`].
-pub trait Memory: crate::sealed::Memory + Send + Sync + 'static {}
+pub trait Memory: sealed::Memory + Send + Sync + 'static {}
 
 /// Device memory, owned by a [`Buffer`](crate::Buffer).
 #[derive(Debug)]
@@ -23,11 +31,11 @@ pub enum OnHost {}
 impl Memory for OnDevice {}
 impl Memory for OnHost {}
 
-impl crate::sealed::Memory for OnDevice {
+impl sealed::Memory for OnDevice {
     const ON_HOST: bool = false;
 }
 
-impl crate::sealed::Memory for OnHost {
+impl sealed::Memory for OnHost {
     const ON_HOST: bool = true;
 }
 

@@ -1,10 +1,12 @@
 //! The three kinds of allocation, and when each may be freed.
 
+#![allow(unsafe_code, reason = "it allocates and frees")]
+
 use super::slice::MAX_LEN;
 use super::table::Use;
-use crate::driver::{DeviceBlock, PinnedBlock, Task};
+use crate::context::Place;
+use crate::driver::{DeviceBlock, MemsetTask, PinnedBlock, Task};
 use crate::error::{Result, error};
-use crate::gpu::Place;
 use std::alloc::Layout;
 use std::cell::Cell;
 
@@ -78,7 +80,8 @@ impl Storage {
                  type's `align`"
             ));
         }
-        let describe = |error: crate::Error| error.at(format_args!("allocating {bytes} bytes"));
+        let describe =
+            |error: crate::error::Error| error.at(format_args!("allocating {bytes} bytes"));
         if pinned {
             gpu.context.bind()?;
             return PinnedBlock::zeroed(bytes)
@@ -86,12 +89,12 @@ impl Storage {
                 .map_err(describe);
         }
         let block = gpu.allocate(bytes).map_err(describe)?;
-        let clear = Task::Memset {
+        let clear = Task::Memset(MemsetTask {
             to: block.0,
             value: 0,
             width: 1,
             count: bytes,
-        };
+        });
         // SAFETY: the block was allocated on this stream with this size, and nothing else knows it.
         unsafe { gpu.transfers.issue(&clear) }?;
         gpu.transfers.synchronize()?;

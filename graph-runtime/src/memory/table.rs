@@ -3,12 +3,13 @@
 //! A launch takes the lock three times however many nodes it has. No driver call and no user's
 //! destructor runs under it.
 
+#![allow(unsafe_code, reason = "it decides when memory is freed")]
+
 use super::Storage;
 use super::claims::Claimant;
 use super::slice::MAX_SLOTS;
+use crate::context::{Place, Queue, SubmissionId};
 use crate::error::{Error, Result, error};
-use crate::gpu::Place;
-use crate::queue::Queue;
 use crate::sync::{lock, outside_node};
 use smallvec::SmallVec;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -50,33 +51,33 @@ pub(super) struct Entry {
     owners: u32,
 }
 
-/// The latest tickets of one queue that use an allocation.
+/// The latest submissions of one queue that use an allocation.
 #[derive(Clone)]
 pub(crate) struct Use {
     pub queue: Arc<Queue>,
-    pub any: u64,
-    pub write: u64,
+    pub any: SubmissionId,
+    pub write: SubmissionId,
 }
 
 impl Use {
     #[inline(always)]
-    pub(super) fn extend_to(&mut self, ticket: u64, writes: bool) {
-        self.any = self.any.max(ticket);
+    pub(super) fn extend_to(&mut self, submission: SubmissionId, writes: bool) {
+        self.any = self.any.max(submission);
         if writes {
-            self.write = self.write.max(ticket);
+            self.write = self.write.max(submission);
         }
     }
 }
 
 impl Entry {
-    pub fn note_use(&mut self, queue: &Arc<Queue>, ticket: u64, writes: bool) {
+    pub fn note_use(&mut self, queue: &Arc<Queue>, submission: SubmissionId, writes: bool) {
         let is_ours = |used: &&mut Use| Arc::ptr_eq(&used.queue, queue);
         match self.uses.iter_mut().find(is_ours) {
-            Some(used) => used.extend_to(ticket, writes),
+            Some(used) => used.extend_to(submission, writes),
             None => self.uses.push(Use {
                 queue: queue.clone(),
-                any: ticket,
-                write: if writes { ticket } else { 0 },
+                any: submission,
+                write: writes.then_some(submission).unwrap_or_default(),
             }),
         }
     }
@@ -194,8 +195,8 @@ impl Registration {
         self.slot
     }
 
-    pub fn note_use(&self, queue: &Arc<Queue>, ticket: u64) {
-        table().entry(self.slot).note_use(queue, ticket, true);
+    pub fn note_use(&self, queue: &Arc<Queue>, submission: SubmissionId) {
+        table().entry(self.slot).note_use(queue, submission, true);
     }
 
     pub fn make_read_only(&self) {

@@ -3,9 +3,8 @@
 use super::Mode;
 use super::claims::{Claimant, Marks, READ, foreign};
 use super::table::table;
+use crate::context::{Place, Queue, SubmissionId};
 use crate::error::Result;
-use crate::gpu::Place;
-use crate::queue::Queue;
 use crate::sync::forbid_in_node;
 use std::sync::Arc;
 
@@ -13,8 +12,8 @@ use std::sync::Arc;
 pub(crate) struct Visit {
     id: u64,
     pub place: Place,
-    /// The tickets that must finish first.
-    pub after: Vec<(Arc<Queue>, u64)>,
+    /// The submissions that must finish first.
+    pub after: Vec<(Arc<Queue>, SubmissionId)>,
 }
 
 impl Visit {
@@ -27,7 +26,7 @@ impl Visit {
         let after = entry
             .uses
             .iter()
-            .map(|used| (used.queue.clone(), used.ticket_before(bits)))
+            .map(|used| (used.queue.clone(), used.submission_before(bits)))
             .collect();
         let place = entry.place;
         table.claimants.push(Claimant {
@@ -43,7 +42,7 @@ impl Visit {
         visit
             .after
             .iter()
-            .try_for_each(|(queue, ticket)| queue.wait_and_report(*ticket))?;
+            .try_for_each(|(queue, submission)| queue.wait_and_report(*submission))?;
         Ok(visit)
     }
 
@@ -58,13 +57,13 @@ impl Visit {
             visit
                 .after
                 .iter()
-                .try_for_each(|(other, ticket)| other.order_before(*ticket, stream))?;
+                .try_for_each(|(other, submission)| other.order_before(*submission, stream))?;
         }
         Ok(visit)
     }
 
-    /// Records that the visitor's work on `queue` ends with `ticket`.
-    pub fn note_use(&self, queue: &Arc<Queue>, ticket: u64) {
+    /// Records that the visitor's work on `queue` ends with `submission`.
+    pub fn note_use(&self, queue: &Arc<Queue>, submission: SubmissionId) {
         let mut table = table();
         let own = table
             .claimants
@@ -75,7 +74,7 @@ impl Visit {
             ..
         }) = own
         {
-            table.entry(slot).note_use(queue, ticket, bits != READ);
+            table.entry(slot).note_use(queue, submission, bits != READ);
         }
     }
 }

@@ -1,8 +1,8 @@
 //! Argument lists for code that `#[cuda_kernels]` has not declared.
 
 use super::{for_borrows, for_tuples};
-use crate::memory::{Buffer, Mode, Plain, Slice};
-use crate::plan::take_value;
+use crate::memory::{Buffer, Mode, Plain, Region, Slice};
+use crate::plan::{SliceArgument, take};
 use crate::record::Writer;
 use std::marker::PhantomData;
 
@@ -20,10 +20,9 @@ pub trait Arguments {
     #[doc(hidden)]
     fn write(self, writer: &mut Writer, with_lengths: bool, size: &mut impl FnMut(usize));
 
-    /// # Safety
-    /// `words` starts with what `write` wrote with lengths.
+    /// Reads what `write` wrote with lengths.
     #[doc(hidden)]
-    unsafe fn read(words: &mut &[u64]) -> Self::Raw;
+    fn read(words: &mut &[u64]) -> Self::Raw;
 }
 
 /// A slice as a library function sees it. On a host device it points at host memory.
@@ -60,9 +59,8 @@ impl<T: Plain> Arguments for T {
         writer.value(&self);
     }
 
-    unsafe fn read(words: &mut &[u64]) -> T {
-        // SAFETY: by the caller's promise.
-        unsafe { take_value(words) }
+    fn read(words: &mut &[u64]) -> T {
+        take(words)
     }
 }
 
@@ -74,17 +72,19 @@ macro_rules! borrows {
 
             fn write(self, writer: &mut Writer, with_lengths: bool, size: &mut impl FnMut(usize)) {
                 size(size_of::<u64>());
-                writer.pointer::<T>(self.region(), Mode::$mode);
+                let Region { address, len, slot } = self.region();
+                writer.access::<T>(self.region(), Mode::$mode);
                 if with_lengths {
-                    writer.word(self.len() as u64);
-                    writer.allocation(self.region());
+                    let allocation = slot.into();
+                    writer.value_with_allocations(&SliceArgument { allocation, address, len });
+                } else {
+                    writer.value(&address);
                 }
             }
 
-            unsafe fn read(words: &mut &[u64]) -> Pointer<T> {
-                // SAFETY: by the caller's promise.
-                let [address, len, _allocation]: [u64; 3] = unsafe { take_value(words) };
-                Pointer { address, len: len as usize, element: PhantomData }
+            fn read(words: &mut &[u64]) -> Pointer<T> {
+                let SliceArgument { address, len, .. } = take(words);
+                Pointer { address, len, element: PhantomData }
             }
         }
     )+};
@@ -102,9 +102,8 @@ macro_rules! tuple {
                 $($name.write(writer, with_lengths, size);)*
             }
 
-            unsafe fn read(words: &mut &[u64]) -> Self::Raw {
-                // SAFETY: by the caller's promise; they are read in the order they were written.
-                ($(unsafe { $name::read(words) },)*)
+            fn read(words: &mut &[u64]) -> Self::Raw {
+                ($($name::read(words),)*)
             }
         }
     };

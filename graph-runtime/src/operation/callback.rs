@@ -1,11 +1,11 @@
 //! Host callbacks.
 
+#![allow(unsafe_code, reason = "it makes slices of pinned memory")]
+
 use super::{Operation, for_borrows, for_tuples, operation};
 use crate::memory::{Mode, OnHost, Pinned, Plain, Region, Slice};
-use crate::plan::{Kind, Label};
-use crate::queue::Outcome;
+use crate::plan::{CallbackParameters, Job, Kind};
 use crate::record::Writer;
-use crate::sync::run_as_node;
 
 /// Runs `function` on the host at this point of the graph, with the pinned memory in `memory`.
 ///
@@ -32,31 +32,20 @@ where
     operation(|hook| {
         hook.emit("callback", |writer, _| {
             let parts = memory.record(writer);
-            writer.word(writer.plan.jobs.len() as u64);
-            writer.plan.jobs.push(Some(Job::new(parts, function)));
+            let job = writer.plan.jobs.len();
+            writer.value(&CallbackParameters { job });
+            writer.plan.jobs.push(Some(new_job(parts, function)));
             Ok(Kind::Callback)
         })
     })
 }
 
-pub(crate) struct Job(Box<dyn FnOnce() + Send>);
-
-impl Job {
-    fn new<P: Parts>(
-        parts: P,
-        function: impl for<'s> FnOnce(P::Slices<'s>) + Send + 'static,
-    ) -> Self {
-        // SAFETY: only `Job::run` calls this, and its caller vouches for the memory.
-        Self(Box::new(move || function(unsafe { parts.slices() })))
-    }
-
-    /// # Safety
-    /// This is the node's turn: its memory is alive, and no conflicting access is running.
-    pub unsafe fn run(self, label: &Label, outcome: &Outcome) {
-        if let Err(error) = run_as_node("the callback", self.0) {
-            outcome.fail(error.at(label));
-        }
-    }
+fn new_job<P: Parts>(
+    parts: P,
+    function: impl for<'s> FnOnce(P::Slices<'s>) + Send + 'static,
+) -> Job {
+    // SAFETY: only `Job::run` calls this, and its caller vouches for the memory.
+    Job(Box::new(move || function(unsafe { parts.slices() })))
 }
 
 /// The pinned memory that a [`callback`] uses: `&x`, `&mut x`, or a tuple of those.

@@ -1,10 +1,9 @@
 //! Copies, flat and pitched.
 
 use super::{Operation, operation};
-use crate::driver::CopyTask;
 use crate::error::{Result, error};
 use crate::memory::{Memory, Mode, Plain, Region, Slice};
-use crate::plan::{Kind, Pitch};
+use crate::plan::{CopyParameters, CopySide, Kind, Pitch};
 use crate::record::Writer;
 
 /// The largest pitch that CUDA copies with.
@@ -136,27 +135,23 @@ fn write_copy<T, To: Memory, From: Memory>(
                 pitch: bytes(pitch),
             });
         }
-        writer.pointer::<T>(region, mode);
-        writer.word(bytes(pitch));
-        writer.allocation(region);
+        writer.access::<T>(region, mode);
     }
-    writer.word(bytes(width));
-    writer.word(rows as u64);
+    let [to, from] = sides.map(|(region, pitch)| CopySide {
+        address: region.address,
+        pitch: pitch * size_of::<T>(),
+        allocation: region.slot.into(),
+    });
+    let width = width * size_of::<T>();
+    writer.value_with_allocations(&CopyParameters {
+        to,
+        from,
+        width,
+        rows,
+    });
     Kind::Copy {
         to_host: To::ON_HOST,
         from_host: From::ON_HOST,
         pitched: rows > 1,
-    }
-}
-
-pub(crate) fn decode_copy(words: &[u64]) -> CopyTask {
-    let size = |at: usize| words[at] as usize;
-    CopyTask {
-        to: words[0],
-        to_pitch: size(1),
-        from: words[3],
-        from_pitch: size(4),
-        width: size(6),
-        rows: size(7),
     }
 }

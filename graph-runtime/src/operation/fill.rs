@@ -3,7 +3,7 @@
 use super::{Operation, operation};
 use crate::kernel::builtin::PATTERN_BYTES;
 use crate::memory::{Memory, Mode, Plain, Slice};
-use crate::plan::{Kind, bytes_of, push_value};
+use crate::plan::{FillHeader, Kind, push_value};
 
 /// Sets every element of `to` to `value`, for elements of any size.
 ///
@@ -33,14 +33,13 @@ pub fn fill<T: Plain, M: Memory>(to: &mut Slice<T, M>, value: T) -> impl Operati
                         return Ok(Kind::Join);
                     }
                     writer.access::<T>(region, Mode::Write);
-                    writer.allocation(region);
-                    let header = [
-                        region.address + offset as u64,
-                        region.len as u64,
-                        size as u64,
-                        width as u64,
-                    ];
-                    writer.plan.words.extend(header);
+                    writer.value_with_allocations(&FillHeader {
+                        allocation: region.slot.into(),
+                        to: region.address + offset as u64,
+                        count: region.len,
+                        stride: size,
+                        width,
+                    });
                     match large.is_empty() {
                         true => writer.value(&value),
                         false => writer
@@ -60,27 +59,4 @@ pub fn fill<T: Plain, M: Memory>(to: &mut Slice<T, M>, value: T) -> impl Operati
         }
         last.expect("there is at least one piece")
     })
-}
-
-/// The words of a fill node, decoded: `pattern` goes to `count` places, `stride` bytes apart.
-pub(crate) struct FillNode<'a> {
-    pub to: u64,
-    pub count: usize,
-    pub stride: usize,
-    pub pattern: &'a [u8],
-    /// The same, as the start of the `fill` kernel's arguments.
-    pub arguments: &'a [u64],
-}
-
-impl<'a> FillNode<'a> {
-    pub fn decode(words: &'a [u64]) -> Self {
-        let pattern = &bytes_of(&words[5..])[..words[4] as usize];
-        Self {
-            to: words[1],
-            count: words[2] as usize,
-            stride: words[3] as usize,
-            pattern,
-            arguments: &words[1..],
-        }
-    }
 }

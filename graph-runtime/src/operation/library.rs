@@ -1,12 +1,14 @@
 //! Calls of CUDA libraries, captured into child graphs.
 
-use super::{Arguments, Operation, Shared};
+#![allow(unsafe_code, reason = "a library function is a promise")]
+
+use super::{Arguments, Operation};
+use crate::device::Device;
 use crate::error::{BoxedError, Error, ErrorKind, Result, error};
 use crate::memory::{Mode, Registration, Storage, table};
-use crate::plan::Kind;
-use crate::record::{Hook, Node};
+use crate::plan::{Kind, LibraryHandle, LibraryHeader, LibraryWork};
+use crate::record::{Hook, Node, sealed};
 use crate::sync::{lock, outside_node, run_as_node};
-use crate::{Device, sealed};
 use cudarc::driver::CudaStream;
 use std::any::Any;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -153,18 +155,15 @@ impl<H: Send + 'static, A: Arguments> Operation for LibraryCall<'_, H, A> {
                      or use `Device::cuda`"
                 ));
             }
-            let twin = self.twin.map_or(0, |twin| twin as usize);
-            let header = [
-                writer.plan.shared.len(),
-                inner.id as usize,
-                self.function as usize,
-                twin,
-            ];
-            writer.value(&header);
-            writer.plan.shared.push(Shared::Library(Erased {
-                inner: inner.clone(),
-                run: run::<H, A>,
-            }));
+            writer.value(&LibraryHeader {
+                library: writer.plan.libraries.len(),
+                function: self.function as usize,
+                twin: self.twin.map_or(0, |twin| twin as usize),
+            });
+            writer.plan.libraries.push(LibraryHandle {
+                handle: inner.clone(),
+                call: run::<H, A>,
+            });
             self.arguments.write(writer, true, &mut |_| ());
             writer.access_object(inner.registration.slot(), Mode::Write);
             // An executable keeps to one handle, so that no graph outlives a handle that it has used.
@@ -174,39 +173,24 @@ impl<H: Send + 'static, A: Arguments> Operation for LibraryCall<'_, H, A> {
     }
 }
 
-/// A handle, with the function that knows its type and that of the arguments.
-#[derive(Clone)]
-pub(crate) struct Erased {
-    pub inner: Arc<dyn Any + Send + Sync>,
-    run: unsafe fn(&dyn Any, &[u64], Option<&CudaStream>) -> Result<()>,
-}
-
-impl Erased {
-    /// Issues the call to `stream`, or runs its twin if there is no stream.
-    ///
-    /// # Safety
-    /// `words` are those of this value's node, and the stream is capturing or it is the node's
-    /// turn.
-    pub unsafe fn run(&self, words: &[u64], stream: Option<&CudaStream>) -> Result<()> {
-        // SAFETY: by the caller's promise.
-        unsafe { (self.run)(&*self.inner, words, stream) }
-    }
-}
-
 unsafe fn run<H: Send + 'static, A: Arguments>(
     inner: &dyn Any,
-    words: &[u64],
+    work: &LibraryWork<'_>,
     stream: Option<&CudaStream>,
 ) -> Result<()> {
     let inner = inner
         .downcast_ref::<Inner<H>>()
         .expect("`record` pairs this function with its handle");
-    // SAFETY: `record` wrote these words from values of these types.
-    let (function, twin, arguments) = unsafe {
-        let function = std::mem::transmute::<*const (), Issue<H, A>>(words[2] as *const ());
-        let twin = std::mem::transmute::<*const (), Option<Twin<H, A>>>(words[3] as *const ());
-        (function, twin, A::read(&mut &words[4..]))
+    let LibraryHeader { function, twin, .. } = work.header;
+    // SAFETY: `record` took these addresses from functions of these types.
+    let (function, twin) = unsafe {
+        let function = std::mem::transmute::<*const (), Issue<H, A>>(function as *const ());
+        (
+            function,
+            std::mem::transmute::<*const (), Option<Twin<H, A>>>(twin as *const ()),
+        )
     };
+    let arguments = A::read(&mut &work.arguments[..]);
     let mut handle = lock(&inner.handle);
     let handle = handle
         .as_mut()

@@ -1,57 +1,25 @@
-//! The operations other than kernel calls and graph functions.
+//! The operations other than graph functions.
 
 mod arguments;
+mod bind;
 mod callback;
 mod copy;
 mod fill;
+mod kernel;
 pub(crate) mod library;
 mod timer;
 
 pub use arguments::{Arguments, Pointer};
+pub use bind::{Bind, Call, binder, len_of, new_kernel, unmet};
 pub use callback::{Touched, callback};
 pub use copy::{copy, copy_2d};
 pub use fill::fill;
+pub use kernel::{Kernel, Set, Unset};
 pub use timer::Timer;
 
-pub(crate) use callback::Job;
-pub(crate) use copy::decode_copy;
-pub(crate) use fill::FillNode;
-pub(crate) use timer::Timestamp;
+pub(crate) use bind::RecordCall;
 
-use crate::record::{Hook, Node};
-use crate::sealed;
-use std::sync::Arc;
-
-/// Work that does nothing until it is launched, as a future does nothing until it is awaited.
-///
-/// Kernel calls, [`copy`], [`fill`], [`callback`], library calls and calls of `#[cuda_graph]`
-/// functions are operations, so a plain function can return one:
-///
-/// ```
-/// # use graph_runtime::prelude::*;
-/// fn clear_tail(x: &mut Slice<f32>) -> impl Operation + '_ {
-///     fill(&mut x[1..], 0.0)
-/// }
-///
-/// let device = Device::host();
-/// let mut x = device.upload(&[1.0, 2.0])?;
-/// Graph::new(&device).launch(clear_tail(&mut x))?;
-/// assert_eq!(x.to_vec()?, [1.0, 0.0]);
-/// # Ok::<(), Error>(())
-/// ```
-#[must_use = "an operation does nothing until it is launched"]
-#[diagnostic::on_unimplemented(
-    message = "this is host code, not an operation",
-    label = "this gives `{Self}`",
-    note = "on a stream every call statement is an operation; put `#[host]` on one that \
-        should run on the host",
-    note = "operations are kernel calls, `copy`, `fill`, `callback`, library calls and \
-        `#[cuda_graph]` functions"
-)]
-pub trait Operation: sealed::Operation + Sized {
-    #[doc(hidden)]
-    fn record(self, hook: Hook<'_>) -> Node;
-}
+use crate::record::{Hook, Node, Operation, sealed};
 
 /// An operation made of the function that records it.
 struct Recorded<F>(F);
@@ -81,22 +49,6 @@ pub(crate) fn checked<O: Operation>(
         Ok(Some(operation)) => operation.record(hook),
         other => hook.emit(name, |_, _| other.map(|_| crate::plan::Kind::Join)),
     })
-}
-
-/// Something that a node's executable must keep alive.
-#[derive(Clone)]
-pub(crate) enum Shared {
-    Library(library::Erased),
-    Timestamp(Arc<Timestamp>),
-}
-
-impl Shared {
-    pub fn address(&self) -> usize {
-        match self {
-            Self::Library(library) => Arc::as_ptr(&library.inner).addr(),
-            Self::Timestamp(timestamp) => Arc::as_ptr(timestamp).addr(),
-        }
-    }
 }
 
 /// Implements a trait for tuples, by calling `$implement` with each list of type names.

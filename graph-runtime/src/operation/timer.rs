@@ -1,15 +1,12 @@
 //! Timing between two points of a body.
 
-use super::{Operation, Shared, operation};
-use crate::Device;
-use crate::driver::{Event, code};
+use super::{Operation, operation};
+use crate::device::Device;
 use crate::error::{Result, error};
-use crate::memory::{Mode, Registration, Storage, Visit, table};
-use crate::plan::Kind;
-use crate::record::Writer;
-use crate::sync::lock;
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use crate::memory::{Mode, Registration, Storage, Visit};
+use crate::plan::{Kind, Timestamp};
+use std::sync::Arc;
+use std::time::Duration;
 
 /// Measures the time between two points of a graph, with event nodes.
 ///
@@ -63,7 +60,7 @@ impl Timer {
         operation(move |hook| {
             hook.emit(name, |writer, _| {
                 writer.access_object(self.registration.slot(), Mode::RawWrite);
-                timestamp.write(writer);
+                writer.timestamp(timestamp);
                 Ok(Kind::Timestamp)
             })
         })
@@ -86,52 +83,5 @@ impl Timer {
 impl std::fmt::Debug for Timer {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Timer").finish_non_exhaustive()
-    }
-}
-
-/// A moment that a node notes: with an event on a GPU, and from the clock on the host.
-pub(crate) struct Timestamp {
-    id: u64,
-    pub event: Option<Event>,
-    instant: Mutex<Option<Instant>>,
-}
-
-impl Timestamp {
-    pub fn new(device: &Device) -> Result<Arc<Self>> {
-        let event = device.place.gpu().map(|gpu| {
-            gpu.context
-                .bind()
-                .and_then(|()| Event::with_timing(gpu.context))
-        });
-        Ok(Arc::new(Self {
-            id: table::unique_id(),
-            event: event.transpose()?,
-            instant: Mutex::new(None),
-        }))
-    }
-
-    pub fn write(self: &Arc<Self>, writer: &mut Writer) {
-        writer.value(&[writer.plan.shared.len() as u64, self.id]);
-        writer.plan.shared.push(Shared::Timestamp(self.clone()));
-    }
-
-    pub fn note_now(&self) {
-        *lock(&self.instant) = Some(Instant::now());
-    }
-
-    /// `None` unless both have been noted, `earlier` first. Their launches must have finished.
-    pub fn since(&self, earlier: &Self) -> Result<Option<Duration>> {
-        let (Some(start), Some(stop)) = (&earlier.event, &self.event) else {
-            let start = *lock(&earlier.instant);
-            return Ok(lock(&self.instant)
-                .zip(start)
-                .and_then(|(stop, start)| stop.checked_duration_since(start)));
-        };
-        match start.milliseconds_until(stop) {
-            Ok(milliseconds) => Ok(Duration::try_from_secs_f64(f64::from(milliseconds) / 1e3).ok()),
-            // One of the events has never been recorded.
-            Err(error) if error.driver_code() == Some(code::INVALID_HANDLE) => Ok(None),
-            Err(error) => Err(error),
-        }
     }
 }

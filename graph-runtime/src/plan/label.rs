@@ -116,3 +116,33 @@ impl fmt::Display for Label {
         Ok(())
     }
 }
+
+/// The statement behind a node, from [`Graph::last_patched`](crate::Graph::last_patched).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Statement {
+    /// As [`Node::name`](crate::inspect::Node::name).
+    pub name: &'static str,
+    /// The source file.
+    pub file: &'static str,
+    /// The line.
+    pub line: u32,
+}
+
+impl Statement {
+    #[inline]
+    pub(crate) fn of(plan: &Plan, node: usize) -> Self {
+        let (file, line) = plan.file_and_line(plan.details[node].site);
+        Self {
+            name: plan.details[node].name,
+            file,
+            line,
+        }
+    }
+}
+
+impl fmt::Display for Statement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}` at {}:{}", self.name, self.file, self.line)
+    }
+}

@@ -1,21 +1,25 @@
 //! The plan: what a launch will do, as plain data that every executor reads.
 
+mod geometry;
 mod label;
-mod latest;
-mod layout;
-mod order;
-mod pieces;
-mod race;
+mod parameters;
+mod resources;
 mod shape;
+mod words;
 
+pub use geometry::Geometry;
+pub use label::Statement;
+
+pub(crate) use geometry::volume;
 pub(crate) use label::{Label, Scope, ScopeKind};
-pub(crate) use layout::{Layout, Section, Step};
-pub(crate) use race::Footprints;
+pub(crate) use parameters::*;
+pub(crate) use resources::{Job, LibraryHandle, Timestamp};
 pub(crate) use shape::{Difference, KernelKind, Kind, Shape};
+pub(crate) use words::{bytes_of, push_value, take_value, write_value};
 
-use crate::memory::{Mode, Region, Value};
-use crate::operation::{Job, Shared};
+use crate::memory::{Mode, Region};
 use std::ops::Range;
+use std::sync::Arc;
 
 /// One statement of a graph function.
 #[derive(Debug)]
@@ -53,6 +57,13 @@ pub(crate) fn span(node: usize, end: impl Fn(usize) -> u32) -> Range<usize> {
     node.checked_sub(1).map_or(0, &end) as usize..end(node) as usize
 }
 
+/// One node of a pack, which is a run of plans of one shape.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct PackNode {
+    pub pass: usize,
+    pub node: usize,
+}
+
 /// A byte range that a node touches. An absent argument has address 0.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
@@ -83,13 +94,6 @@ impl Access {
 
     pub fn range(&self) -> Range<u64> {
         self.address..self.address + self.bytes
-    }
-
-    /// The accesses as words, which compare several times as fast as the fields.
-    pub fn as_words(accesses: &[Self]) -> &[u64] {
-        const { assert!(size_of::<Self>() == 24 && size_of::<Mode>() == 4) };
-        // SAFETY: an access is aligned like a word, and its fields fill three with no padding.
-        unsafe { std::slice::from_raw_parts(accesses.as_ptr().cast(), 3 * accesses.len()) }
     }
 }
 
@@ -126,10 +130,10 @@ pub(crate) struct Plan {
     /// a copy to allocations, and a new one can have an old one's address.
     pub allocation_words: Vec<usize>,
     pub scopes: Vec<Scope>,
-    /// A callback's first word indexes this.
+    /// What the parameters of callbacks, library calls and timestamps refer to by index.
     pub jobs: Vec<Option<Job>>,
-    /// A library call's or timestamp's first word indexes this.
-    pub shared: Vec<Shared>,
+    pub libraries: Vec<LibraryHandle>,
+    pub timestamps: Vec<Arc<Timestamp>>,
 }
 
 impl Plan {
@@ -147,7 +151,8 @@ impl Plan {
         self.allocation_words.clear();
         self.scopes.clear();
         self.jobs.clear();
-        self.shared.clear();
+        self.libraries.clear();
+        self.timestamps.clear();
     }
 
     #[inline]
@@ -173,49 +178,9 @@ impl Plan {
         found.ok().map(|at| &self.pitches[at])
     }
 
-    pub fn shared_of(&self, node: usize) -> &Shared {
-        &self.shared[self.words_of(node)[0] as usize]
-    }
-
-    pub fn take_job(&mut self, node: usize) -> Option<Job> {
-        let index = self.words_of(node)[0] as usize;
-        self.jobs[index].take()
-    }
-
     /// The first node that uses the allocation in `slot`.
     pub fn user_of(&self, slot: u32) -> Option<usize> {
         let uses = |access: &Access| access.slot == slot && access.address != 0;
         (0..self.len()).find(|&node| self.accesses_of(node).iter().any(uses))
     }
-}
-
-pub(crate) fn bytes_of(words: &[u64]) -> &[u8] {
-    // SAFETY: words are initialized and have no padding.
-    unsafe { std::slice::from_raw_parts(words.as_ptr().cast(), size_of_val(words)) }
-}
-
-/// Appends a value, starting on a new word and with its padding zeroed.
-#[inline(always)]
-pub(crate) fn push_value<T: Value>(words: &mut Vec<u64>, value: &T) {
-    let start = words.len();
-    words.resize(start + size_of::<T>().div_ceil(8), 0);
-    write_value(&mut words[start..], value);
-}
-
-/// Writes a value to the start of zeroed words.
-#[inline(always)]
-pub(crate) fn write_value<T: Value>(words: &mut [u64], value: &T) {
-    // SAFETY: the bytes are those of the words, and any bytes are valid words.
-    value.write(unsafe {
-        std::slice::from_raw_parts_mut(words.as_mut_ptr().cast(), size_of_val(words))
-    });
-}
-
-/// # Safety
-/// `words` starts with a `T` from [`push_value`].
-pub(crate) unsafe fn take_value<T: Value>(words: &mut &[u64]) -> T {
-    let (value, rest) = words.split_at(size_of::<T>().div_ceil(8));
-    *words = rest;
-    // SAFETY: by the caller's promise, and `value` is long enough.
-    unsafe { value.as_ptr().cast::<T>().read_unaligned() }
 }

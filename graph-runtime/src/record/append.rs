@@ -11,7 +11,7 @@ const MAX_WORDS: usize = 1 << 27;
 /// Shows that the next node's dependencies have been noted.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Follows {
-    /// The latest node alone. That is the usual case, and needs no bookkeeping.
+    /// The latest node alone. Most nodes do, and that needs no bookkeeping.
     Latest,
     /// The nodes that were added to the shape's list.
     Listed,

@@ -5,9 +5,8 @@
 
 use super::{Hook, Node, Recorder, Writer};
 use crate::error::{Result, error};
-use crate::kernel::builtin::MAX_CASES;
 use crate::memory::{Mode, Plain, Slice};
-use crate::plan::{Kind, ScopeKind, Site};
+use crate::plan::{Kind, MAX_CASES, ScopeKind, SelectCase, SelectHeader, Site, WhileParameters};
 use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
 
@@ -16,7 +15,7 @@ use std::ops::{Bound, RangeBounds};
     message = "`on_device!` tests a `u32` or an `i32`, not `{Self}`",
     note = "have a kernel write the decision to a buffer of one `u32`"
 )]
-pub trait Flag: Plain + Into<i64> {
+pub trait Flag: Plain + Default + Into<i64> {
     /// Whether it is `i32`.
     const SIGNED: bool;
 }
@@ -32,7 +31,7 @@ impl Flag for i32 {
 }
 
 /// The lowest and highest flag values of a pattern, and its arm.
-pub struct Case<F>([i64; 3], PhantomData<F>);
+pub struct Case<F>(SelectCase, PhantomData<F>);
 
 /// Sends the flag values in `range` to `arm`.
 pub fn case<F: Flag>(range: impl RangeBounds<F>, arm: u32) -> Case<F> {
@@ -41,14 +40,10 @@ pub fn case<F: Flag>(range: impl RangeBounds<F>, arm: u32) -> Case<F> {
         Bound::Excluded(&value) => value.into() + inward,
         Bound::Unbounded => unbounded,
     };
-    Case(
-        [
-            end(range.start_bound(), 1, i64::MIN),
-            end(range.end_bound(), -1, i64::MAX),
-            arm.into(),
-        ],
-        PhantomData,
-    )
+    let low = end(range.start_bound(), 1, i64::MIN);
+    let high = end(range.end_bound(), -1, i64::MAX);
+    let arm = arm as usize;
+    Case(SelectCase { low, high, arm }, PhantomData)
 }
 
 /// A conditional that is taking its arms.
@@ -65,8 +60,9 @@ pub struct Arms<'r> {
 impl<'r> Hook<'r> {
     /// A loop that runs while `flag` is not 0.
     pub fn repeat<F: Flag>(self, flag: &Slice<F>) -> Arms<'r> {
-        self.open(flag, |writer| {
-            writer.word(u64::MAX);
+        self.open(flag, |writer, flag| {
+            let max_passes = u64::MAX;
+            writer.value(&WhileParameters { flag, max_passes });
             Ok(Kind::While { capped: false })
         })
     }
@@ -74,22 +70,23 @@ impl<'r> Hook<'r> {
     /// As [`Hook::repeat`], for at most `max` passes.
     pub fn repeat_at_most<F: Flag>(self, flag: &Slice<F>, max: impl TryInto<u64>) -> Arms<'r> {
         let max = max.try_into().ok();
-        self.open(flag, |writer| {
-            writer.word(max.ok_or_else(|| {
-                error!(InvalidArgument, "`max` is negative; give 0 or more passes")
-            })?);
+        self.open(flag, |writer, flag| {
+            let negative = || error!(InvalidArgument, "`max` is negative; give 0 or more passes");
+            let max_passes = max.ok_or_else(negative)?;
+            writer.value(&WhileParameters { flag, max_passes });
             Ok(Kind::While { capped: true })
         })
     }
 
     /// Runs the first arm if `flag` is not 0, and otherwise the second, if there is one.
     pub fn branch<F: Flag>(self, flag: &Slice<F>) -> Arms<'r> {
-        self.select(flag, &[Case([0, 0, 1], PhantomData), case(.., 0)])
+        let zero = F::default();
+        self.select(flag, &[case(zero..=zero, 1), case(.., 0)])
     }
 
     /// Runs the arm of the first case that holds `flag`, or none.
     pub fn select<F: Flag>(self, flag: &Slice<F>, cases: &[Case<F>]) -> Arms<'r> {
-        self.open(flag, |writer| {
+        self.open(flag, |writer, flag| {
             if cases.len() >= MAX_CASES {
                 return Err(error!(
                     Limit,
@@ -97,7 +94,8 @@ impl<'r> Hook<'r> {
                      ranges, or nest it"
                 ));
             }
-            writer.word(F::SIGNED.into());
+            let is_signed = F::SIGNED.into();
+            writer.value(&SelectHeader { flag, is_signed });
             let no_arm = case::<F>(.., i32::MAX as u32);
             cases
                 .iter()
@@ -110,7 +108,7 @@ impl<'r> Hook<'r> {
     fn open<F: Flag>(
         self,
         flag: &Slice<F>,
-        write: impl FnOnce(&mut Writer) -> Result<Kind>,
+        write: impl FnOnce(&mut Writer, u64) -> Result<Kind>,
     ) -> Arms<'r> {
         let Self {
             recorder,
@@ -123,9 +121,9 @@ impl<'r> Hook<'r> {
             let started = recorder.stamp(site.name, site, lane, after);
             is_timed = started.is_some();
             let follows = recorder.follow(if is_timed { started.as_slice() } else { after });
-            recorder.writer.pointer::<F>(flag.region(), Mode::Read);
+            recorder.writer.access::<F>(flag.region(), Mode::Read);
             let written = match flag.len() {
-                1 => write(&mut recorder.writer),
+                1 => write(&mut recorder.writer, flag.region().address),
                 len => Err(error!(
                     InvalidArgument,
                     "a flag is one element, but this slice has {len}; pass `&flags[k..k \

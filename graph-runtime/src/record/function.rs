@@ -1,9 +1,8 @@
 //! Graph functions as operations, inlined into their caller's graph.
 
-use super::{Frame, Hook, Node, Recorder};
+use super::{Frame, Hook, Node, Operation, Recorder, sealed};
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::plan::{Scope, ScopeKind, Site};
-use crate::{Operation, sealed};
 
 const MAX_DEPTH: usize = 256;
 

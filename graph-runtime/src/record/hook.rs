@@ -1,11 +1,10 @@
 //! A node's update hook: the place where an operation puts this launch's parameters.
 
 use super::append::Follows;
-use super::{Node, Recorder, Writer};
-use crate::Operation;
+use super::{Node, Operation, Recorder, Writer};
 use crate::error::{Error, Result, error};
-use crate::kernel::{Declaration, Geometry, Kernels, Request};
-use crate::plan::{KernelKind, Kind, Site};
+use crate::kernel::{Declaration, Kernels, Request};
+use crate::plan::{Geometry, KernelId, KernelKind, Kind, Site, Timestamp};
 
 /// A place in the graph, waiting for its operation.
 #[must_use]
@@ -45,8 +44,11 @@ impl Recorder {
             .writer
             .plan
             .label_in(self.frame.scope, name, site, lane);
-        match stopwatch.next(self.engine.device(), label) {
-            Ok(timestamp) => timestamp.write(&mut self.writer),
+        match Timestamp::new(self.engine.device()) {
+            Ok(timestamp) => {
+                self.writer.timestamp(&timestamp);
+                stopwatch.push((timestamp, label));
+            }
             Err(error) => {
                 self.fail_at(name, site, lane, error);
                 return None;
@@ -105,22 +107,22 @@ impl<'r> Hook<'r> {
         })
     }
 
-    /// See [`Kernels::usual_launch`]. No launch is usual while a profile is being taken.
+    /// See [`Kernels::simple_call`]. No call is simple while a profile is being taken.
     #[inline(always)]
-    pub(crate) fn usual_launch(
+    pub(crate) fn simple_call(
         &self,
         declaration: &Declaration,
         request: &Request,
-    ) -> Option<(u32, Geometry, KernelKind)> {
+    ) -> Option<(KernelId, Geometry, KernelKind)> {
         if self.recorder.stopwatch.is_some() {
             return None;
         }
-        self.recorder.kernels.usual_launch(declaration, request)
+        self.recorder.kernels.simple_call(declaration, request)
     }
 
-    /// As [`Hook::emit`], for a launch that [`Hook::usual_launch`] has accepted.
+    /// As [`Hook::emit`], for a call that [`Hook::simple_call`] has accepted.
     #[inline(always)]
-    pub(crate) fn emit_usual(
+    pub(crate) fn emit_simple(
         self,
         name: &'static str,
         kind: KernelKind,
@@ -132,7 +134,7 @@ impl<'r> Hook<'r> {
             .push(name, self.site, self.lane, Kind::Kernel(kind), follows)
     }
 
-    /// Runs `add` in a cold function, so that the caller's usual path stays short.
+    /// Runs `add` in a cold function, so that the caller's inlined path stays short.
     #[inline(always)]
     pub(crate) fn out_of_line(self, add: impl FnOnce(Hook<'_>) -> Node) -> Node {
         #[cold]

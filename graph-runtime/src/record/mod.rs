@@ -7,6 +7,7 @@ mod append;
 mod conditional;
 mod function;
 mod hook;
+mod operation;
 mod relaunch;
 mod streams;
 mod writer;
@@ -14,16 +15,22 @@ mod writer;
 pub use conditional::case;
 pub use function::{fallible_graph_function, graph_function};
 pub use hook::Hook;
+pub use operation::Operation;
 pub use streams::Event;
 pub use writer::Writer;
 
+pub(crate) use operation::sealed;
+
+use crate::check::Layout;
+use crate::context::Launch;
+use crate::device::Device;
 use crate::error::{Error, Result, error};
-use crate::executor::{Engine, Settings};
-use crate::inspect::{PlanBuilder, Stopwatch};
+use crate::executor::Engine;
 use crate::kernel::Kernels;
-use crate::plan::{ROOT, Scope, ScopeKind, Site};
-use crate::{Device, Launch, Operation};
+use crate::options::Settings;
+use crate::plan::{Label, Plan, ROOT, Scope, ScopeKind, Site, Timestamp};
 use std::panic::Location;
+use std::sync::Arc;
 
 /// A node that later ones can depend on. Numbers grow through a launch, and 0 is no node.
 #[derive(Clone, Copy, Debug)]
@@ -57,6 +64,9 @@ const ROOT_FRAME: Frame = Frame {
     is_alone: true,
 };
 
+/// Is shown each plan, with the number of `#[relaunch]` passes that it completes.
+pub(crate) type Inspector = Box<dyn FnMut(&Plan, &Layout, u64) + Send>;
+
 /// Turns the operations of one launch into plans, and hands them to the engine.
 pub struct Recorder {
     writer: Writer,
@@ -74,9 +84,9 @@ pub struct Recorder {
     open_conditionals: u32,
     error: Option<Error>,
     /// Set to look at plans instead of running them.
-    pub(crate) inspection: Option<PlanBuilder>,
-    /// Set to time every node.
-    pub(crate) stopwatch: Option<Box<Stopwatch>>,
+    inspector: Option<Inspector>,
+    /// Set to time every node. It gets a timestamp from before and one from after each.
+    pub(crate) stopwatch: Option<Vec<(Arc<Timestamp>, Label)>>,
 }
 
 /// Ends a launch, also when its body panics.
@@ -96,14 +106,10 @@ impl Drop for Running<'_> {
 }
 
 impl Recorder {
-    pub(crate) fn new(
-        device: &Device,
-        settings: Settings,
-        inspection: Option<PlanBuilder>,
-    ) -> Self {
+    pub(crate) fn new(device: &Device, settings: Settings, inspector: Option<Inspector>) -> Self {
         Self {
             writer: Writer::default(),
-            kernels: Kernels::new(device, settings.programmatic_edges, inspection.is_none()),
+            kernels: Kernels::new(device, settings.programmatic_edges, inspector.is_none()),
             engine: Engine::new(device, settings),
             base: 1,
             frame: ROOT_FRAME,
@@ -113,7 +119,7 @@ impl Recorder {
             open_loops: 0,
             open_conditionals: 0,
             error: None,
-            inspection,
+            inspector,
             stopwatch: None,
         }
     }
@@ -126,7 +132,7 @@ impl Recorder {
     ) -> Result<Launch> {
         crate::sync::forbid_in_node()?;
         // Loading a module or allocating would already spoil a capture of the caller's.
-        if let (Some(stream), None) = (self.engine.device().queue.stream(), &self.inspection) {
+        if let (Some(stream), None) = (self.engine.device().queue.stream(), &self.inspector) {
             stream
                 .bind()
                 .map_err(|error| error.at(format_args!("`launch` at {location}")))?;
@@ -236,11 +242,8 @@ impl Recorder {
         if self.failed() {
             return;
         }
-        match &mut self.inspection {
-            Some(builder) => self
-                .engine
-                .sealed()
-                .for_each(|(plan, layout, passes)| builder.add(plan, layout, passes)),
+        match &mut self.inspector {
+            Some(inspector) => self.engine.show_sealed(inspector),
             None => {
                 if let Err(error) = self.engine.submit(&self.writer.claims, &self.kernels) {
                     self.fail(error);

@@ -18,8 +18,8 @@ pub struct Passes<'r> {
     acquired: u64,
 }
 
-/// Settles a submission, also when it fails or unwinds, so that no later claim passes for a part
-/// of it.
+/// Settles a submission, also when it fails or unwinds. Otherwise the claims recorded after it would
+/// be taken for claims that it had admitted.
 struct Submitting<'r>(&'r mut Recorder);
 
 impl Drop for Submitting<'_> {

@@ -1,7 +1,10 @@
 //! Writing one node's parameters and accesses.
 
+#![allow(unsafe_code, reason = "it appends without a call")]
+
 use crate::memory::{Claims, Mode, Region, Value};
-use crate::plan::{Access, Plan, push_value};
+use crate::plan::{Access, HasAllocations, Plan, Timestamp, TimestampParameters, push_value};
+use std::sync::Arc;
 
 /// The plan under construction, and the claims on the memory that it names.
 #[derive(Default)]
@@ -11,11 +14,6 @@ pub struct Writer {
 }
 
 impl Writer {
-    #[inline(always)]
-    pub(crate) fn word(&mut self, word: u64) {
-        self.plan.words.push(word);
-    }
-
     #[inline(always)]
     pub(crate) fn words<const N: usize>(&mut self, words: [u64; N]) {
         append(&mut self.plan.words, words);
@@ -54,18 +52,21 @@ impl Writer {
         );
     }
 
-    /// Passes a region's address, and notes the access.
-    #[inline(always)]
-    pub(crate) fn pointer<T>(&mut self, region: Region, mode: Mode) {
-        self.word(region.address);
-        self.access::<T>(region, mode);
+    /// As [`Writer::value`]. The node then counts as changed when it gets another allocation.
+    #[inline]
+    pub(crate) fn value_with_allocations<T: HasAllocations>(&mut self, value: &T) {
+        let start = self.plan.words.len();
+        let words = T::OFFSETS.iter().map(|offset| start + offset / 8);
+        self.plan.allocation_words.extend(words);
+        self.value(value);
     }
 
-    /// Makes the node count as changed when `region` is in another allocation than last time.
-    #[inline]
-    pub(crate) fn allocation(&mut self, region: Region) {
-        self.plan.allocation_words.push(self.plan.words.len());
-        self.word(region.slot.into());
+    pub(crate) fn timestamp(&mut self, timestamp: &Arc<Timestamp>) {
+        self.value(&TimestampParameters {
+            timestamp: self.plan.timestamps.len(),
+            id: timestamp.id,
+        });
+        self.plan.timestamps.push(timestamp.clone());
     }
 }
 

@@ -1,34 +1,40 @@
-//! A device's stream, with a numbered ticket for every submission.
+//! A device's stream, with a number for every submission.
 //!
 //! An event between two launches costs as much as a small kernel, so events are recorded lazily. A
-//! ticket gets a fence when someone asks for it, or just before a submission that would otherwise
-//! make a later wait for that ticket wait for unrelated work too.
+//! submission gets one, its fence, when someone asks whether it has finished. It also gets one just
+//! before unrelated work follows it, so that a later wait for it does not wait for that work too.
 
+use super::launch::Outcome;
 use crate::driver::{Event, Stream};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::sync::{forbid_in_node, in_node, lock};
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
 /// How many fences may be pending before a submission waits, which bounds what they keep alive.
 const MAX_FENCES: usize = 1024;
 
+/// Counts the submissions to one queue from 1. The default precedes them all.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct SubmissionId(pub(super) u64);
+
+/// Something that must live until a submission has finished.
 pub(crate) type Keep = Box<dyn Send>;
 
 pub(crate) struct Queue {
     /// `None` on the host, where a submission has finished when it returns.
     stream: Option<Stream>,
-    /// The stream is the application's, so work that we do not see may follow any ticket.
+    /// The stream is the application's, so work that we do not see may follow any submission.
     shared: bool,
     submitted: AtomicU64,
     finished: AtomicU64,
-    /// The ticket of the latest `Launch`, while that handle is alive.
+    /// The submission of the latest `Launch`, while that handle is alive.
     watched: AtomicU64,
     state: Mutex<State>,
-    outcomes: Mutex<Vec<(u64, Arc<Outcome>)>>,
+    outcomes: Mutex<Vec<(SubmissionId, Arc<Outcome>)>>,
 }
 
 #[derive(Default)]
@@ -40,7 +46,7 @@ struct State {
 }
 
 /// What finished launches no longer need. It is dropped after unlocking, since destructors may use
-/// the runtime, and it stops their panics, which would lose the ticket of a submission.
+/// the runtime, and it stops their panics, which would lose the number of a submission.
 #[derive(Default)]
 struct Released(Vec<Keep>);
 
@@ -55,43 +61,18 @@ impl Drop for Released {
 }
 
 struct Fence {
-    ticket: u64,
+    submission: SubmissionId,
     event: Arc<Event>,
     keep: Vec<Keep>,
 }
 
 /// How the buffers of a submission relate to those of the one before it.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Footprint {
+pub(crate) struct BufferReuse {
     pub buffers: usize,
-    /// How many of them ticket `previous` used.
+    /// How many of them `previous` used.
     pub in_common: usize,
-    pub previous: u64,
-}
-
-/// Receives the first panic among the callbacks of one launch.
-#[derive(Default)]
-pub(crate) struct Outcome {
-    error: OnceLock<Error>,
-    reported: AtomicBool,
-}
-
-impl Outcome {
-    pub fn fail(&self, error: Error) {
-        let _ = self.error.set(error);
-    }
-
-    pub fn report(&self) -> Result<()> {
-        let Some(error) = self.error.get() else {
-            return Ok(());
-        };
-        self.reported.store(true, Relaxed);
-        Err(error.clone())
-    }
-
-    fn is_unreported(&self) -> bool {
-        self.error.get().is_some() && !self.reported.load(Relaxed)
-    }
+    pub previous: SubmissionId,
 }
 
 impl Queue {
@@ -111,60 +92,60 @@ impl Queue {
         self.stream.as_ref()
     }
 
-    pub fn latest(&self) -> u64 {
-        self.submitted.load(Acquire)
+    pub fn latest(&self) -> SubmissionId {
+        SubmissionId(self.submitted.load(Acquire))
     }
 
-    pub fn is_known_finished(&self, ticket: u64) -> bool {
-        ticket <= self.finished.load(Acquire)
+    pub fn is_known_finished(&self, submission: SubmissionId) -> bool {
+        submission.0 <= self.finished.load(Acquire)
     }
 
     /// Runs `issue` as the next submission, and keeps what it adds to its list until that has
-    /// finished. A failed submission gets a ticket too, since part of it may be running.
+    /// finished. A failed submission gets a number too, since part of it may be running.
     pub fn submit(
         &self,
-        footprint: Footprint,
+        reuse: BufferReuse,
         issue: impl FnOnce(&mut Vec<Keep>) -> Result<()>,
-    ) -> (u64, Result<()>) {
+    ) -> (SubmissionId, Result<()>) {
         // Declared before the lock is taken, so that it is dropped after the lock is released.
         let mut released = Released::default();
         let mut state = lock(&self.state);
         let previous = self.latest();
-        let covers = footprint.previous == previous && footprint.in_common == state.latest_buffers;
-        if (!covers || self.watched.load(Relaxed) == previous)
+        let covers = reuse.previous == previous && reuse.in_common == state.latest_buffers;
+        if (!covers || self.watched.load(Relaxed) == previous.0)
             && let Err(error) = self.fence_latest(&mut state, &mut released)
         {
             return (previous, Err(error));
         }
         let mut keep = Vec::new();
         let mut issued = issue(&mut keep);
-        let ticket = previous + 1;
-        state.latest_buffers = footprint.buffers;
-        self.submitted.store(ticket, Release);
+        let submission = SubmissionId(previous.0 + 1);
+        state.latest_buffers = reuse.buffers;
+        self.submitted.store(submission.0, Release);
         if self.stream.is_none() {
-            self.finished.store(ticket, Release);
+            self.finished.store(submission.0, Release);
         }
         if self.shared || !keep.is_empty() {
             issued = issued.and(self.keep_locked(&mut state, keep, &mut released));
         }
-        (ticket, issued)
+        (submission, issued)
     }
 
-    /// Gives a ticket to whatever the stream holds now, including work that is not ours.
-    pub fn mark(&self) -> Result<u64> {
-        let (ticket, issued) = self.submit(
-            Footprint {
+    /// Makes a submission of whatever the stream holds now, including work that is not ours.
+    pub fn mark(&self) -> Result<SubmissionId> {
+        let (submission, issued) = self.submit(
+            BufferReuse {
                 buffers: 1,
                 ..Default::default()
             },
             |_| Ok(()),
         );
-        issued.map(|()| ticket)
+        issued.map(|()| submission)
     }
 
-    /// Drops `keep` once everything up to `ticket` has finished.
-    pub fn keep_until(&self, ticket: u64, keep: Keep) {
-        if !matches!(self.poll(ticket), Ok(true)) {
+    /// Drops `keep` once everything up to `submission` has finished.
+    pub fn keep_until(&self, submission: SubmissionId, keep: Keep) {
+        if !matches!(self.poll(submission), Ok(true)) {
             let mut released = Released::default();
             let _ = self.keep_locked(&mut lock(&self.state), vec![keep], &mut released);
         }
@@ -180,22 +161,22 @@ impl Queue {
         match (&fenced, state.fences.back_mut()) {
             // Without a fence there is no safe moment to drop it.
             (Err(_), _) => std::mem::forget(keep),
-            (Ok(()), Some(fence)) if fence.ticket == self.latest() => fence.keep.extend(keep),
+            (Ok(()), Some(fence)) if fence.submission == self.latest() => fence.keep.extend(keep),
             (Ok(()), _) => released.0.extend(keep),
         }
         fenced
     }
 
     fn fence_latest(&self, state: &mut State, released: &mut Released) -> Result<()> {
-        let ticket = self.latest();
+        let submission = self.latest();
         let Some(stream) = &self.stream else {
             return Ok(());
         };
         let fenced = state
             .fences
             .back()
-            .is_some_and(|fence| fence.ticket == ticket);
-        if fenced || self.is_known_finished(ticket) {
+            .is_some_and(|fence| fence.submission == submission);
+        if fenced || self.is_known_finished(submission) {
             return Ok(());
         }
         // Asking at every 16th fence keeps the driver call off most launches.
@@ -207,7 +188,7 @@ impl Queue {
                 if !fence.event.is_done()? {
                     break;
                 }
-                self.finished.fetch_max(fence.ticket, AcqRel);
+                self.finished.fetch_max(fence.submission.0, AcqRel);
             }
             self.release_finished(state, released);
         }
@@ -217,7 +198,7 @@ impl Queue {
         };
         stream.record(&event)?;
         state.fences.push_back(Fence {
-            ticket,
+            submission,
             event,
             keep: Vec::new(),
         });
@@ -227,7 +208,7 @@ impl Queue {
     fn release_finished(&self, state: &mut State, released: &mut Released) {
         let done = state
             .fences
-            .partition_point(|fence| self.is_known_finished(fence.ticket));
+            .partition_point(|fence| self.is_known_finished(fence.submission));
         for mut fence in state.fences.drain(..done) {
             released.0.append(&mut fence.keep);
             if Arc::get_mut(&mut fence.event).is_some() {
@@ -236,13 +217,13 @@ impl Queue {
         }
     }
 
-    /// The first fence at or after `ticket`, or `None` if that is known to have finished.
-    fn fence(&self, ticket: u64) -> Result<Option<(u64, Arc<Event>)>> {
+    /// The first fence at or after `submission`, or `None` if that is known to have finished.
+    fn fence(&self, submission: SubmissionId) -> Result<Option<(SubmissionId, Arc<Event>)>> {
         forbid_in_node()?;
         let Some(stream) = self
             .stream
             .as_ref()
-            .filter(|_| !self.is_known_finished(ticket))
+            .filter(|_| !self.is_known_finished(submission))
         else {
             return Ok(None);
         };
@@ -252,27 +233,29 @@ impl Queue {
         if state
             .fences
             .back()
-            .is_none_or(|fence| fence.ticket < ticket)
+            .is_none_or(|fence| fence.submission < submission)
         {
             stream.bind()?;
             self.fence_latest(&mut state, &mut released)?;
         }
-        let first = state.fences.partition_point(|fence| fence.ticket < ticket);
+        let first = state
+            .fences
+            .partition_point(|fence| fence.submission < submission);
         let fence = state
             .fences
             .get(first)
-            .filter(|_| !self.is_known_finished(ticket));
-        Ok(fence.map(|fence| (fence.ticket, fence.event.clone())))
+            .filter(|_| !self.is_known_finished(submission));
+        Ok(fence.map(|fence| (fence.submission, fence.event.clone())))
     }
 
-    pub fn note_finished(&self, ticket: u64) {
-        self.finished.fetch_max(ticket, AcqRel);
+    pub fn note_finished(&self, submission: SubmissionId) {
+        self.finished.fetch_max(submission.0, AcqRel);
         let mut released = Released::default();
         self.release_finished(&mut lock(&self.state), &mut released);
     }
 
-    pub fn poll(&self, ticket: u64) -> Result<bool> {
-        let Some((fenced, event)) = self.fence(ticket)? else {
+    pub fn poll(&self, submission: SubmissionId) -> Result<bool> {
+        let Some((fenced, event)) = self.fence(submission)? else {
             return Ok(true);
         };
         let done = event.is_done()?;
@@ -283,8 +266,8 @@ impl Queue {
         Ok(done)
     }
 
-    pub fn wait(&self, ticket: u64) -> Result<()> {
-        let Some((fenced, event)) = self.fence(ticket)? else {
+    pub fn wait(&self, submission: SubmissionId) -> Result<()> {
+        let Some((fenced, event)) = self.fence(submission)? else {
             return Ok(());
         };
         event.synchronize()?;
@@ -293,50 +276,50 @@ impl Queue {
         Ok(())
     }
 
-    /// An event that follows `ticket`, or `None` if that has finished.
-    pub fn event_after(&self, ticket: u64) -> Result<Option<Arc<Event>>> {
-        if self.poll(ticket)? {
+    /// An event that follows `submission`, or `None` if that has finished.
+    pub fn event_after(&self, submission: SubmissionId) -> Result<Option<Arc<Event>>> {
+        if self.poll(submission)? {
             return Ok(None);
         }
-        Ok(self.fence(ticket)?.map(|(_, event)| event))
+        Ok(self.fence(submission)?.map(|(_, event)| event))
     }
 
-    /// Makes `stream` wait for `ticket`, without blocking the host.
-    pub fn order_before(&self, ticket: u64, stream: &Stream) -> Result<()> {
-        self.event_after(ticket)?
+    /// Makes `stream` wait for `submission`, without blocking the host.
+    pub fn order_before(&self, submission: SubmissionId, stream: &Stream) -> Result<()> {
+        self.event_after(submission)?
             .map_or(Ok(()), |event| stream.wait(&event))
     }
 
-    pub fn watch(&self, ticket: u64) {
-        self.watched.store(ticket, Relaxed);
+    pub fn watch(&self, submission: SubmissionId) {
+        self.watched.store(submission.0, Relaxed);
     }
 
     /// Losing a race with `watch` only makes one wait longer than it needs to be.
-    pub fn unwatch(&self, ticket: u64) {
-        if self.watched.load(Relaxed) == ticket {
+    pub fn unwatch(&self, submission: SubmissionId) {
+        if self.watched.load(Relaxed) == submission.0 {
             self.watched.store(0, Relaxed);
         }
     }
 
     /// Has a later wait report `outcome`, if nothing else has by then.
-    pub fn track(&self, ticket: u64, outcome: Arc<Outcome>) {
+    pub fn track(&self, submission: SubmissionId, outcome: Arc<Outcome>) {
         let mut outcomes = lock(&self.outcomes);
         // Of the finished launches only the first failure is kept, so the list stays bounded.
         let mut first = true;
-        outcomes.retain(|(ticket, outcome)| {
-            !self.is_known_finished(*ticket)
+        outcomes.retain(|(submission, outcome)| {
+            !self.is_known_finished(*submission)
                 || (outcome.is_unreported() && std::mem::take(&mut first))
         });
-        outcomes.push((ticket, outcome));
+        outcomes.push((submission, outcome));
     }
 
-    /// Waits for `ticket`, then reports a callback's panic up to there that no one has seen yet.
-    pub fn wait_and_report(&self, ticket: u64) -> Result<()> {
-        self.wait(ticket)?;
+    /// Waits for `submission`, then reports a callback's panic up to there that no one has seen yet.
+    pub fn wait_and_report(&self, submission: SubmissionId) -> Result<()> {
+        self.wait(submission)?;
         let outcomes = lock(&self.outcomes);
         let failed = outcomes
             .iter()
-            .find(|(at, outcome)| *at <= ticket && outcome.is_unreported());
+            .find(|(at, outcome)| *at <= submission && outcome.is_unreported());
         failed.map_or(Ok(()), |(_, outcome)| outcome.report())
     }
 }

@@ -1,9 +1,8 @@
 //! [`Kernel`]: a kernel call as an operation.
 
-use super::geometry::Request;
-use super::{Bind, Dim};
-use crate::record::{Hook, Node};
-use crate::{Operation, sealed};
+use super::Bind;
+use crate::kernel::{Dim, Request};
+use crate::record::{Hook, Node, Operation, sealed};
 use cudarc::driver::LaunchConfig;
 use std::marker::PhantomData;
 

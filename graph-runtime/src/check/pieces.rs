@@ -1,7 +1,7 @@
 //! Cutting an allocation into pieces, so that two accesses share a byte exactly when they share a
 //! piece. The race check then works on few pieces instead of many bytes or rows.
 
-use super::{Access, Pitch, Plan};
+use crate::plan::{Access, Pitch, Plan};
 use std::ops::Range;
 
 pub(super) struct Pieces {

@@ -3,28 +3,29 @@
 use super::latest::LatestNodes;
 use super::order::Order;
 use super::pieces::Pieces;
-use super::{Access, Pitch, Plan};
 use crate::error::{Error, Result, error};
 use crate::memory::{Mode, table};
+use crate::plan::{Access, Pitch, Plan};
 use std::collections::HashMap;
 use std::ops::Range;
 
-/// The last two sets of accesses that passed for one shape; two, so that ping-pong stays cached.
+/// Remembers the last two sets of accesses that passed for one shape. Two, so that a program that
+/// swaps two buffers at each launch is not checked again.
 #[derive(Default)]
-pub(crate) struct Footprints([Option<Footprint>; 2]);
+pub(crate) struct RaceCheck([Option<CheckedAccesses>; 2]);
 
 #[derive(Default)]
-struct Footprint {
+struct CheckedAccesses {
     accesses: Vec<u64>,
     pitches: Vec<Pitch>,
     ends: Vec<[u32; 2]>,
 }
 
-impl Footprints {
+impl RaceCheck {
     /// Checks `plan`, unless it touches exactly what a plan that passed did.
     #[inline]
     pub fn check(&mut self, plan: &Plan, order: &Order) -> Result<()> {
-        let is_known = |known: &Footprint| {
+        let is_known = |known: &CheckedAccesses| {
             known.accesses == Access::as_words(&plan.accesses)
                 && known.pitches == plan.pitches
                 && known.ends == plan.ends

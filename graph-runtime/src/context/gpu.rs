@@ -1,9 +1,8 @@
 //! What the runtime keeps for each CUDA context.
 
+use super::releases::Releases;
 use crate::driver::{Context, DeviceBlock, Properties, Stream};
 use crate::error::{ErrorKind, Result};
-use crate::kernel::LoadedModules;
-use crate::memory::Releases;
 use crate::sync::{forbid_in_node, lock};
 use cudarc::driver::CudaContext;
 use std::sync::{Arc, Mutex};
@@ -15,7 +14,6 @@ pub(crate) struct Gpu {
     /// For allocation and host access, which must not queue behind unrelated launches.
     pub transfers: Stream,
     pub releases: Releases,
-    pub modules: LoadedModules,
 }
 
 impl Gpu {
@@ -33,7 +31,6 @@ impl Gpu {
             properties: context.properties()?,
             transfers: Stream::new(context)?,
             releases: Releases::new(context)?,
-            modules: LoadedModules::default(),
         }));
         all.push(gpu);
         Ok(gpu)

@@ -4,6 +4,8 @@
 //! from a stream that keeps getting frees. So two take turns, and the allocating stream is ordered
 //! after the one that has drained.
 
+#![allow(unsafe_code, reason = "it frees device memory")]
+
 use crate::driver::{Context, DeviceBlock, Event, Stream};
 use crate::error::Result;
 use crate::sync::lock;

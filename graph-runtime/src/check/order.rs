@@ -3,8 +3,8 @@
 //! The nodes are split into chains, roughly one for each stream in use. A node's vector clock holds
 //! the last node of every chain that precedes it.
 
-use super::Shape;
 use crate::error::{Result, error};
+use crate::plan::Shape;
 use std::ops::Range;
 
 const MAX_CHAINS: usize = 4096;

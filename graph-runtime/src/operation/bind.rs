@@ -1,16 +1,21 @@
 //! Writing a kernel call's arguments into the plan.
 
-use super::geometry::Request;
-use super::table::Entry;
-use super::{Declaration, Dim, Geometry, Kernel, Kernels, Passing, Signature};
+#![allow(unsafe_code, reason = "a declaration is a promise")]
+
+use super::Kernel;
 use crate::error::{Error, Result, error};
+use crate::kernel::{Declaration, Dim, Request};
 use crate::memory::{Mode, Plain, Slice, Value};
-use crate::plan::{Access, Kind, Shape, write_value};
+use crate::plan::{Access, KernelHeader, Kind, write_value};
 use crate::record::{Hook, Node, Writer};
-use crate::sealed;
+
+/// The part of [`Bind`] that other crates cannot name, and so cannot implement.
+pub trait RecordCall {
+    fn record(self, request: Request, hook: Hook<'_>) -> Node;
+}
 
 /// The kernel and the arguments of a [`Kernel`].
-pub trait Bind: sealed::Bind {}
+pub trait Bind: RecordCall {}
 
 /// A declared kernel whose arguments are `WORDS` words with the header, and `SLICES` slices. With
 /// the sizes known, they are gathered on the stack and added to the plan at once.
@@ -25,27 +30,13 @@ pub fn binder<C, F: FnOnce(&mut C) -> Result<()>>(bind: F) -> F {
 
 /// # Safety
 /// `bind` passes the declared arguments in order, the twin takes them likewise, and launching the
-/// kernel with them is sound. `WORDS` and `SLICES` are those of its [`Signature`].
+/// kernel with them is sound. `WORDS` and `SLICES` are those of its [`Signature`](crate::kernel::Signature).
 #[inline(always)]
 pub unsafe fn new_kernel<Grid, Block, const WORDS: usize, const SLICES: usize>(
     declaration: &'static Declaration,
     bind: impl FnOnce(&mut Call<WORDS, SLICES>) -> Result<()>,
 ) -> Kernel<impl Bind, Grid, Block> {
     Kernel::new(Declared::<_, WORDS, SLICES>(declaration, bind))
-}
-
-impl Signature {
-    /// The number of words of this kernel's node.
-    pub const fn words(&self) -> usize {
-        let (mut words, mut rest) = (KernelNode::HEADER + self.slices(), self.parameters);
-        while let [(_, passing, of), others @ ..] = rest {
-            if matches!(passing, Passing::Value) {
-                words += of.size().div_ceil(8);
-            }
-            rest = others;
-        }
-        words
-    }
 }
 
 /// The length of a slice, or of an optional one.
@@ -59,7 +50,7 @@ impl<F: FnOnce(&mut Call<W, S>) -> Result<()>, const W: usize, const S: usize> B
 {
 }
 
-impl<F: FnOnce(&mut Call<W, S>) -> Result<()>, const W: usize, const S: usize> sealed::Bind
+impl<F: FnOnce(&mut Call<W, S>) -> Result<()>, const W: usize, const S: usize> RecordCall
     for Declared<F, W, S>
 {
     #[inline(always)]
@@ -68,94 +59,23 @@ impl<F: FnOnce(&mut Call<W, S>) -> Result<()>, const W: usize, const S: usize> s
         let mut call = Call {
             words: [0; W],
             accesses: [Access::ABSENT; S],
-            words_used: KernelNode::HEADER,
+            words_used: KernelHeader::WORDS,
             accesses_used: 0,
             request,
         };
         if let Err(error) = bind(&mut call) {
             return hook.refuse(declaration.name, error);
         }
-        let Some((index, geometry, kind)) = hook.usual_launch(declaration, &call.request) else {
-            return hook.out_of_line(move |hook| call.record_unusual(declaration, hook));
+        let Some((index, geometry, kind)) = hook.simple_call(declaration, &call.request) else {
+            return hook.out_of_line(move |hook| call.record_in_full(declaration, hook));
         };
-        let header = KernelNode::header(index, geometry);
-        hook.emit_usual(
+        let header = KernelHeader::new(index, geometry);
+        hook.emit_simple(
             declaration.name,
             kind,
             #[inline(always)]
             |writer| call.add_to_plan(header, writer),
         )
-    }
-}
-
-/// Checks a call's geometry, and gives its node's header and kind; `None` for empty work.
-pub(crate) fn launch_of(
-    kernels: &Kernels,
-    index: u32,
-    entry: &Entry,
-    request: &Request,
-    shape: &mut Shape,
-) -> Result<Option<([u64; KernelNode::HEADER], Kind)>> {
-    if request.is_empty() {
-        return Ok(None);
-    }
-    let geometry = request.check(&entry.limits)?;
-    let kind = Kind::Kernel(kernels.kind_of(entry, request, &geometry)?);
-    // A patch would keep the clusters that were compiled into the node's first kernel.
-    if entry.limits.required_cluster != [0; 3] {
-        shape.pin(index.into());
-    }
-    Ok(Some((KernelNode::header(index, geometry), kind)))
-}
-
-/// The words of a kernel node, decoded.
-pub(crate) struct KernelNode<'a> {
-    /// The index in the graph's `Kernels`.
-    pub kernel: u32,
-    pub geometry: Geometry,
-    pub arguments: &'a [u64],
-}
-
-impl<'a> KernelNode<'a> {
-    /// The number of words before the arguments.
-    pub const HEADER: usize = 3;
-
-    #[inline(always)]
-    fn header(
-        kernel: u32,
-        Geometry {
-            grid,
-            block,
-            shared_bytes,
-        }: Geometry,
-    ) -> [u64; KernelNode::HEADER] {
-        let pack = |[x, y, z]: [u32; 3]| u64::from(x) | u64::from(y) << 32 | u64::from(z) << 48;
-        [
-            u64::from(kernel) | u64::from(shared_bytes) << 32,
-            pack(grid),
-            pack(block),
-        ]
-    }
-
-    #[inline]
-    pub fn decode(words: &'a [u64]) -> Self {
-        let unpack = |word: u64| {
-            [
-                word as u32,
-                (word >> 32) as u32 & 0xffff,
-                (word >> 48) as u32,
-            ]
-        };
-        let geometry = Geometry {
-            grid: unpack(words[1]),
-            block: unpack(words[2]),
-            shared_bytes: (words[0] >> 32) as u32,
-        };
-        Self {
-            kernel: words[0] as u32,
-            geometry,
-            arguments: &words[Self::HEADER..],
-        }
     }
 }
 
@@ -170,17 +90,15 @@ pub struct Call<const WORDS: usize, const SLICES: usize> {
 
 impl<const WORDS: usize, const SLICES: usize> Call<WORDS, SLICES> {
     /// For a kernel's first call, empty work, launch attributes, symbols and bad geometries.
-    fn record_unusual(&self, declaration: &'static Declaration, hook: Hook<'_>) -> Node {
+    fn record_in_full(&self, declaration: &'static Declaration, hook: Hook<'_>) -> Node {
         hook.emit(declaration.name, |writer, kernels| {
             let index = kernels.index_of(declaration)?;
-            let entry = kernels.entry(index);
-            let Some((header, kind)) =
-                launch_of(kernels, index, entry, &self.request, &mut writer.plan.shape)?
-            else {
+            let checked = kernels.check_call(index, &self.request, &mut writer.plan.shape)?;
+            let Some((header, kind)) = checked else {
                 return Ok(Kind::Join);
             };
             self.add_to_plan(header, writer);
-            for &(region, mode) in &entry.variables {
+            for &(region, mode) in &kernels.entry(index).variables {
                 writer.access::<u8>(region, mode);
             }
             Ok(kind)
@@ -188,9 +106,9 @@ impl<const WORDS: usize, const SLICES: usize> Call<WORDS, SLICES> {
     }
 
     #[inline(always)]
-    fn add_to_plan(&self, header: [u64; KernelNode::HEADER], writer: &mut Writer) {
+    fn add_to_plan(&self, header: KernelHeader, writer: &mut Writer) {
         let mut words = self.words;
-        words[..KernelNode::HEADER].copy_from_slice(&header);
+        write_value(&mut words, &header);
         writer.words(words);
         writer.accesses(self.accesses);
     }
@@ -238,7 +156,7 @@ impl<const WORDS: usize, const SLICES: usize> Call<WORDS, SLICES> {
         match T::try_from(len.unwrap_or(0)) {
             Ok(value) if agree => Ok(value),
             _ => {
-                // With a copy here, the usual path need not put the array in memory.
+                // With a copy here, a call that passes need not put the array in memory.
                 let (slices, of) = (*slices, std::any::type_name::<T>());
                 Err(length_refusal(parameter, of, &slices, agree))
             }

@@ -1,8 +1,8 @@
 //! A shape as executors want it: joins dissolved, implied edges dropped, and arms nested.
 
 use super::order::Order;
-use super::{Kind, Plan};
 use crate::error::{Result, error};
+use crate::plan::{Kind, Plan};
 use smallvec::SmallVec;
 
 /// A join of more steps than this stays a step, so that edges do not multiply across it.

@@ -1,0 +1,93 @@
+//! A submitted launch, and what its callbacks report.
+
+use super::queue::{Queue, SubmissionId};
+use crate::error::{Error, Result};
+use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+/// One submitted launch. Dropping it neither waits nor cancels.
+///
+/// ```
+/// # use graph_runtime::prelude::*;
+/// let device = Device::host();
+/// let mut x = device.zeros::<u32>(8)?;
+/// let launch = Graph::new(&device).launch(fill(&mut x, 1))?;
+/// launch.wait()?;
+/// assert!(launch.is_done()?);
+/// # Ok::<(), Error>(())
+/// ```
+pub struct Launch {
+    queue: Arc<Queue>,
+    submission: SubmissionId,
+    outcome: Option<Arc<Outcome>>,
+}
+
+impl Launch {
+    pub(crate) fn new(
+        queue: &Arc<Queue>,
+        submission: SubmissionId,
+        outcome: Option<Arc<Outcome>>,
+    ) -> Self {
+        queue.watch(submission);
+        Self {
+            queue: queue.clone(),
+            submission,
+            outcome,
+        }
+    }
+
+    /// Waits for this launch, not for later ones, and reports a fault or a callback's panic.
+    pub fn wait(&self) -> Result<()> {
+        self.queue.wait(self.submission)?;
+        self.report()
+    }
+
+    /// Whether the launch has finished, with the same errors as [`Launch::wait`].
+    pub fn is_done(&self) -> Result<bool> {
+        Ok(self.queue.poll(self.submission)? && self.report().map(|()| true)?)
+    }
+
+    fn report(&self) -> Result<()> {
+        self.outcome
+            .as_ref()
+            .map_or(Ok(()), |outcome| outcome.report())
+    }
+}
+
+impl Drop for Launch {
+    fn drop(&mut self) {
+        self.queue.unwatch(self.submission);
+    }
+}
+
+impl fmt::Debug for Launch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Launch").field(&self.submission.0).finish()
+    }
+}
+
+/// Receives the first panic among the callbacks of one launch.
+#[derive(Default)]
+pub(crate) struct Outcome {
+    error: OnceLock<Error>,
+    reported: AtomicBool,
+}
+
+impl Outcome {
+    pub fn fail(&self, error: Error) {
+        let _ = self.error.set(error);
+    }
+
+    pub fn report(&self) -> Result<()> {
+        let Some(error) = self.error.get() else {
+            return Ok(());
+        };
+        self.reported.store(true, Relaxed);
+        Err(error.clone())
+    }
+
+    pub(super) fn is_unreported(&self) -> bool {
+        self.error.get().is_some() && !self.reported.load(Relaxed)
+    }
+}

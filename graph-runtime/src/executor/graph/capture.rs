@@ -1,0 +1,82 @@
+//! Capturing library calls into child graphs.
+
+#![allow(unsafe_code, reason = "it calls library functions")]
+
+use crate::driver::{Captured, Stream, code};
+use crate::error::{Error, Result};
+use crate::executor::pack::Pack;
+use crate::memory::Mode;
+use crate::plan::{PackNode, Plan, Work};
+use std::collections::BTreeMap;
+
+/// The latest capture of each library call, so that a rebuild need not capture them all again.
+pub(in crate::executor) type Captures = BTreeMap<PackNode, Captured>;
+
+/// A stream that only ever captures, so the application's streams are never in capture mode.
+#[derive(Default)]
+pub(super) struct Capturer(Option<Stream>);
+
+impl Capturer {
+    /// Captures the library calls among `nodes`, for launches on `main`.
+    pub fn capture(
+        &mut self,
+        main: &Stream,
+        pack: &Pack<'_>,
+        nodes: impl Iterator<Item = PackNode>,
+    ) -> Result<Captures> {
+        let mut captures = Captures::new();
+        for at in nodes {
+            let Work::Library(work) = pack.plans()[at.pass].work(at.node) else {
+                continue;
+            };
+            // After a failed capture the stream is dropped, whatever state it was left in.
+            let stream = self.0.take().map_or_else(|| main.sibling(), Ok)?;
+            // SAFETY: the stream is capturing.
+            let captured = stream.capture(|| unsafe { work.run(Some(stream.cudarc())) });
+            captures.insert(at, captured.map_err(explain).map_err(pack.locate(at))?);
+            self.0 = Some(stream);
+        }
+        Ok(captures)
+    }
+}
+
+/// The calls that issued no work. The user is warned of the first that is suspect.
+pub(super) fn empty_calls(captures: &Captures, pack: &Pack<'_>) -> Vec<PackNode> {
+    let empty = captures.iter().filter(|(_, captured)| captured.is_empty);
+    let calls: Vec<_> = empty.map(|(&at, _)| at).collect();
+    if let Some(at) = calls
+        .iter()
+        .find(|at| writes_memory(&pack.plans()[at.pass], at.node))
+    {
+        let warning = format!(
+            "{}: the library function issued nothing to the stream that it was given. If its \
+             work went to another stream, nothing orders that work with the graph; set the \
+             library's stream in the function. If it had no work, leave the call out",
+            pack.label(*at)
+        );
+        match log::log_enabled!(log::Level::Warn) {
+            true => log::warn!("{warning}"),
+            false => eprintln!("warning: {warning}"),
+        }
+    }
+    calls
+}
+
+/// Nothing shows whether a function that issued no work had none, or gave it to another stream. But
+/// one that was given nothing to write cannot have lost any.
+fn writes_memory(plan: &Plan, node: usize) -> bool {
+    // The last access is that of the handle.
+    let mut slices = plan.accesses_of(node).iter().rev().skip(1);
+    slices.any(|slice| slice.mode == Mode::Write && slice.bytes > 0)
+}
+
+fn explain(error: Error) -> Error {
+    match error.driver_code() {
+        Some(code) if code::STREAM_CAPTURE.contains(&code) => error.at(
+            "the capture was broken, by the library function or by another thread \
+             synchronizing the context; issue only asynchronous work to the given stream, \
+             and launch again",
+        ),
+        _ => error,
+    }
+}

@@ -1,0 +1,204 @@
+//! The driver's graphs for one IR: emitted, instantiated, patched and launched.
+
+#![allow(unsafe_code, reason = "it launches graphs")]
+
+use super::nodes::NodeResources;
+use super::{Captures, GraphBackend};
+use crate::context::Place;
+use crate::driver::{self, Exec, Graph, GraphRef, Stream};
+use crate::error::{Error, Result};
+use crate::executor::backend::Submission;
+use crate::executor::pack::Pack;
+use crate::lower::{BodyId, ConditionalKind, Ir, Node, NodeId, Op, Target};
+use crate::memory::Buffer;
+use crate::plan::{Kind, PackNode};
+use smallvec::SmallVec;
+use std::ops::Range;
+
+pub(super) struct Instance {
+    /// Launched in order.
+    parts: Vec<Exec>,
+    ir: Ir,
+    resources: NodeResources,
+    /// For each node of each pass, the CUDA nodes that hold its parameters.
+    placed: Vec<SmallVec<[Placed; 1]>>,
+    plan_len: usize,
+    /// Patches left until the parts before theirs have been launched, in order.
+    deferred: Vec<(usize, PackNode)>,
+}
+
+#[derive(Clone, Copy)]
+struct Placed {
+    body: BodyId,
+    id: NodeId,
+    /// It belongs to the source graph of `part`, or to a body in that.
+    handle: driver::Node,
+    part: usize,
+}
+
+impl Instance {
+    pub fn new(
+        backend: &GraphBackend,
+        target: Target,
+        ir: Ir,
+        pack: &Pack<'_>,
+        captures: &Captures,
+    ) -> Result<Self> {
+        let plans = pack.plans();
+        let callbacks = pack
+            .nodes()
+            .filter(|at| plans[at.pass].kind(at.node) == Kind::Callback);
+        let mut instance = Self {
+            parts: Vec::new(),
+            resources: NodeResources {
+                gpu: backend.gpu,
+                target,
+                callbacks: callbacks.map(|at| (at, Default::default())).collect(),
+                conditions: vec![None; ir.conditions],
+                loop_words: Buffer::zeros(Place::Gpu(backend.gpu), 2 * ir.conditions)?,
+            },
+            ir,
+            placed: pack.nodes().map(|_| SmallVec::new()).collect(),
+            plan_len: plans[0].len(),
+            deferred: Vec::new(),
+        };
+        let mut borders: Vec<_> = instance.ir.part_starts.iter().map(|id| id.0).collect();
+        borders.push(instance.ir.bodies[0].nodes.len());
+        for part in borders.windows(2) {
+            let mut graph = Graph::new(backend.stream.context())?;
+            instance.emit(graph.edit(), BodyId(0), part[0]..part[1], pack, captures)?;
+            let locate = |error: Error| {
+                let first = plans[0].label(0);
+                error.at(format_args!(
+                    "instantiating the graph that begins with {first}"
+                ))
+            };
+            instance.parts.push(graph.instantiate().map_err(locate)?);
+        }
+        Ok(instance)
+    }
+
+    /// Adds some nodes of a body. Their edges from earlier nodes are kept by the order of launches.
+    fn emit(
+        &mut self,
+        graph: GraphRef<'_>,
+        body: BodyId,
+        ids: Range<usize>,
+        pack: &Pack<'_>,
+        captures: &Captures,
+    ) -> Result<()> {
+        let mut handles = Vec::with_capacity(ids.len());
+        for id in ids.clone().map(NodeId) {
+            let node = self.ir.bodies[body.0][id].clone();
+            let handle = self.add(graph, &node, pack, captures)?;
+            for earlier in node
+                .after
+                .iter()
+                .filter_map(|it| it.0.checked_sub(ids.start))
+            {
+                // SAFETY: both nodes were just added to this graph.
+                unsafe { graph.connect(handles[earlier], handle, node.starts_early) }?;
+            }
+            if let Op::Work(at) | Op::FlagTest(at, ..) = node.op {
+                let part = self.parts.len();
+                self.placed[at.pass * self.plan_len + at.node].push(Placed {
+                    body,
+                    id,
+                    handle,
+                    part,
+                });
+            }
+            handles.push(handle);
+        }
+        Ok(())
+    }
+
+    fn add(
+        &mut self,
+        graph: GraphRef<'_>,
+        node: &Node,
+        pack: &Pack<'_>,
+        captures: &Captures,
+    ) -> Result<driver::Node> {
+        let locate = |error| match node.op.source() {
+            Some(at) => pack.locate(at)(error),
+            None => error,
+        };
+        // The first test of a condition is in the graph that holds its conditional node.
+        if let Op::FlagTest(_, condition, _) = node.op
+            && let handle @ None = &mut self.resources.conditions[condition.0]
+        {
+            *handle = Some(graph.new_condition().map_err(locate)?);
+        }
+        let Op::Conditional(_, condition, kind, ref bodies) = node.op else {
+            let added = (self.resources).with_task(node, pack, captures, |task| graph.add(task));
+            return added.map_err(locate);
+        };
+        let kind = match kind {
+            ConditionalKind::If => driver::Conditional::If,
+            ConditionalKind::While => driver::Conditional::While,
+            ConditionalKind::Switch => driver::Conditional::Switch,
+        };
+        let condition = self.resources.conditions[condition.0].expect("a test comes first");
+        let (handle, graphs) =
+            (graph.add_conditional(kind, condition, bodies.len())).map_err(locate)?;
+        for (graph, &body) in graphs.into_iter().zip(bodies) {
+            let len = self.ir.bodies[body.0].nodes.len();
+            self.emit(graph, body, 0..len, pack, captures)?;
+        }
+        Ok(handle)
+    }
+
+    /// Patches a node, or leaves that until the earlier parts are running. Only new arguments for
+    /// the `same_launch` wait: the driver cannot refuse those, so a refusal still submits nothing.
+    #[inline]
+    pub fn patch(
+        &mut self,
+        pack: &Pack<'_>,
+        captures: &Captures,
+        at: PackNode,
+        same_launch: bool,
+    ) -> Result<()> {
+        for placed in &self.placed[at.pass * self.plan_len + at.node] {
+            if same_launch && placed.part > 0 {
+                self.deferred.push((placed.part, at));
+                continue;
+            }
+            let (node, exec) = (
+                &self.ir.bodies[placed.body.0][placed.id],
+                &mut self.parts[placed.part],
+            );
+            // SAFETY: see `Placed::handle`.
+            (self.resources).with_task(node, pack, captures, |task| unsafe {
+                exec.patch(placed.handle, task)
+            })?;
+        }
+        Ok(())
+    }
+
+    /// The instance has been built or patched for this pack.
+    #[inline]
+    pub fn launch(
+        &mut self,
+        stream: &Stream,
+        pack: &mut Pack<'_>,
+        captures: &Captures,
+        to: &mut Submission<'_>,
+    ) -> Result<()> {
+        for (&at, queue) in &self.resources.callbacks {
+            queue.post(pack, at, to);
+        }
+        let mut next = 0;
+        for part in 0..self.parts.len() {
+            while let Some(&(_, at)) = self.deferred.get(next).filter(|(of, _)| *of <= part) {
+                (self.patch(pack, captures, at, false)).map_err(pack.locate(at))?;
+                next += 1;
+            }
+            // SAFETY: the part now holds the pack's parameters, and `stream` is the device's. The
+            // executable keeps the rest of what its nodes name until its launches have finished.
+            unsafe { self.parts[part].launch(stream) }?;
+        }
+        self.deferred.clear();
+        Ok(())
+    }
+}

@@ -1,0 +1,127 @@
+//! The driver's task for each node of the IR, the same for adding it and for patching it.
+
+use super::Captures;
+use crate::context::Gpu;
+use crate::driver::{Condition, Task};
+use crate::error::{Result, error};
+use crate::executor::callbacks::CallbackQueue;
+use crate::executor::pack::Pack;
+use crate::executor::tasks::{Variant, builtin_task, with_task};
+use crate::kernel::builtin::Builtin;
+use crate::lower::{ConditionId, FlagTest, Node, Op, Target, triggers_early};
+use crate::memory::Buffer;
+use crate::plan::{Geometry, Kind, MAX_CASES, PackNode, Work};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// What the nodes of one instance refer to, besides the pack and the captures.
+pub(super) struct NodeResources {
+    pub gpu: &'static Gpu,
+    pub target: Target,
+    pub callbacks: BTreeMap<PackNode, Arc<CallbackQueue>>,
+    pub conditions: Vec<Option<Condition>>,
+    /// For each condition, a word that counts its loop's passes and one that guards a pass.
+    pub loop_words: Buffer<u64>,
+}
+
+impl NodeResources {
+    /// The addresses of a loop's counter and guard.
+    fn loop_words(&self, condition: ConditionId) -> [u64; 2] {
+        [0, 1].map(|word| self.loop_words[2 * condition.0 + word..].region().address)
+    }
+
+    /// Calls `apply` with the task of a node that is not a conditional.
+    #[inline]
+    pub fn with_task<R>(
+        &self,
+        node: &Node,
+        pack: &Pack<'_>,
+        captures: &Captures,
+        apply: impl FnOnce(&Task<'_>) -> Result<R>,
+    ) -> Result<R> {
+        let variant = |geometry| {
+            let guard = node.guard.map(|condition| self.loop_words(condition)[1]);
+            let triggers_early = triggers_early(&self.target, &geometry, node.beside.unwrap_or(0));
+            (node.beside.is_some() || guard.is_some()).then_some(Variant {
+                triggers_early,
+                guard,
+            })
+        };
+        let at = match node.op {
+            Op::Work(at) => at,
+            Op::Empty | Op::Conditional(..) => return apply(&Task::Empty),
+            Op::Spacer => return apply(&builtin_task(self.gpu, Builtin::Nothing, &[], None)?),
+            Op::FlagTest(at, condition, test) => {
+                let (kernel, arguments) = self.flag_test(pack, at, condition, test);
+                let variant = variant(Geometry::linear(1, 1));
+                return apply(&builtin_task(self.gpu, kernel, &arguments, variant)?);
+            }
+        };
+        let plan = &pack.plans()[at.pass];
+        match plan.work(at.node) {
+            // A `match` with no arms is the only conditional that gets here.
+            Work::Join | Work::While(_) | Work::Select(..) => apply(&Task::Empty),
+            Work::Task(work) => {
+                let variant = (plan.kernel_header(at.node)).and_then(|it| variant(it.geometry()));
+                with_task(self.gpu, pack.kernels, work, variant, apply)
+            }
+            Work::Callback(_) => apply(&self.callbacks[&at].task()),
+            Work::Library(_) => {
+                let is_in_arm = plan.scopes[plan.details[at.node].scope as usize].arm != 0;
+                if is_in_arm && !captures[&at].fits_conditional {
+                    return Err(error!(
+                        Unsupported,
+                        "the library issued host, event or allocation nodes, which CUDA does \
+                         not allow under `on_device!`; move the call out or use a host loop, \
+                         and have the library allocate beforehand"
+                    ));
+                }
+                apply(&Task::Child(&captures[&at].graph))
+            }
+        }
+    }
+
+    /// The kernel of `conditions.ptx` that makes a test, and its arguments.
+    fn flag_test(
+        &self,
+        pack: &Pack<'_>,
+        at: PackNode,
+        condition: ConditionId,
+        test: FlagTest,
+    ) -> (Builtin, [u64; 4 + 3 * MAX_CASES]) {
+        let (plan, handle) = (
+            &pack.plans()[at.pass],
+            self.conditions[condition.0].unwrap_or(0),
+        );
+        let mut arguments = [0; 4 + 3 * MAX_CASES];
+        let mut pass = |kernel, head: &[u64], rest: &[u64]| {
+            (arguments.iter_mut().zip(head.iter().chain(rest))).for_each(|(to, word)| *to = *word);
+            kernel
+        };
+        let [counter, guard] = self.loop_words(condition);
+        let counter = counter * u64::from(plan.kind(at.node) == Kind::While { capped: true });
+        let kernel = match (plan.work(at.node), test) {
+            (Work::While(it), FlagTest::Gate) => {
+                pass(Builtin::Gate, &[it.flag, guard, counter], &[it.max_passes])
+            }
+            (Work::While(it), _) => {
+                let rest = [u64::from(test == FlagTest::Enter), it.max_passes];
+                pass(Builtin::Repeat, &[it.flag, handle, counter], &rest)
+            }
+            (Work::Select(it, cases), FlagTest::IsArm(arm)) => pass(
+                Builtin::Select,
+                &[it.flag, handle, arm as u64, it.is_signed],
+                cases,
+            ),
+            (Work::Select(it, cases), _) => pass(
+                Builtin::Select,
+                &[it.flag, handle, u64::MAX, it.is_signed],
+                cases,
+            ),
+            (Work::Join | Work::Task(_) | Work::Callback(_) | Work::Library(_), _) => {
+                Builtin::Nothing
+            }
+        };
+        (kernel, arguments)
+    }
+}

@@ -1,0 +1,94 @@
+//! Runs a pack step by step, with the host deciding each conditional. The host and streams backends
+//! differ only in the [`Machine`] that does the steps.
+
+use super::backend::Submission;
+use super::pack::Pack;
+use crate::check::{Layout, Section, Step};
+use crate::error::Result;
+use crate::plan::{LibraryWork, PackNode, TaskWork, Work};
+
+/// One of a machine's streams. The device's own is 0.
+pub(super) type Lane = usize;
+
+pub(super) trait Machine: Sized {
+    /// Has [`Interpreter::step`] run each step, after what `home` holds and before what it gets.
+    fn section(
+        interpreter: &mut Interpreter<'_, '_, '_, Self>,
+        section: &Section,
+        home: Lane,
+    ) -> Result<()>;
+
+    /// Reads the flag of one of the pack's conditionals, after what `lane` holds.
+    fn flag(&self, pack: &Pack<'_>, address: u64, lane: Lane) -> Result<u32>;
+
+    fn task(&self, pack: &Pack<'_>, at: PackNode, work: TaskWork<'_>, lane: Lane) -> Result<()>;
+
+    fn library(&self, pack: &Pack<'_>, work: LibraryWork<'_>, lane: Lane) -> Result<()>;
+
+    fn callback(
+        &self,
+        pack: &mut Pack<'_>,
+        at: PackNode,
+        to: &mut Submission<'_>,
+        lane: Lane,
+    ) -> Result<()>;
+}
+
+pub(super) struct Interpreter<'a, 'pack, 'submission, M> {
+    pub machine: &'a mut M,
+    pub layout: &'a Layout,
+    pack: &'a mut Pack<'pack>,
+    submission: &'a mut Submission<'submission>,
+    pass: usize,
+}
+
+pub(super) fn interpret<M: Machine>(
+    machine: &mut M,
+    pack: &mut Pack<'_>,
+    layout: &Layout,
+    submission: &mut Submission<'_>,
+) -> Result<()> {
+    (0..pack.plans().len()).try_for_each(|pass| {
+        let mut interpreter = Interpreter {
+            machine,
+            layout,
+            pack,
+            submission,
+            pass,
+        };
+        M::section(&mut interpreter, &layout.root, 0)
+    })
+}
+
+impl<M: Machine> Interpreter<'_, '_, '_, M> {
+    pub fn step(&mut self, &Step { node, ref arms, .. }: &Step, lane: Lane) -> Result<()> {
+        let at = PackNode {
+            pass: self.pass,
+            node,
+        };
+        let flag = |this: &Self, address| {
+            (this.machine.flag(this.pack, address, lane)).map_err(this.pack.locate(at))
+        };
+        let done = match self.pack.plans()[at.pass].work(node) {
+            Work::Join => Ok(()),
+            Work::Task(work) => self.machine.task(self.pack, at, work, lane),
+            Work::Library(work) => self.machine.library(self.pack, work, lane),
+            Work::Callback(_) => (self.machine).callback(self.pack, at, self.submission, lane),
+            Work::While(parameters) => {
+                for _ in 0..parameters.max_passes {
+                    if flag(self, parameters.flag)? == 0 {
+                        break;
+                    }
+                    (arms.iter()).try_for_each(|body| M::section(self, body, lane))?;
+                }
+                Ok(())
+            }
+            Work::Select(header, cases) => {
+                let arm = header.arm_for(cases, flag(self, header.flag)?);
+                let arm = arm.and_then(|arm| arms.get(arm));
+                return arm.map_or(Ok(()), |arm| M::section(self, arm, lane));
+            }
+        };
+        done.map_err(self.pack.locate(at))
+    }
+}

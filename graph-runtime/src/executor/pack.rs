@@ -1,0 +1,180 @@
+//! Plans between recording and running: sealed one by one, admitted together, and run in packs.
+//!
+//! A launch costs the GPU about as much as three small kernels, so the passes of a `#[relaunch]`
+//! loop are launched in packs. Instantiating costs far more for each node than patching, so the
+//! packs are short and few.
+
+use super::cache::{Cache, ShapeId};
+use crate::context::BufferReuse;
+use crate::device::Device;
+use crate::error::{Error, Result};
+use crate::kernel::Kernels;
+use crate::memory::Claims;
+use crate::plan::{Job, Label, PackNode, Plan, Scope};
+
+const SIZES: [usize; 3] = [32, 8, 1];
+/// A launch's first plans go in small packs, so that the GPU starts soon.
+const WARM_UP_PLANS: u64 = 64;
+const MAX_PACK_NODES: usize = 512;
+/// The most plans that wait for a pack to fill, however their shapes alternate.
+const MAX_WAITING: usize = 2 * SIZES[0];
+
+/// The size of the next pack, given `available` plans of `nodes` nodes and `done` before them.
+fn pack_size(available: usize, nodes: usize, done: u64) -> usize {
+    let sizes = &SIZES[usize::from(done < WARM_UP_PLANS)..];
+    let fits = |size: &usize| *size <= available && size * nodes <= MAX_PACK_NODES;
+    sizes.iter().copied().find(fits).unwrap_or(1)
+}
+
+/// Plans of one shape that run one after another as one executable.
+///
+/// Only [`SealedPlans::admit`] makes one, so unsafe code may rely on these facts while it lives:
+/// every buffer that the plans name is claimed and belongs to the device, the device's stream has
+/// been ordered after the buffers' other users, and no two unordered nodes conflict.
+pub(super) struct Pack<'a> {
+    plans: &'a mut [Plan],
+    pub kernels: &'a Kernels,
+    pub shape: ShapeId,
+    /// How many passes of an outermost loop end in it.
+    pub passes: u64,
+}
+
+impl Pack<'_> {
+    #[inline]
+    pub fn plans(&self) -> &[Plan] {
+        self.plans
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = PackNode> + use<> {
+        let len = self.plans[0].len();
+        (0..self.plans.len())
+            .flat_map(move |pass| (0..len).map(move |node| PackNode { pass, node }))
+    }
+
+    pub fn label(&self, at: PackNode) -> Label {
+        self.plans[at.pass].label(at.node)
+    }
+
+    /// Puts the node's name and place in front of an error.
+    pub fn locate(&self, at: PackNode) -> impl FnOnce(Error) -> Error {
+        move |error| error.at(self.label(at))
+    }
+
+    pub fn take_job(&mut self, at: PackNode) -> Option<Job> {
+        self.plans[at.pass].take_job(at.node)
+    }
+}
+
+/// The plans that have passed the race check and wait to be submitted.
+#[derive(Default)]
+pub(super) struct SealedPlans {
+    /// One for each seal, and then empty ones that are kept for their capacity.
+    plans: Vec<Plan>,
+    seals: Vec<Seal>,
+}
+
+#[derive(Clone, Copy)]
+struct Seal {
+    shape: ShapeId,
+    passes: u64,
+}
+
+impl SealedPlans {
+    /// Checks `plan` and takes it, leaving an empty one whose scopes `carry` fills from the old.
+    pub fn seal(
+        &mut self,
+        cache: &mut Cache,
+        plan: &mut Plan,
+        carry: impl FnOnce(&[Scope], &mut Vec<Scope>),
+    ) -> Result<()> {
+        let shape = cache.check(plan)?;
+        if self.plans.len() == self.seals.len() {
+            self.plans.push(Plan::default());
+        }
+        let taken = &mut self.plans[self.seals.len()];
+        // It is empty already, unless a destructor panicked while the last launch was cleared.
+        taken.clear();
+        std::mem::swap(taken, plan);
+        carry(&taken.scopes, &mut plan.scopes);
+        self.seals.push(Seal { shape, passes: 0 });
+        Ok(())
+    }
+
+    /// The count of the passes that end with the latest plan, if there is one.
+    pub fn latest_passes(&mut self) -> Option<&mut u64> {
+        self.seals.last_mut().map(|seal| &mut seal.passes)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Plan, ShapeId, u64)> {
+        (self.plans.iter().zip(&self.seals)).map(|(plan, seal)| (plan, seal.shape, seal.passes))
+    }
+
+    pub fn has_full_pack(&self, done: u64) -> bool {
+        let (Some(last), len) = (self.seals.last(), self.seals.len()) else {
+            return false;
+        };
+        let full = pack_size(usize::MAX, self.plans[len - 1].len(), done);
+        let is_like_last = |seal: &Seal| seal.shape == last.shape;
+        len >= MAX_WAITING || (len >= full && self.seals[len - full..].iter().all(is_like_last))
+    }
+
+    /// Admits the plans' claims, and returns them in packs. `done` plans have run before them.
+    pub fn admit<'a>(
+        &'a mut self,
+        claims: &Claims,
+        device: &Device,
+        kernels: &'a Kernels,
+        done: u64,
+    ) -> Result<(BufferReuse, impl Iterator<Item = Pack<'a>> + use<'a>)> {
+        let (mut plans, mut seals) = (&mut self.plans[..self.seals.len()], &self.seals[..]);
+        let admitted = claims.admit(device.place, &device.queue, |id_of| {
+            for Plan {
+                allocation_words,
+                words,
+                ..
+            } in plans.iter_mut()
+            {
+                (allocation_words.iter()).for_each(|&at| words[at] = id_of(words[at] as u32));
+            }
+        });
+        let admission = admitted.map_err(|(slot, error)| {
+            match plans
+                .iter()
+                .find_map(|plan| Some(plan.label(plan.user_of(slot)?)))
+            {
+                Some(label) => error.at(label),
+                None => error,
+            }
+        })?;
+        if let Some(stream) = device.queue.stream() {
+            stream.bind()?;
+            for (queue, submission) in &admission.after {
+                queue.order_before(*submission, stream)?;
+            }
+        }
+        let next_pack = move || {
+            let shape = seals.first()?.shape;
+            let available = seals.iter().take_while(|seal| seal.shape == shape).count();
+            let size = pack_size(available, plans[0].len(), done);
+            Some(Pack {
+                plans: plans.split_off_mut(..size)?,
+                kernels,
+                shape,
+                passes: seals
+                    .split_off(..size)?
+                    .iter()
+                    .map(|seal| seal.passes)
+                    .sum(),
+            })
+        };
+        Ok((admission.reuse, std::iter::from_fn(next_pack)))
+    }
+
+    /// Empties the plans, and returns the one that was written last.
+    pub fn release(&mut self) -> Option<&mut Plan> {
+        let sealed = &mut self.plans[..self.seals.len()];
+        self.seals.clear();
+        sealed.iter_mut().for_each(Plan::clear);
+        sealed.last_mut()
+    }
+}

@@ -1,0 +1,77 @@
+//! What nodes need besides words and memory: closures, library handles and events.
+
+#![allow(unsafe_code, reason = "running a node has a contract")]
+
+use super::Label;
+use crate::context::Outcome;
+use crate::device::Device;
+use crate::driver::{Event, code};
+use crate::error::Result;
+use crate::memory::table;
+use crate::sync::{lock, run_as_node};
+use cudarc::driver::CudaStream;
+use std::any::Any;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+/// A callback's closure, with the addresses of its memory.
+pub(crate) struct Job(pub Box<dyn FnOnce() + Send>);
+
+impl Job {
+    /// # Safety
+    /// This is the node's turn: its memory is alive, and no conflicting access is running.
+    pub unsafe fn run(self, label: &Label, outcome: &Outcome) {
+        if let Err(error) = run_as_node("the callback", self.0) {
+            outcome.fail(error.at(label));
+        }
+    }
+}
+
+/// A library's handle, with the function that knows its type and that of a call's arguments.
+#[derive(Clone)]
+pub(crate) struct LibraryHandle {
+    pub handle: Arc<dyn Any + Send + Sync>,
+    pub call: unsafe fn(&dyn Any, &super::LibraryWork<'_>, Option<&CudaStream>) -> Result<()>,
+}
+
+/// A moment that a node notes: with an event on a GPU, and from the clock on the host.
+pub(crate) struct Timestamp {
+    pub id: u64,
+    pub event: Option<Event>,
+    instant: Mutex<Option<Instant>>,
+}
+
+impl Timestamp {
+    pub fn new(device: &Device) -> Result<Arc<Self>> {
+        let event = device.place.gpu().map(|gpu| {
+            gpu.context
+                .bind()
+                .and_then(|()| Event::with_timing(gpu.context))
+        });
+        Ok(Arc::new(Self {
+            id: table::unique_id(),
+            event: event.transpose()?,
+            instant: Mutex::new(None),
+        }))
+    }
+
+    pub fn note_now(&self) {
+        *lock(&self.instant) = Some(Instant::now());
+    }
+
+    /// `None` unless both have been noted, `earlier` first. Their launches must have finished.
+    pub fn since(&self, earlier: &Self) -> Result<Option<Duration>> {
+        let (Some(start), Some(stop)) = (&earlier.event, &self.event) else {
+            let start = *lock(&earlier.instant);
+            return Ok(lock(&self.instant)
+                .zip(start)
+                .and_then(|(stop, start)| stop.checked_duration_since(start)));
+        };
+        match start.milliseconds_until(stop) {
+            Ok(milliseconds) => Ok(Duration::try_from_secs_f64(f64::from(milliseconds) / 1e3).ok()),
+            // One of the events has never been recorded.
+            Err(error) if error.driver_code() == Some(code::INVALID_HANDLE) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! Values as 64-bit words, which is how a plan stores and compares them.
+
+#![allow(unsafe_code, reason = "it reads values as words and back")]
+
+use super::Access;
+use crate::memory::{Mode, Value};
+
+impl Access {
+    /// The accesses as words, which compare several times as fast as the fields.
+    pub fn as_words(accesses: &[Self]) -> &[u64] {
+        const { assert!(size_of::<Self>() == 24 && size_of::<Mode>() == 4) };
+        // SAFETY: an access is aligned like a word, and its fields fill three with no padding.
+        unsafe { std::slice::from_raw_parts(accesses.as_ptr().cast(), 3 * accesses.len()) }
+    }
+}
+
+pub(crate) fn bytes_of(words: &[u64]) -> &[u8] {
+    // SAFETY: words are initialized and have no padding.
+    unsafe { std::slice::from_raw_parts(words.as_ptr().cast(), size_of_val(words)) }
+}
+
+/// Appends a value, starting on a new word and with its padding zeroed.
+#[inline(always)]
+pub(crate) fn push_value<T: Value>(words: &mut Vec<u64>, value: &T) {
+    let start = words.len();
+    words.resize(start + size_of::<T>().div_ceil(8), 0);
+    write_value(&mut words[start..], value);
+}
+
+/// Writes a value to the start of zeroed words.
+#[inline(always)]
+pub(crate) fn write_value<T: Value>(words: &mut [u64], value: &T) {
+    // SAFETY: the bytes are those of the words, and any bytes are valid words.
+    value.write(unsafe {
+        std::slice::from_raw_parts_mut(words.as_mut_ptr().cast(), size_of_val(words))
+    });
+}
+
+/// # Safety
+/// The bytes at the start of `words` are a valid `T`, as those from [`push_value`] are.
+#[inline(always)]
+pub(crate) unsafe fn take_value<T: Value>(words: &mut &[u64]) -> T {
+    let (value, rest) = words.split_at(size_of::<T>().div_ceil(8));
+    *words = rest;
+    // SAFETY: by the caller's promise, and `value` is long enough.
+    unsafe { value.as_ptr().cast::<T>().read_unaligned() }
+}

@@ -1,0 +1,96 @@
+//! The runtime's modules import in one direction only, as `docs/architecture.md` draws it.
+
+use std::path::{Path, PathBuf};
+
+/// From the bottom up. A module may import those before it.
+const LAYERS: &str = "error sync trace forms options ptx driver context memory device plan check \
+    kernel lower executor record operation libraries interop inspect graph private lib";
+/// These are plain data, which a test can make without a GPU.
+const WITHOUT_DRIVER_OR_UNSAFE: [&str; 3] = ["check", "lower", "ptx"];
+
+fn rust_files(path: PathBuf) -> Vec<PathBuf> {
+    match std::fs::read_dir(&path) {
+        Ok(entries) => entries
+            .flat_map(|entry| rust_files(entry.unwrap().path()))
+            .collect(),
+        Err(_) => Vec::from_iter(
+            path.extension()
+                .is_some_and(|it| it == "rs")
+                .then_some(path),
+        ),
+    }
+}
+
+/// What is wrong with the file at `path` below `src`, if it holds `source`.
+fn faults(path: &Path, source: &str) -> Vec<String> {
+    let rank = |module: &str| LAYERS.split_whitespace().position(|layer| layer == module);
+    let module = path
+        .iter()
+        .next()
+        .unwrap()
+        .to_str()
+        .unwrap()
+        .trim_end_matches(".rs");
+    let Some(own) = rank(module) else {
+        return vec![format!("`{module}` has no place among the layers")];
+    };
+    let is_plain = WITHOUT_DRIVER_OR_UNSAFE.contains(&module);
+    // The tests at the end of a file may use anything.
+    let code = source.split("#[cfg(test)]").next().unwrap();
+    let code: Vec<_> = code
+        .lines()
+        .map(|line| line.split("//").next().unwrap())
+        .collect();
+    let depth = path.iter().count() - usize::from(path.ends_with("mod.rs"));
+    let to_root = format!("\nuse {}", "super::".repeat(depth));
+    let code = format!("\n{}", code.join("\n")).replace(&to_root, "\nuse crate::");
+    let mut faults = Vec::new();
+    for rest in code.split("crate::").skip(1).filter(|_| module != "lib") {
+        let name = rest
+            .split(|c: char| !c.is_alphanumeric() && c != '_')
+            .next()
+            .unwrap();
+        let is_allowed = match rank(name) {
+            Some(_) if is_plain && matches!(name, "driver" | "context" | "device") => false,
+            Some(theirs) => theirs <= own,
+            // A name from the root is public API, which is what the libraries stand on.
+            None => module == "libraries",
+        };
+        if !is_allowed {
+            faults.push(format!("{} imports `crate::{name}`", path.display()));
+        }
+    }
+    if is_plain && code.contains("unsafe") {
+        faults.push(format!("{} has unsafe code", path.display()));
+    }
+    faults
+}
+
+#[test]
+fn modules_import_only_from_below() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("graph-runtime/src");
+    let files = rust_files(root.clone());
+    assert!(files.len() > 50);
+    let check = |file: &PathBuf| {
+        faults(
+            file.strip_prefix(&root).unwrap(),
+            &std::fs::read_to_string(file).unwrap(),
+        )
+    };
+    assert_eq!(files.iter().flat_map(check).collect::<Vec<_>>(), [""; 0]);
+}
+
+#[test]
+fn each_kind_of_fault_is_found() {
+    for (path, source) in [
+        ("plan/shape.rs", "use crate::executor::Engine;"),
+        ("plan/shape.rs", "use crate::Device;"),
+        ("plan/shape.rs", "use crate::{executor, plan};"),
+        ("plan/mod.rs", "use super::record::Hook;"),
+        ("lower/ir.rs", "use crate::driver::Task;"),
+        ("lower/ir.rs", "#![allow(unsafe_code)]"),
+        ("novel.rs", ""),
+    ] {
+        assert_eq!(faults(Path::new(path), source).len(), 1, "{path}: {source}");
+    }
+}

@@ -77,7 +77,11 @@ impl Entry {
             None => self.uses.push(Use {
                 queue: queue.clone(),
                 any: submission,
-                write: writes.then_some(submission).unwrap_or_default(),
+                write: if writes {
+                    submission
+                } else {
+                    SubmissionId::default()
+                },
             }),
         }
     }

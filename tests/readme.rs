@@ -23,7 +23,8 @@ fn the_excerpts_are_real() {
         "../graph-macros/src/tests/snapshots/graph_macros__tests__expansion__fork_and_join.snap"
     );
     assert!(squeezed(include_str!("../examples/fork_join.rs")).contains(function));
-    assert!(squeezed(snapshot).contains(expansion));
+    let whole_body = format!("move|graph|{{{expansion}}}");
+    assert!(squeezed(snapshot).contains(&whole_body));
     assert_eq!(
         blocks("text"),
         [squeezed(include_str!("ui/race_write_write.stderr"))]

@@ -6,6 +6,7 @@ pub use crate::kernel::{
     value,
 };
 pub use crate::memory::{Type, Value};
+pub use crate::operation::dropped::{host_call, host_value, never_reached};
 pub use crate::operation::{Call, binder, len_of, new_kernel, unmet};
 pub use crate::plan::Site;
 pub use crate::ptx::{Rewritten, rewrite};
@@ -29,47 +30,6 @@ pub mod probes {
     }
 
     impl<T: ?Sized> Reborrow for T {}
-
-    /// What an operation without a stream is classified as.
-    pub struct OperationWithoutStream;
-    /// What other values are classified as.
-    pub struct HostValue;
-
-    /// Classifies the value of a call statement that is on no stream.
-    pub trait IsOperation {
-        /// It is an operation.
-        fn classify_statement(&self) -> OperationWithoutStream {
-            OperationWithoutStream
-        }
-    }
-
-    impl<T: crate::record::sealed::Operation> IsOperation for T {}
-
-    /// The fallback of [`IsOperation`].
-    pub trait IsHostValue {
-        /// It is something else.
-        fn classify_statement(&self) -> HostValue {
-            HostValue
-        }
-    }
-
-    impl<T> IsHostValue for &T {}
-
-    /// Holds for everything but an operation.
-    #[diagnostic::on_unimplemented(
-        message = "this operation is on no stream, so it would never run",
-        label = "put `#[stream(..)]` on it, or on a block around it",
-        note = "in a function that declares streams, and under `#[host]`, other statements \
-            are host code"
-    )]
-    pub trait HostCode {}
-
-    #[diagnostic::do_not_recommend]
-    impl HostCode for HostValue {}
-
-    /// Fails to compile for an operation.
-    #[inline(always)]
-    pub fn host_code(_: impl HostCode) {}
 
     /// Keeps a body's error as a value.
     pub trait KeepsError: Into<BoxedError> {

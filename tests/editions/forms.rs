@@ -99,6 +99,48 @@ pub fn fork(x: &mut Slice<u32>, y: &mut Slice<u32>, z: &Slice<u32>, half: &mut S
     wait!(a, record!(b));
 }
 
+/// Has blocks with and without host code.
+#[cuda_graph(streams(main, side))]
+pub fn blocks(x: &mut Slice<u32>, y: &mut Slice<u32>) {
+    #[stream(main)]
+    {
+        clear(&mut x);
+        bump(&mut x, 1);
+    }
+    let ready = record!(main);
+    #[stream(side)]
+    {
+        let by = 2;
+        wait!(side, ready);
+        copy(&mut y, &x);
+        bump(&mut y, by);
+    }
+    wait!(main, record!(side));
+    #[stream(main)]
+    copy(&mut x, &y);
+}
+
+macro_rules! count {
+    ($counter:expr) => {
+        *$counter += 1
+    };
+}
+
+/// Has host statements of every kind, and parameters that must outlive them.
+#[cuda_graph(streams(a))]
+pub fn hosted(_guard: std::sync::MutexGuard<'_, ()>, (_, mut log): (String, Vec<u32>), n: &mut u32) {
+    count!(n);
+    log.push(*n);
+    match log.pop() {
+        Some(0) => std::process::abort(),
+        Some(1) => count!(n),
+        _ => log.clear(),
+    }
+    #[cfg_attr(debug_assertions, stream(a))]
+    #[cfg_attr(not(debug_assertions), stream(a))]
+    callback((), move |()| drop(log));
+}
+
 /// Chooses streams at run time.
 #[cuda_graph(streams(lane[4], sink))]
 pub fn lanes(parts: &mut [Buffer<u32>], out: &mut Pinned<u32>) {

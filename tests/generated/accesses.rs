@@ -8,8 +8,10 @@ use std::collections::BTreeSet;
 /// Another operation that can run beside one, with the buffers behind the names of each.
 type Neighbour = (usize, [usize; 4], [usize; 4]);
 
-pub fn choose(rng: &mut Rng, count: usize, runs: &[Vec<Node>]) -> Vec<Operation> {
-    // What no run reaches stays harmless, since the macro may rightly find a race there.
+pub fn choose(rng: &mut Rng, is_configured_out: &[bool], runs: &[Vec<Node>]) -> Vec<Operation> {
+    let count = is_configured_out.len();
+    // What no run reaches stays harmless, since the macro may rightly find a race there, unless
+    // it is configured out.
     let mut neighbours = vec![None::<BTreeSet<Neighbour>>; count];
     for (nodes, later) in runs
         .iter()
@@ -34,6 +36,9 @@ pub fn choose(rng: &mut Rng, count: usize, runs: &[Vec<Node>]) -> Vec<Operation>
     // Callees come last, or they would leave little to their callers.
     for (index, neighbours) in neighbours.iter().enumerate().rev() {
         let Some(neighbours) = neighbours else {
+            if is_configured_out[index] {
+                operations[index] = candidate(rng);
+            }
             continue;
         };
         for _ in 0..8 {

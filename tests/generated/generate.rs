@@ -6,11 +6,11 @@ use fastrand::Rng;
 /// The first functions are short, and the others call them.
 const CALLEES: usize = 12;
 
-/// Returns the functions, and the number of operations in them.
-pub fn functions(rng: &mut Rng, count: usize) -> (Vec<Body>, usize) {
+/// Returns the functions, and for each operation in them whether it is configured out.
+pub fn functions(rng: &mut Rng, count: usize) -> (Vec<Body>, Vec<bool>) {
     let mut generator = Generator {
         rng,
-        operations: 0,
+        operations: Vec::new(),
         callees: 0,
         streams: 0,
     };
@@ -20,7 +20,7 @@ pub fn functions(rng: &mut Rng, count: usize) -> (Vec<Body>, usize) {
 
 struct Generator<'a> {
     rng: &'a mut Rng,
-    operations: usize,
+    operations: Vec<bool>,
     callees: usize,
     /// How many of the named streams and the two ways to pick a lane this function uses.
     streams: usize,
@@ -32,9 +32,20 @@ struct Scope {
     depth: u32,
     has_stream: bool,
     on_device: bool,
+    is_configured_out: bool,
+    /// Whether a buffer's name is no longer the parameter, which is what a local macro sees.
+    is_rebound: bool,
     events: Vec<usize>,
     /// The labels of the loops that can be left.
     loops: std::ops::Range<usize>,
+}
+
+fn with_no_body((on, form): (Option<Stream>, Form)) -> Statement {
+    Statement {
+        on,
+        form,
+        bodies: Vec::new(),
+    }
 }
 
 impl Generator<'_> {
@@ -52,6 +63,8 @@ impl Generator<'_> {
             depth,
             has_stream: self.streams == 0,
             on_device: false,
+            is_configured_out: false,
+            is_rebound: false,
             events: vec![0, LATEST],
             loops: 0..0,
         };
@@ -61,9 +74,10 @@ impl Generator<'_> {
     fn body(&mut self, len: usize, mut scope: Scope) -> Body {
         let mut body = Vec::new();
         while body.len() < len {
-            match self.streams > 0 && self.rng.u32(..16) == 0 {
-                true => body.extend(self.shadowed_event(&mut scope)),
-                false => body.push(self.statement(&mut scope)),
+            match self.rng.u32(..48) {
+                0..=2 if self.streams > 0 => body.extend(self.shadowed_event(&mut scope)),
+                3 if !scope.on_device => body.extend(self.nested_rebind(&mut scope)),
+                _ => body.push(self.statement(&mut scope)),
             }
         }
         body
@@ -74,19 +88,37 @@ impl Generator<'_> {
         let (name, waiting) = (self.rng.usize(1..LATEST), self.stream());
         let (first, second) = (Event::Record(self.stream()), self.event(scope, 3));
         scope.events.push(name);
-        self.operations += 1;
+        let operation = self.operation(scope);
         let statements = [
             (None, Form::Let(name, first)),
             (None, Form::Let(name, second.unwrap_or(first))),
             (None, Form::Wait(waiting, Event::Name(name))),
-            (Some(waiting), Form::Operation(self.operations - 1)),
+            (Some(waiting), operation),
         ];
-        let with_no_body = |(on, form)| Statement {
-            on,
-            form,
-            bodies: Vec::new(),
-        };
         statements.map(with_no_body).into()
+    }
+
+    fn nested_rebind(&mut self, scope: &mut Scope) -> Body {
+        let (first, second) = self.two_buffers();
+        scope.is_rebound = true;
+        let statements = [
+            (None, Form::MakeMutable(first, second)),
+            (self.placed(scope), Form::NestedRebind(first, second)),
+        ];
+        statements.map(with_no_body).into()
+    }
+
+    fn operation(&mut self, scope: &Scope) -> Form {
+        self.operations.push(scope.is_configured_out);
+        Form::Operation(self.operations.len() - 1)
+    }
+
+    fn two_buffers(&mut self) -> (usize, usize) {
+        let first = self.rng.usize(..BUFFERS.len());
+        (
+            first,
+            (first + self.rng.usize(1..BUFFERS.len())) % BUFFERS.len(),
+        )
     }
 
     fn stream(&mut self) -> Stream {
@@ -135,8 +167,7 @@ impl Generator<'_> {
     }
 
     fn simple(&mut self, scope: &mut Scope) -> Option<Statement> {
-        let first = self.rng.usize(..BUFFERS.len());
-        let second = (first + self.rng.usize(1..BUFFERS.len())) % BUFFERS.len();
+        let (first, second) = self.two_buffers();
         let form = match self.rng.u32(..32) {
             0..=5 | 15 | 16 if self.streams > 0 => Form::Wait(self.stream(), self.event(scope, 3)?),
             6..=9 | 17 | 18 => {
@@ -145,15 +176,18 @@ impl Generator<'_> {
                 Form::Let(name, event)
             }
             10 if !scope.on_device => Form::Assign(self.event(scope, 8)?),
-            11 => Form::Rebind(first, second),
-            12 if !scope.on_device => Form::Swap(first, second),
+            11 => {
+                scope.is_rebound = true;
+                Form::Rebind(first, second)
+            }
+            12 if !scope.on_device => Form::Swap(first, second, Swapper::HostCall),
+            19 if !scope.on_device && !scope.is_rebound => {
+                Form::Swap(first, second, Swapper::LocalMacro)
+            }
             13 | 14 if self.callees > 0 => {
                 Form::Call(self.rng.usize(..self.callees), self.event(scope, 3)?)
             }
-            _ => {
-                self.operations += 1;
-                Form::Operation(self.operations - 1)
-            }
+            _ => self.operation(scope),
         };
         let is_operation = matches!(form, Form::Operation(_) | Form::Call(..));
         Some(Statement {
@@ -177,7 +211,10 @@ impl Generator<'_> {
         let (form, bodies) = match self.rng.u32(..16) {
             0 | 1 => (Form::Block(Wrapper::Plain), 1),
             2 if self.rng.bool() => (Form::Block(Wrapper::ConfiguredIn), 1),
-            2 => (Form::Block(Wrapper::ConfiguredOut), 1),
+            2 => {
+                inner.is_configured_out = true;
+                (Form::Block(Wrapper::ConfiguredOut), 1)
+            }
             3 if self.streams > 0 => {
                 (on, inner.has_stream) = (None, false);
                 (Form::Block(Wrapper::Value), 1)

@@ -19,7 +19,7 @@ const FUNCTIONS: usize = 200;
 const INPUTS: usize = 12;
 
 /// Each of these must be in the source several times.
-const FORMS: [&str; 22] = [
+const FORMS: [&str; 29] = [
     "#[cuda_graph]",
     "let e1 = record!(s",
     "let e1 = e",
@@ -33,6 +33,13 @@ const FORMS: [&str; 22] = [
     "(&mut *x, ",
     "std::mem::swap",
     "#[cfg(any())]",
+    "let $e1 = record!(s",
+    "read(exchange(",
+    "swap_wx!();",
+    "cfg_attr(all(), stream(s",
+    "cfg_attr(all(), stream(lane",
+    "cfg_attr(all(), host",
+    "cfg_attr(all(), relaunch",
     "if let Some(e",
     "match (bits",
     "#[relaunch]",
@@ -48,16 +55,16 @@ const FORMS: [&str; 22] = [
 fn functions_without_races_compile_and_have_the_order_of_streams() {
     let seed = std::env::var("RANDOM_SEED").map_or(0, |seed| seed.parse().expect("a number"));
     let mut rng = fastrand::Rng::with_seed(seed);
-    let (functions, operations) = generate::functions(&mut rng, FUNCTIONS);
+    let (functions, is_configured_out) = generate::functions(&mut rng, FUNCTIONS);
     let inputs: [usize; INPUTS] = std::array::from_fn(|_| rng.u32(..) as usize);
     let cases = || (0..FUNCTIONS).flat_map(|index| inputs.map(|bits| (index, bits)));
     let runs: Vec<_> = cases()
         .map(|(index, bits)| model::run(&functions, index, bits))
         .collect();
-    let operations = accesses::choose(&mut rng, operations, &runs);
+    let operations = accesses::choose(&mut rng, &is_configured_out, &runs);
 
     let texts: Vec<_> = (functions.iter().enumerate())
-        .map(|(index, body)| print::function(index, body, &operations))
+        .map(|(index, body)| print::function(&mut rng, index, body, &operations))
         .collect();
     let names: String = (0..FUNCTIONS).map(|index| format!(" f{index}")).collect();
     let source = format!(

@@ -6,7 +6,7 @@ use crate::syntax::*;
 use std::ops::ControlFlow::{self, Break, Continue};
 
 pub struct Node {
-    /// `None` for a conditional.
+    /// `None` for a node that touches no named buffer, such as a conditional.
     pub operation: Option<usize>,
     /// The buffer behind each name.
     pub buffers: [usize; 4],
@@ -154,8 +154,12 @@ impl Model<'_> {
                 frame.streams[scope.index(waiting)].extend(&event);
             }
             Form::Rebind(a, b) => scope.variables.swap(a, b),
-            Form::Swap(a, b) => self.buffers.swap(scope.variables[a], scope.variables[b]),
-            Form::Block(Wrapper::ConfiguredOut) => {}
+            Form::NestedRebind(a, b) => {
+                scope.variables.swap(a, b);
+                self.push(None, scope, &mut frame.streams[stream]);
+            }
+            Form::Swap(a, b, _) => self.buffers.swap(scope.variables[a], scope.variables[b]),
+            Form::MakeMutable(..) | Form::Block(Wrapper::ConfiguredOut) => {}
             Form::Block(_) => self.body(&bodies[0], inner, frame)?,
             Form::If(bit) => {
                 if let Some(taken) = bodies.get(1 - scope.value(bit) % 2) {

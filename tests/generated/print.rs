@@ -1,10 +1,12 @@
 //! Writes functions as Rust source.
 
 use crate::syntax::*;
+use fastrand::Rng;
 use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 
-pub fn function(index: usize, body: &Body, operations: &[Operation]) -> String {
+/// `rng` chooses between spellings that mean the same.
+pub fn function(rng: &mut Rng, index: usize, body: &Body, operations: &[Operation]) -> String {
     let declared = named_streams(body).into_iter().map(|stream| match stream {
         Stream::Named(_) => stream.to_string(),
         _ => format!("lane[{LANES}]"),
@@ -15,29 +17,48 @@ pub fn function(index: usize, body: &Body, operations: &[Operation]) -> String {
         false => format!("(streams({declared}))"),
     };
     let buffers = BUFFERS.map(|name| format!("{name}: &mut Buffer<u32>"));
+    let body = statements(rng, body, operations);
+    let pairs = BUFFERS.iter().flat_map(|a| BUFFERS.map(|b| (a, b)));
+    let macros: String = pairs
+        .filter(|(a, b)| body.contains(&format!("swap_{a}{b}!")))
+        .map(|(a, b)| {
+            format!("    macro_rules! swap_{a}{b} {{ () => {{ std::mem::swap({a}, {b}) }} }}\n")
+        })
+        .collect();
     format!(
-        "#[cuda_graph{arguments}]\n\
-         fn f{index}(bits: usize, given: Event, flag: &Slice<u32>, {}) {{\n    \
-         let (i, mut latest) = (0usize, given);\n{}}}\n",
+        "macro_rules! make_f{index} {{ ($e1:ident) => {{\n\
+         #[cuda_graph{arguments}]\n\
+         fn f{index}(bits: usize, given: Event, flag: &Slice<u32>, {}, _guard: Guard) {{\n    \
+         assert!(Guard::is_held());\n    \
+         let (i, mut latest) = (0usize, given);\n{macros}{body}}}\n\
+         }} }}\n\
+         make_f{index}!(e1);\n",
         buffers.join(", "),
-        statements(body, operations)
     )
 }
 
 /// Indented, one to a line.
-fn statements(body: &Body, operations: &[Operation]) -> String {
+fn statements(rng: &mut Rng, body: &Body, operations: &[Operation]) -> String {
     let mut text = String::new();
     for inner in body {
-        let annotation = inner.on.map(|on| format!("#[stream({on})]\n"));
-        let whole = annotation.unwrap_or_default() + &statement(inner, operations);
+        let on = inner.on.map(|on| annotation(rng, &format!("stream({on})")));
+        let whole = on.unwrap_or_default() + &statement(rng, inner, operations);
         text.extend(whole.lines().map(|line| format!("    {line}\n")));
     }
     text
 }
 
-fn statement(statement: &Statement, operations: &[Operation]) -> String {
+/// Now and then under a true `cfg_attr`, beside a false one that would be a mistake.
+fn annotation(rng: &mut Rng, text: &str) -> String {
+    match rng.u32(..8) {
+        0 => format!("#[cfg_attr(all(), {text})]\n#[cfg_attr(any(), host, relaunch)]\n"),
+        _ => format!("#[{text}]\n"),
+    }
+}
+
+fn statement(rng: &mut Rng, statement: &Statement, operations: &[Operation]) -> String {
     let blocks: Vec<_> = (statement.bodies.iter())
-        .map(|body| format!("{{\n{}}}", statements(body, operations)))
+        .map(|body| format!("{{\n{}}}", statements(rng, body, operations)))
         .collect();
     let block = blocks.join(" else ");
     let arms = || {
@@ -50,7 +71,7 @@ fn statement(statement: &Statement, operations: &[Operation]) -> String {
         Form::Operation(index) => format!("{};", operations[index]),
         Form::Call(callee, event) => {
             let buffers = BUFFERS.map(|name| format!("&mut {name}")).join(", ");
-            format!("f{callee}(bits >> i, {event}, &flag, {buffers});")
+            format!("f{callee}(bits >> i, {event}, &flag, {buffers}, Guard::new());")
         }
         Form::Let(name, event) => format!("let {} = {event};", EVENTS[name]),
         Form::Assign(event) => format!("latest = {event};"),
@@ -59,7 +80,18 @@ fn statement(statement: &Statement, operations: &[Operation]) -> String {
             let (a, b) = (BUFFERS[a], BUFFERS[b]);
             format!("let ({a}, {b}) = (&mut *{b}, &mut *{a});")
         }
-        Form::Swap(a, b) => format!("#[host]\nstd::mem::swap({}, {});", BUFFERS[a], BUFFERS[b]),
+        Form::MakeMutable(a, b) => {
+            let (a, b) = (BUFFERS[a], BUFFERS[b]);
+            format!("let (mut {a}, mut {b}) = (&mut *{a}, &mut *{b});")
+        }
+        Form::NestedRebind(a, b) => {
+            let (a, b) = (BUFFERS[a], BUFFERS[b]);
+            format!("read(exchange(&mut {a}, &mut {b}, flag)).grid(1).block(1);")
+        }
+        Form::Swap(a, b, Swapper::HostCall) => {
+            annotation(rng, "host") + &format!("std::mem::swap({}, {});", BUFFERS[a], BUFFERS[b])
+        }
+        Form::Swap(a, b, Swapper::LocalMacro) => format!("swap_{}{}!();", BUFFERS[a], BUFFERS[b]),
         Form::Block(Wrapper::Plain) => block,
         Form::Block(Wrapper::ConfiguredIn) => format!("#[cfg(all())]\n{block}"),
         Form::Block(Wrapper::ConfiguredOut) => format!("#[cfg(any())]\n{block}"),
@@ -74,7 +106,9 @@ fn statement(statement: &Statement, operations: &[Operation]) -> String {
             passes,
             relaunch,
         } => {
-            let attribute = if relaunch { "#[relaunch]\n" } else { "" };
+            let attribute = relaunch
+                .then(|| annotation(rng, "relaunch"))
+                .unwrap_or_default();
             format!("{attribute}'l{label}: for i in 0..{passes} % 4 {block}")
         }
         Form::Break(label) => format!("break 'l{label};"),

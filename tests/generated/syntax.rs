@@ -4,7 +4,8 @@ pub const NAMED_STREAMS: usize = 3;
 pub const LANES: usize = 3;
 pub const BUFFERS: [&str; 4] = ["w", "x", "y", "z"];
 /// The first is every function's parameter, and the last is the only mutable one.
-pub const EVENTS: [&str; 4] = ["given", "e1", "e2", "latest"];
+/// Each function is made by a macro, whose `$e1` is another variable that is spelled `e1`.
+pub const EVENTS: [&str; 4] = ["given", "e1", "$e1", "latest"];
 pub const LATEST: usize = 3;
 
 pub type Body = Vec<Statement>;
@@ -45,8 +46,12 @@ pub enum Form {
     Wait(Stream, Event),
     /// Exchanges what two names refer to, for the rest of the block.
     Rebind(usize, usize),
+    /// Binds two names again, as `mut`.
+    MakeMutable(usize, usize),
     /// Exchanges two buffers for good.
-    Swap(usize, usize),
+    Swap(usize, usize, Swapper),
+    /// As `Rebind`, but by a host call in the arguments of an operation that touches neither.
+    NestedRebind(usize, usize),
     Block(Wrapper),
     If(Bit),
     /// Binds an event's name by a pattern.
@@ -63,6 +68,14 @@ pub enum Form {
     Return,
     /// `while`, `if` with `else`, or `match`, by the number of arms.
     OnDevice,
+}
+
+/// How the text exchanges two buffers.
+#[derive(Clone, Copy)]
+pub enum Swapper {
+    HostCall,
+    /// A macro that the function defines, whose call names neither buffer.
+    LocalMacro,
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -13,6 +13,7 @@ on_every_executor!(
     ping_pong_swaps_references,
     events_cross_function_boundaries,
     unsafe_functions_take_raw_pointers,
+    an_absent_operation_keeps_the_order,
 );
 
 #[cuda_graph(streams(a))]
@@ -279,5 +280,46 @@ fn unsafe_functions_take_raw_pointers(rig: &Rig) -> Outcome {
     // SAFETY: `x` has two elements.
     rig.graph().launch(unsafe { poke_both(&mut x) })?;
     assert_eq!(x.to_vec()?, [3, 4]);
+    Ok(())
+}
+
+#[cuda_graph]
+fn with_bias(x: &mut Slice<u32>, bias: Option<&mut Slice<u32>>) {
+    slow_set(&mut x, 1, SLOW);
+    bias.map(|bias| append(bias, 7));
+    append(&mut x, 2);
+}
+
+fn an_absent_operation_keeps_the_order(rig: &Rig) -> Outcome {
+    let ([mut x, mut bias], mut graph) = (rig.buffers(1), rig.graph());
+    for is_biased in [true, false, true] {
+        graph.launch(with_bias(&mut x, is_biased.then_some(&mut bias)))?;
+        assert_eq!(x.to_vec()?, [12]);
+    }
+    assert_eq!(bias.to_vec()?, [77]);
+    Ok(())
+}
+
+#[cuda_graph(streams(lane[1024]))]
+fn descend(depth: usize, x: &mut Slice<u32>) {
+    #[stream(lane[4 * depth - 1])]
+    match depth {
+        1 => append(&mut x, 1),
+        _ => descend(depth - 1, &mut x),
+    }
+}
+
+#[test]
+fn the_largest_stream_array_recurses_on_an_ordinary_stack() -> Outcome {
+    let rig = Rig::host();
+    let [mut x] = rig.buffers(1);
+    let launch = move || {
+        rig.graph()
+            .launch(descend(256, &mut x))
+            .and_then(|_| x.to_vec())
+    };
+    let thread = std::thread::Builder::new().stack_size(2 << 20);
+    let values = thread.spawn(launch)?.join().expect("it does not panic")?;
+    assert_eq!(values, [1]);
     Ok(())
 }

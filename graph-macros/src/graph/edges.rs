@@ -1,96 +1,175 @@
 //! Turns streams into edges.
 //!
 //! Each stream is followed as the set of its last nodes. In straight-line code that set is known
-//! here, and dependencies name the nodes. Where host control flow can change a stream, its set is
-//! put into a variable first. The runtime joins all streams at the end, however the body is left.
+//! here, and dependencies name the nodes. Where host control flow can change a stream, its last
+//! node is also kept in a variable. The runtime joins all streams at the end, however the body is
+//! left.
 
+use super::clock::{Clock, Position};
 use super::model::{
-    Awaited, Body, Handle, Header, Hole, Host, HostKind, Statement, Step, Stream, Wiring,
+    AwaitedEvent, Body, Conditional, Header, Hole, HostKind, HostStatement, NodeRef, ParsedBody,
+    ResolvedUses, Statement, Step, Stream, Wiring,
 };
 use crate::support::{local, name_of};
 use proc_macro2::Ident;
 use std::collections::{BTreeMap, BTreeSet};
 
-pub fn connect(header: &Header, body: &mut Body) {
-    let mut analysis = Analysis {
+pub fn connect(header: &Header, parsed: &mut ParsedBody) {
+    let mut analysis = EdgeAnalysis {
         header,
-        follows: BTreeMap::new(),
-        names: BTreeSet::new(),
+        spellings: &parsed.spellings,
+        name_counts: BTreeMap::new(),
+        nodes: 0,
+        resolved_uses: BTreeMap::new(),
+        resolved_waits: BTreeSet::new(),
     };
-    analysis.body(body, &mut Streams::default());
+    analysis.body(&mut parsed.body, &mut Streams::default());
+    for site in analysis.resolved_waits {
+        parsed.sites[site].is_used = false;
+    }
+    parsed.resolved_uses = analysis.resolved_uses;
 }
 
-#[derive(Clone, Default)]
+/// A node that a stream ends in.
+#[derive(Clone)]
+struct Last {
+    node: NodeRef,
+    /// Counts the nodes that were named before it.
+    order: usize,
+    /// Absent for a stream array, whose nodes are not ordered among themselves.
+    stream: Option<usize>,
+    /// What it follows, apart from itself.
+    follows: Clock,
+}
+
+impl Last {
+    fn position(&self) -> Option<Position> {
+        let order = self.order;
+        self.stream.map(|stream| Position { stream, order })
+    }
+}
+
+fn node_refs(lasts: &[Last]) -> Vec<NodeRef> {
+    lasts.iter().map(|last| last.node.clone()).collect()
+}
+
+/// Drops repeats, and the nodes that others in the list follow.
+fn reduce(lasts: &[Last]) -> Vec<Last> {
+    let is_needed = |(index, last): &(usize, &Last)| {
+        let is_followed = |at| lasts.iter().any(|other| other.follows.follows(at));
+        let is_repeat = lasts[..*index].iter().any(|other| other.node == last.node);
+        !is_repeat && !last.position().is_some_and(is_followed)
+    };
+    let needed = lasts.iter().enumerate().filter(is_needed);
+    needed.map(|(_, last)| last.clone()).collect()
+}
+
+#[derive(Default)]
 struct Streams {
     /// An absent stream is at the start of the function.
-    last: BTreeMap<usize, Vec<Ident>>,
-    /// The streams whose one last node is a variable that operations must update.
-    variable: BTreeSet<usize>,
-    events: BTreeMap<String, Vec<Handle>>,
+    last: BTreeMap<usize, Vec<Last>>,
+    /// The variables that must be kept at their streams' last nodes.
+    variables: BTreeMap<usize, Ident>,
+    /// For a stream array, the index variable that was used last, and the node that it got.
+    last_lane: BTreeMap<usize, (Ident, Last)>,
+    events: BTreeMap<String, Vec<Last>>,
 }
 
 impl Streams {
-    fn handles(&self, stream: &Stream) -> Vec<Handle> {
-        match &stream.lane {
-            Some(index) => vec![Handle::Lane(stream.index, index.clone())],
-            None => self
-                .last
-                .get(&stream.index)
-                .into_iter()
-                .flatten()
-                .cloned()
-                .map(Handle::Name)
-                .collect(),
+    fn last(&self, stream: &Stream) -> Vec<Last> {
+        let Some(index) = &stream.lane else {
+            return self.last.get(&stream.index).cloned().unwrap_or_default();
+        };
+        match self.last_lane.get(&stream.index) {
+            Some((used, last)) if used == index => vec![last.clone()],
+            _ => vec![Last {
+                node: NodeRef::Lane(stream.index, index.clone()),
+                order: 0,
+                stream: None,
+                follows: Clock::default(),
+            }],
         }
     }
 
+    /// Whether only the text keeps track of the stream.
     fn is_known(&self, stream: &Stream) -> bool {
-        stream.lane.is_none() && !self.variable.contains(&stream.index)
+        stream.lane.is_none() && !self.variables.contains_key(&stream.index)
     }
 
     /// Makes the statement's node the last of `stream`.
-    fn advance(&mut self, stream: &Stream, wiring: &mut Wiring) {
-        match self.is_known(stream) {
-            true => drop(
-                self.last
-                    .insert(stream.index, wiring.binding.iter().cloned().collect()),
-            ),
-            false => wiring.assigns.extend(self.handles(stream)),
+    fn advance(&mut self, stream: &Stream, node: &Last, wiring: &mut Wiring) {
+        if let Some(index) = &stream.lane {
+            let lane = NodeRef::Lane(stream.index, index.clone());
+            wiring.assigns.push(lane);
+            let used = (index.clone(), node.clone());
+            self.last_lane.insert(stream.index, used);
+        } else {
+            let variable = self.variables.get(&stream.index).cloned();
+            wiring.assigns.extend(variable.map(NodeRef::Name));
+            self.last.insert(stream.index, vec![node.clone()]);
         }
     }
 }
 
-struct Analysis<'a> {
+struct EdgeAnalysis<'a> {
     header: &'a Header,
-    /// For each name, the names that it is known to follow.
-    follows: BTreeMap<Ident, BTreeSet<Ident>>,
-    names: BTreeSet<String>,
+    spellings: &'a BTreeMap<String, usize>,
+    name_counts: BTreeMap<String, usize>,
+    nodes: usize,
+    /// See [`ParsedBody::resolved_uses`].
+    resolved_uses: BTreeMap<String, ResolvedUses>,
+    /// The sites of the waits that need no node.
+    resolved_waits: BTreeSet<usize>,
 }
 
-impl Analysis<'_> {
-    /// A new name for something that follows `after`.
-    fn name(&mut self, stem: &str, number: usize, after: &[Handle]) -> Ident {
-        let candidates = (number..).map(|number| format!("{stem}_{number}"));
-        let name = candidates
-            .into_iter()
-            .find(|name| !self.names.contains(name))
-            .unwrap_or_default();
-        let (ident, mut follows) = (local(&name), BTreeSet::new());
-        for handle in after {
-            if let Handle::Name(earlier) = handle {
-                follows.extend(
-                    self.follows
-                        .get(earlier)
-                        .into_iter()
-                        .flatten()
-                        .chain([earlier])
-                        .cloned(),
-                );
+impl EdgeAnalysis<'_> {
+    /// `fill_node`, then `fill_node_2`. Hygiene would allow the user's names, but not a reader.
+    fn name(&mut self, stem: &str, suffix: &str) -> Ident {
+        let first = format!("{}_{suffix}", stem.to_lowercase());
+        let count = self.name_counts.entry(first.clone()).or_default();
+        loop {
+            *count += 1;
+            let name = match *count {
+                1 => first.clone(),
+                _ => format!("{first}_{count}"),
+            };
+            if !self.spellings.contains_key(&name) {
+                return local(&name);
             }
         }
-        self.names.insert(name);
-        self.follows.insert(ident.clone(), follows);
-        ident
+    }
+
+    fn new_last(&mut self, name: &Ident, stream: Option<usize>, after: &[Last]) -> Last {
+        let mut follows = Clock::default();
+        for earlier in after {
+            follows.merge(&earlier.follows);
+            earlier
+                .position()
+                .into_iter()
+                .for_each(|at| follows.add(at));
+        }
+        self.nodes += 1;
+        Last {
+            node: NodeRef::Name(name.clone()),
+            order: self.nodes,
+            stream,
+            follows,
+        }
+    }
+
+    /// Gives the statement a node on `stream`.
+    fn add_node(
+        &mut self,
+        stem: &str,
+        stream: &Stream,
+        after: &[Last],
+        wiring: &mut Wiring,
+    ) -> Last {
+        let name = self.name(stem, "node");
+        let node = self.new_last(&name, stream.lane.is_none().then_some(stream.index), after);
+        wiring.after = node_refs(after);
+        wiring.binding = Some(name);
+        node
     }
 
     fn stem(&self, stream: usize) -> String {
@@ -107,157 +186,188 @@ impl Analysis<'_> {
             .is_some_and(|stream| stream.len.is_some())
     }
 
-    /// Drops repeats, and the nodes that others in the list follow.
-    fn reduce(&self, handles: Vec<Handle>) -> Vec<Handle> {
-        let is_implied = |handle: &Handle| match handle {
-            Handle::Name(name) => handles.iter().any(
-                |other| matches!(other, Handle::Name(other) if self.follows[other].contains(name)),
-            ),
-            _ => false,
-        };
-        let is_first = |(index, handle): &(usize, &Handle)| !handles[..*index].contains(handle);
-        handles
-            .iter()
-            .enumerate()
-            .filter(is_first)
-            .map(|(_, handle)| handle.clone())
-            .filter(|handle| !is_implied(handle))
-            .collect()
-    }
-
     fn body(&mut self, body: &mut Body, streams: &mut Streams) {
         for Statement { step, wiring } in &mut body.0 {
-            self.inner_code(step, wiring, streams);
-            self.step(step, wiring, streams);
+            // Host code may bind an event's name again.
+            if !streams.events.is_empty() {
+                for name in step.own_mentions() {
+                    streams.events.remove(&name);
+                }
+            }
+            match step {
+                Step::Host(HostStatement {
+                    kind: HostKind::Block { .. },
+                    code,
+                    ..
+                }) => {
+                    for (_, hole) in &mut code.holes {
+                        if let Hole::Block { body, .. } = hole {
+                            self.plain_block(body, wiring, streams);
+                        }
+                    }
+                }
+                _ => {
+                    self.control_flow(step, wiring, streams);
+                    self.step(step, wiring, streams);
+                }
+            }
         }
     }
 
-    /// Handles the blocks and `record!`s inside a step.
-    fn inner_code(&mut self, step: &mut Step, wiring: &mut Wiring, streams: &mut Streams) {
+    /// A block that runs once is straight-line code, but its names end with it.
+    fn plain_block(&mut self, body: &mut Body, wiring: &mut Wiring, streams: &mut Streams) {
+        let nodes_before = self.nodes;
+        self.body(body, streams);
+        for statement in &body.0 {
+            if let Some(name) = statement.step.event_name() {
+                streams.events.remove(&name_of(name));
+            }
+        }
+        streams.last_lane.clear();
+        for last in streams.last.values().flatten() {
+            if let NodeRef::Name(name) = &last.node
+                && last.order > nodes_before
+                && !streams.variables.values().any(|variable| variable == name)
+                && !wiring.outliving.contains(name)
+            {
+                wiring.outliving.push(name.clone());
+            }
+        }
+    }
+
+    /// Handles the blocks inside a step, which may run any number of times, and its `record!`s.
+    fn control_flow(&mut self, step: &mut Step, wiring: &mut Wiring, streams: &mut Streams) {
         let mut changed = BTreeSet::new();
         step.blocks()
             .for_each(|block| block.walk(&mut |step| changed.extend(step.advanced_streams())));
-        changed.retain(|&stream| !self.is_array(stream) && !streams.variable.contains(&stream));
-        for &index in &changed {
-            let last = streams.handles(&Stream { index, lane: None });
-            let variable = self.name(&format!("{}_last", self.stem(index)), 0, &last);
-            wiring.variables.push((variable.clone(), last));
-            streams.last.insert(index, vec![variable]);
-            streams.variable.insert(index);
+        let mut declared = Vec::new();
+        for index in changed {
+            if self.is_array(index) {
+                streams.last_lane.remove(&index);
+                continue;
+            }
+            let last = streams.last(&Stream { index, lane: None });
+            let variable = streams.variables.entry(index).or_insert_with(|| {
+                let variable = self.name(&self.stem(index), "last");
+                wiring.variables.push((variable.clone(), node_refs(&last)));
+                declared.push(index);
+                variable
+            });
+            // It is a new node even if the variable is old: nothing has followed its new value.
+            let current = self.new_last(variable, Some(index), &last);
+            streams.last.insert(index, vec![current]);
         }
-        // Host code may bind an event's name again.
-        let mentioned = step.own_mentions();
-        streams.events.retain(|name, _| !mentioned.contains(name));
         for (_, hole) in step.code_mut().into_iter().flat_map(|code| &mut code.holes) {
             match hole {
-                Hole::Block { body, .. } => self.body(
-                    body,
-                    &mut Streams {
+                Hole::Block { body, .. } => {
+                    let mut inside = Streams {
+                        last: streams.last.clone(),
+                        variables: streams.variables.clone(),
+                        last_lane: streams.last_lane.clone(),
                         events: BTreeMap::new(),
-                        ..streams.clone()
-                    },
-                ),
-                Hole::Record { stream, after, .. } => *after = streams.handles(stream),
+                    };
+                    self.body(body, &mut inside);
+                }
+                Hole::Record { stream, after, .. } => *after = node_refs(&streams.last(stream)),
             }
         }
         // From here on nothing assigns these variables, so they name nodes like any binding.
-        streams.variable.retain(|stream| !changed.contains(stream));
+        for index in declared {
+            streams.variables.remove(&index);
+        }
     }
 
     fn step(&mut self, step: &mut Step, wiring: &mut Wiring, streams: &mut Streams) {
         match step {
-            Step::Host(Host {
+            Step::Host(HostStatement {
                 kind: HostKind::Event(name),
                 code,
+                ..
             }) => {
-                if let [(_, Hole::Record { stream, after, .. })] = &code.holes[..]
+                if let [(_, Hole::Record { stream, .. })] = &code.holes[..]
                     && streams.is_known(stream)
                 {
-                    streams.events.insert(name_of(name), after.clone());
+                    streams.events.insert(name_of(name), streams.last(stream));
+                    self.resolved_uses.entry(name_of(name)).or_default().lets += 1;
                 }
             }
-            Step::Host(_)
-            | Step::Pick(_)
-            | Step::Wait {
-                event: Awaited::Reported,
-                ..
-            } => {}
+            Step::Host(_) | Step::LaneChoice(_) => {}
             Step::Operation(operation) => {
-                wiring.after = streams.handles(&operation.stream);
-                wiring.binding = Some(self.name(&operation.name, operation.site, &wiring.after));
-                streams.advance(&operation.stream, wiring);
+                let after = streams.last(&operation.stream);
+                let node = self.add_node(&operation.name, &operation.stream, &after, wiring);
+                streams.advance(&operation.stream, &node, wiring);
             }
             Step::Wait {
                 site,
                 stream,
                 event,
-            } => {
-                let (source, is_source_known) = match event {
-                    Awaited::Stream(source) => {
-                        (Some(streams.handles(source)), streams.is_known(source))
-                    }
-                    Awaited::Variable(name) => (
-                        streams
-                            .events
-                            .get(&name_of(name))
-                            .cloned()
-                            .filter(|_| streams.is_known(stream)),
-                        true,
-                    ),
-                    _ => (None, false),
-                };
-                let is_resolved = source.is_some() && is_source_known && streams.is_known(stream);
-                let after =
-                    self.reduce([streams.handles(stream), source.unwrap_or_default()].concat());
-                if is_resolved {
-                    let names = after.into_iter().filter_map(|handle| {
-                        if let Handle::Name(name) = handle {
-                            Some(name)
-                        } else {
-                            None
-                        }
-                    });
-                    streams.last.insert(stream.index, names.collect());
-                } else {
-                    wiring.binding = Some(self.name("wait", *site, &after));
-                    wiring.after = after;
-                    streams.advance(stream, wiring);
-                }
+            } => self.wait(*site, stream, event, wiring, streams),
+            Step::Conditional(conditional) => self.conditional(conditional, wiring, streams),
+        }
+    }
+
+    fn wait(
+        &mut self,
+        site: usize,
+        stream: &Stream,
+        event: &AwaitedEvent,
+        wiring: &mut Wiring,
+        streams: &mut Streams,
+    ) {
+        let is_known = streams.is_known(stream);
+        let (source, is_resolved) = match event {
+            AwaitedEvent::Reported => return,
+            AwaitedEvent::Stream(source) => {
+                (streams.last(source), is_known && streams.is_known(source))
             }
-            Step::Conditional(conditional) => {
-                conditional
-                    .arms
-                    .iter_mut()
-                    .for_each(|arm| self.body(arm, &mut Streams::default()));
-                let (arrays, plain): (Vec<_>, Vec<_>) = conditional
-                    .inner_streams
-                    .iter()
-                    .partition(|&&stream| self.is_array(stream));
-                let mut joined = vec![conditional.stream.clone()];
-                joined.extend(
-                    plain
-                        .into_iter()
-                        .filter(|&index| index != conditional.stream.index)
-                        .map(|index| Stream { index, lane: None }),
-                );
-                let mut after: Vec<_> = joined
-                    .iter()
-                    .flat_map(|stream| streams.handles(stream))
-                    .collect();
-                for array in arrays {
-                    let all = self.name(&format!("{}_all", self.stem(array)), 0, &[]);
-                    wiring
-                        .variables
-                        .push((all.clone(), vec![Handle::AllLanes(array)]));
-                    wiring.assigns.push(Handle::AllLanes(array));
-                    after.push(Handle::Name(all));
+            AwaitedEvent::Variable(name) => match streams.events.get(&name_of(name)) {
+                Some(source) if is_known => {
+                    self.resolved_uses.entry(name_of(name)).or_default().waits += 1;
+                    (source.clone(), true)
                 }
-                wiring.after = self.reduce(after);
-                wiring.binding = Some(self.name("on_device", conditional.site, &wiring.after));
-                joined
-                    .iter()
-                    .for_each(|stream| streams.advance(stream, wiring));
-            }
+                _ => (Vec::new(), false),
+            },
+            AwaitedEvent::Other(_) => (Vec::new(), false),
+        };
+        let after = reduce(&[streams.last(stream), source].concat());
+        // A join has no site either.
+        if is_resolved || matches!(event, AwaitedEvent::Stream(_)) {
+            self.resolved_waits.insert(site);
+        }
+        if is_resolved {
+            streams.last.insert(stream.index, after);
+        } else {
+            let node = self.add_node("wait", stream, &after, wiring);
+            streams.advance(stream, &node, wiring);
+        }
+    }
+
+    fn conditional(
+        &mut self,
+        conditional: &mut Conditional,
+        wiring: &mut Wiring,
+        streams: &mut Streams,
+    ) {
+        let own = &conditional.stream;
+        let (arrays, plain): (Vec<_>, Vec<_>) =
+            (conditional.inner_streams.iter()).partition(|&&stream| self.is_array(stream));
+        let others = plain.into_iter().filter(|&index| index != own.index);
+        let mut joined = vec![own.clone()];
+        joined.extend(others.map(|index| Stream { index, lane: None }));
+        let mut after: Vec<_> = joined.iter().flat_map(|it| streams.last(it)).collect();
+        for array in arrays {
+            let all = self.name(&self.stem(array), "all");
+            after.push(self.new_last(&all, None, &[]));
+            wiring.variables.push((all, vec![NodeRef::AllLanes(array)]));
+            wiring.assigns.push(NodeRef::AllLanes(array));
+            streams.last_lane.remove(&array);
+        }
+        let node = self.add_node(conditional.test.keyword(), own, &reduce(&after), wiring);
+        for stream in &joined {
+            streams.advance(stream, &node, wiring);
+        }
+        for arm in &mut conditional.arms {
+            self.body(arm, &mut Streams::default());
         }
     }
 }

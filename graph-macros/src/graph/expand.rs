@@ -1,9 +1,11 @@
 //! Writes down what the analysis has settled.
 
 use super::model::*;
+use super::parameters;
 use crate::support::{generated_at, local, name_of};
 use proc_macro2::{Group, Ident, Literal, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
+use std::collections::BTreeMap;
 
 /// Quotes code whose locals the user cannot see and that lints know to be generated.
 macro_rules! code {
@@ -13,7 +15,11 @@ macro_rules! code {
 }
 
 /// Without `parsed`, the function does nothing; an error has been reported for it.
-pub fn function(header: &Header, parsed: Option<&Parsed>, runtime: &TokenStream) -> TokenStream {
+pub fn function(
+    header: &Header,
+    parsed: Option<&ParsedBody>,
+    runtime: &TokenStream,
+) -> TokenStream {
     let Header {
         attributes,
         visibility,
@@ -21,6 +27,7 @@ pub fn function(header: &Header, parsed: Option<&Parsed>, runtime: &TokenStream)
         ..
     } = header;
     let mut signature = signature.clone();
+    let moves = parsed.map(|_| parameters::move_into_body(&mut signature));
     let bounds = signature.generics.where_clause.take();
     // With the macro's span, `impl` captures every lifetime in crates of edition 2021 too.
     let head = quote!(#(#attributes)* #visibility #signature -> impl #runtime::Operation #bounds);
@@ -36,11 +43,18 @@ pub fn function(header: &Header, parsed: Option<&Parsed>, runtime: &TokenStream)
     } else {
         code!(return)
     };
+    let site_indices: Vec<_> = (parsed.sites.iter())
+        .scan(0, |next, site| {
+            Some(std::mem::replace(next, *next + usize::from(site.is_used)))
+        })
+        .collect();
     let expander = Expander {
         header,
         parsed,
         runtime,
+        site_indices: &site_indices,
         stop,
+        declared: Vec::new(),
     };
     let (sites, body) = (expander.sites(), expander.frame(&parsed.body));
     let streams = Literal::usize_unsuffixed(
@@ -54,17 +68,19 @@ pub fn function(header: &Header, parsed: Option<&Parsed>, runtime: &TokenStream)
         code! {
             #[allow(unused_imports)]
             use #runtime::__private::probes::{
-                IsHostValue as _, IsOperation as _, KeepsError as _, KeepsText as _, Reborrow as _,
+                KeepsError as _, KeepsText as _, Reborrow as _,
             };
         }
     });
     let operation = match &header.result {
-        None => code!(#runtime::__private::graph_function(#name, #streams, move |graph| { #body })),
+        None => {
+            code!(#runtime::__private::graph_function(#name, #streams, move |graph| { #moves #body }))
+        }
         Some(result) => code! {
             #runtime::__private::fallible_graph_function(
                 #name,
                 #streams,
-                move |graph| -> #result { #body },
+                move |graph| -> #result { #moves #body },
                 |error| (&error).error_conversion()(error),
             )
         },
@@ -74,36 +90,50 @@ pub fn function(header: &Header, parsed: Option<&Parsed>, runtime: &TokenStream)
         Some(sites) => code!(let operation = #operation; #sites operation),
         None => operation,
     };
+    let lint = parsed.has_macro_statements.then(|| {
+        let reason = "a graph function does not record what a macro statement makes; for an \
+            operation write `let operation = name!(..);` and then `operation;`, or use a function";
+        quote!(#[deny(unused_must_use, reason = #reason)])
+    });
     // `&x` is how the language marks a read, also where `x` is a reference already.
-    quote!(#[allow(clippy::needless_borrow)] #head { #probes #body })
+    quote!(#[allow(clippy::needless_borrow)] #lint #head { #probes #body })
 }
 
 #[derive(Clone)]
 struct Expander<'a> {
     header: &'a Header,
-    parsed: &'a Parsed,
+    parsed: &'a ParsedBody,
     runtime: &'a TokenStream,
     /// Leaves the body once the launch has been refused.
     stop: TokenStream,
+    /// For each site, its place among those that are used.
+    site_indices: &'a [usize],
+    /// The names that the blocks around this point have declared, and that are only assigned here.
+    declared: Vec<Ident>,
 }
 
 impl Expander<'_> {
     fn sites(&self) -> Option<TokenStream> {
-        let (runtime, name, count) = (
-            self.runtime,
-            &self.parsed.sites_name,
-            Literal::usize_unsuffixed(self.parsed.sites.len()),
-        );
-        let sites = self.parsed.sites.iter().map(|Site { name, stream, span }| {
-            let line = quote_spanned!(*span=> ::core::line!());
-            code!(#runtime::__private::Site::new(#name, #stream, ::core::file!(), #line))
-        });
-        (!self.parsed.sites.is_empty())
+        let (runtime, name) = (self.runtime, &self.parsed.sites_name);
+        let used = self.parsed.sites.iter().filter(|site| site.is_used);
+        let sites: Vec<_> = used
+            .map(
+                |Site {
+                     name, stream, span, ..
+                 }| {
+                    let line = quote_spanned!(*span=> ::core::line!());
+                    code!(#runtime::__private::Site::new(#name, #stream, ::core::file!(), #line))
+                },
+            )
+            .collect();
+        let count = Literal::usize_unsuffixed(sites.len());
+        (!sites.is_empty())
             .then(|| code!(static #name: [#runtime::__private::Site; #count] = [#(#sites),*];))
     }
 
-    fn site(&self, index: usize) -> TokenStream {
-        let (sites, index) = (&self.parsed.sites_name, Literal::usize_unsuffixed(index));
+    fn site(&self, site: usize) -> TokenStream {
+        let sites = &self.parsed.sites_name;
+        let index = Literal::usize_unsuffixed(self.site_indices[site]);
         code!(&#sites[#index])
     }
 
@@ -114,20 +144,20 @@ impl Expander<'_> {
         ))
     }
 
-    fn handle(&self, handle: &Handle) -> TokenStream {
-        match handle {
-            Handle::Name(name) => name.to_token_stream(),
-            Handle::Lane(array, index) => {
+    fn node_ref(&self, node: &NodeRef) -> TokenStream {
+        match node {
+            NodeRef::Name(name) => name.to_token_stream(),
+            NodeRef::Lane(array, index) => {
                 let array = self.array(*array);
                 code!(#array[#index])
             }
-            Handle::AllLanes(array) => self.array(*array).into_token_stream(),
+            NodeRef::AllLanes(array) => self.array(*array).into_token_stream(),
         }
     }
 
-    fn handles(&self, handles: &[Handle]) -> TokenStream {
-        let each = handles.iter().map(|handle| self.handle(handle));
-        if matches!(handles, [Handle::AllLanes(_)]) {
+    fn node_refs(&self, nodes: &[NodeRef]) -> TokenStream {
+        let each = nodes.iter().map(|node| self.node_ref(node));
+        if matches!(nodes, [NodeRef::AllLanes(_)]) {
             code!(&#(#each)*)
         } else {
             code!(&[#(#each),*])
@@ -157,37 +187,58 @@ impl Expander<'_> {
     }
 
     fn statement(&self, Statement { step, wiring }: &Statement) -> TokenStream {
-        let variables = wiring
-            .variables
-            .iter()
-            .map(|(variable, last)| match &last[..] {
-                [] => code!(let mut #variable = graph.start();),
-                [Handle::Name(only)] => code!(let mut #variable = #only;),
+        let variables = wiring.variables.iter().map(|(variable, last)| {
+            let value = match &last[..] {
+                [] => code!(graph.start()),
+                [NodeRef::Name(only)] => code!(#only),
                 _ => {
-                    let last = self.handles(last);
-                    code!(let mut #variable = graph.join(#last);)
+                    let last = self.node_refs(last);
+                    code!(graph.join(#last))
                 }
-            });
-        let (value, binding) = (self.step(step, wiring), &wiring.binding);
-        let assigns = wiring
-            .assigns
-            .iter()
-            .map(|target| match (self.handle(target), target) {
-                (array, Handle::AllLanes(_)) => code!(#array.fill(#binding);),
-                (target, _) => code!(#target = #binding;),
-            });
-        match binding {
-            Some(binding) => code!(#(#variables)* let #binding = #value; #(#assigns)*),
-            None => code!(#(#variables)* #value),
+            };
+            let keywords = (!self.declared.contains(variable)).then(|| code!(let mut));
+            code!(#keywords #variable = #value;)
+        });
+        let Some(binding) = &wiring.binding else {
+            let statement = self.unbound_statement(step, wiring);
+            return code!(#(#variables)* #statement);
+        };
+        let assigns = (wiring.assigns.iter()).map(|target| match (self.node_ref(target), target) {
+            (array, NodeRef::AllLanes(_)) => code!(#array.fill(#binding);),
+            (target, _) => code!(#target = #binding;),
+        });
+        let keyword = (!self.declared.contains(binding)).then(|| code!(let));
+        let node = self.step(step, wiring);
+        code!(#(#variables)* #keyword #binding = #node; #(#assigns)*)
+    }
+
+    /// A statement without a node, after the declarations of the names that outlive it.
+    fn unbound_statement(&self, step: &Step, wiring: &Wiring) -> TokenStream {
+        let names: Vec<_> = (wiring.outliving.iter())
+            .filter(|name| !self.declared.contains(name))
+            .collect();
+        if names.is_empty() {
+            return self.step(step, wiring);
         }
+        let mut variables = Vec::new();
+        step.blocks()
+            .for_each(|block| block.collect_variables(&mut variables));
+        let declarations = names.iter().map(|name| match variables.contains(name) {
+            true => code!(let mut #name;),
+            false => code!(let #name;),
+        });
+        let mut inner = self.clone();
+        inner.declared.extend(names.iter().copied().cloned());
+        let block = inner.step(step, wiring);
+        code!(#(#declarations)* #block)
     }
 
     /// The step's node if it has a binding, and otherwise its statement.
     fn step(&self, step: &Step, wiring: &Wiring) -> TokenStream {
-        let after = self.handles(&wiring.after);
+        let after = self.node_refs(&wiring.after);
         match step {
             Step::Host(host) => self.host(host),
-            Step::Pick(pick) => self.pick(pick),
+            Step::LaneChoice(pick) => self.pick(pick),
             Step::Operation(operation) => {
                 let hook = self.hook(operation.site, &operation.stream, &after);
                 let span = generated_at(self.parsed.sites[operation.site].span);
@@ -196,18 +247,16 @@ impl Expander<'_> {
                     |operation| quote_spanned!(span=> #hook.update(#operation)),
                 )
             }
-            Step::Wait {
-                event: Awaited::Variable(name),
-                ..
-            } if wiring.binding.is_none() => code!(let _ = #name;),
             Step::Wait { .. } if wiring.binding.is_none() => TokenStream::new(),
             Step::Wait { site, event, .. } => {
-                let site = self.site(*site);
-                let wait = |event| code!(graph.wait(#site, #after, #event));
+                let wait = |event| {
+                    let site = self.site(*site);
+                    code!(graph.wait(#site, #after, #event))
+                };
                 match event {
-                    Awaited::Variable(name) => wait(name.to_token_stream()),
-                    Awaited::Other(event) => self.with_value(event, wait),
-                    Awaited::Stream(_) | Awaited::Reported => code!(graph.join(#after)),
+                    AwaitedEvent::Variable(name) => wait(name.to_token_stream()),
+                    AwaitedEvent::Other(event) => self.with_value(event, wait),
+                    AwaitedEvent::Stream(_) | AwaitedEvent::Reported => code!(graph.join(#after)),
                 }
             }
             Step::Conditional(conditional) => self.conditional(conditional, &after),
@@ -221,7 +270,11 @@ impl Expander<'_> {
     }
 
     /// Passes `value` to a call on the recorder. One that needs the recorder itself goes first.
-    fn with_value(&self, value: &Code, call: impl Fn(TokenStream) -> TokenStream) -> TokenStream {
+    fn with_value(
+        &self,
+        value: &UserCode,
+        call: impl Fn(TokenStream) -> TokenStream,
+    ) -> TokenStream {
         let tokens = self.fill(value);
         let needs_recorder = crate::support::mentions(&tokens).contains("graph");
         if !needs_recorder {
@@ -233,46 +286,75 @@ impl Expander<'_> {
 
     fn pick(
         &self,
-        Pick {
+        LaneChoice {
             site,
             array,
             variable,
             index,
-        }: &Pick,
+        }: &LaneChoice,
     ) -> TokenStream {
         let (site, array) = (self.site(*site), self.array(*array));
         code!(let #variable = graph.pick(#site, &#array, #index);)
     }
 
-    fn host(&self, Host { code, kind }: &Host) -> TokenStream {
-        let (tokens, runtime) = (self.fill(code), self.runtime);
-        match kind {
-            HostKind::Call {
+    fn host(&self, host: &HostStatement) -> TokenStream {
+        let tokens = self.fill(&host.code);
+        let statement = match &host.kind {
+            HostKind::Checked { check, span } => {
+                let checked = self.checked(*check, *span, &tokens);
+                code!(#[allow(unreachable_code)] #checked)
+            }
+            HostKind::Macro {
+                copy: Some(copy),
                 span,
-                has_semicolon,
             } => {
-                // Otherwise the error would also point at the function's attribute.
-                let runtime = runtime.clone().into_iter().map(|mut token| {
-                    token.set_span(generated_at(*span));
-                    token
-                });
-                let probes = quote_spanned!(generated_at(*span)=> #(#runtime)*::__private::probes);
-                let semicolon = has_semicolon.then(|| code!(;));
-                quote_spanned! {generated_at(*span)=>
-                    #[allow(unreachable_code)]
-                    match (#tokens) {
-                        value => {
-                            #probes::host_code((&value).classify_statement());
-                            value
-                        }
-                    } #semicolon
+                let checked = self.checked(ValueCheck::Value, *span, copy);
+                let runtime = self.runtime;
+                code! {
+                    #[allow(unused)]
+                    if false { #checked; #runtime::__private::never_reached() }
+                    #tokens
                 }
             }
+            HostKind::Event(name) => self.event(name, tokens),
             HostKind::Relaunch { site } => {
                 let site = self.site(*site);
                 code!({ let mut graph = graph.relaunch(#site); #tokens })
             }
-            _ => tokens,
+            HostKind::Macro { copy: None, .. } | HostKind::Block { .. } | HostKind::Other => tokens,
+        };
+        // The function denies this lint for the sake of its macro statements alone.
+        let lint = (host.may_ignore_result && self.parsed.has_macro_statements)
+            .then(|| code!(#[warn(unused_must_use)]));
+        let semicolon = &host.semicolon;
+        code!(#lint #statement #semicolon)
+    }
+
+    /// `value`, as an expression that does not compile if it holds an operation.
+    fn checked(&self, check: ValueCheck, span: Span, value: &TokenStream) -> TokenStream {
+        let span = generated_at(span);
+        // Otherwise the error would also point at the function's attribute.
+        let runtime = self.runtime.clone().into_iter().map(|mut token| {
+            token.set_span(span);
+            token
+        });
+        let function = match check {
+            ValueCheck::Call => quote_spanned!(span=> host_call),
+            ValueCheck::Value => quote_spanned!(span=> host_value),
+        };
+        quote_spanned!(span=> #(#runtime)*::__private::#function(0, #value))
+    }
+
+    /// An event that is used for nothing but edges leaves no trace.
+    fn event(&self, name: &Ident, statement: TokenStream) -> TokenStream {
+        let name = name_of(name);
+        match self.parsed.resolved_uses.get(&name) {
+            None | Some(ResolvedUses { waits: 0, .. }) => statement,
+            Some(uses) if self.parsed.spellings.get(&name) == Some(&(uses.lets + uses.waits)) => {
+                TokenStream::new()
+            }
+            // The other uses of its spelling may be of something else.
+            Some(_) => code!(#[allow(unused_variables)] #statement),
         }
     }
 
@@ -284,10 +366,12 @@ impl Expander<'_> {
         );
         let span = generated_at(self.parsed.sites[conditional.site].span);
         let test = match &conditional.test {
-            Test::While { max: None } => quote_spanned!(span=> repeat(#flag)),
-            Test::While { max: Some(max) } => quote_spanned!(span=> repeat_at_most(#flag, #max)),
-            Test::If => quote_spanned!(span=> branch(#flag)),
-            Test::Match(cases) => {
+            FlagTest::While { max: None } => quote_spanned!(span=> repeat(#flag)),
+            FlagTest::While { max: Some(max) } => {
+                quote_spanned!(span=> repeat_at_most(#flag, #max))
+            }
+            FlagTest::If => quote_spanned!(span=> branch(#flag)),
+            FlagTest::Match(cases) => {
                 let cases = cases
                     .iter()
                     .map(|(range, arm)| code!(#runtime::__private::case(#range, #arm)));
@@ -303,28 +387,24 @@ impl Expander<'_> {
     }
 
     /// The user's tokens, with each placeholder replaced.
-    fn fill(&self, code: &Code) -> TokenStream {
+    fn fill(&self, code: &UserCode) -> TokenStream {
         if code.holes.is_empty() {
-            code.tokens.clone()
-        } else {
-            self.fill_tokens(code.tokens.clone(), code)
+            return code.tokens.clone();
         }
+        let holes = (code.holes.iter()).map(|(placeholder, hole)| (placeholder.to_string(), hole));
+        self.fill_tokens(code.tokens.clone(), &holes.collect())
     }
 
-    fn fill_tokens(&self, tokens: TokenStream, code: &Code) -> TokenStream {
+    fn fill_tokens(&self, tokens: TokenStream, holes: &BTreeMap<String, &Hole>) -> TokenStream {
         let fill = |token| match token {
             TokenTree::Group(group) => {
                 let mut filled =
-                    Group::new(group.delimiter(), self.fill_tokens(group.stream(), code));
+                    Group::new(group.delimiter(), self.fill_tokens(group.stream(), holes));
                 filled.set_span(group.span());
                 filled.into_token_stream()
             }
-            TokenTree::Ident(ident) => match code
-                .holes
-                .iter()
-                .find(|(placeholder, _)| *placeholder == ident)
-            {
-                Some((_, hole)) => self.hole(hole),
+            TokenTree::Ident(ident) => match holes.get(&ident.to_string()) {
+                Some(hole) => self.hole(hole),
                 None => ident.into_token_stream(),
             },
             other => other.into_token_stream(),
@@ -335,7 +415,7 @@ impl Expander<'_> {
     fn hole(&self, hole: &Hole) -> TokenStream {
         match hole {
             Hole::Record { pick, after, .. } => {
-                let after = self.handles(after);
+                let after = self.node_refs(after);
                 match pick.as_ref().map(|pick| self.pick(pick)) {
                     Some(pick) => code!(({ #pick graph.record(#after) })),
                     None => code!(graph.record(#after)),

@@ -3,7 +3,7 @@
 use proc_macro2::{Ident, TokenStream};
 use quote::quote;
 use syn::parse::{Parse, ParseStream};
-use syn::{Attribute, Expr, Macro, Pat, Stmt, Token};
+use syn::{Attribute, Expr, Macro, Pat, Path, Stmt, Token};
 
 /// `a`, or `lane[k]`.
 pub struct StreamName(pub Ident, pub Option<Expr>);
@@ -42,12 +42,12 @@ impl Parse for WaitArguments {
 }
 
 /// The arguments of `on_device!`.
-pub struct OnDevice {
+pub struct OnDeviceArguments {
     pub flag: Expr,
     pub max: Option<Expr>,
 }
 
-impl Parse for OnDevice {
+impl Parse for OnDeviceArguments {
     fn parse(input: ParseStream<'_>) -> syn::Result<Self> {
         let flag = input.parse()?;
         if input.parse::<Option<Token![,]>>()?.is_none() || input.is_empty() {
@@ -100,9 +100,18 @@ pub fn device_condition(expr: &Expr) -> Option<&Macro> {
 }
 
 pub fn is_annotation(attribute: &Attribute) -> bool {
+    is_annotation_path(attribute.path())
+}
+
+pub fn is_annotation_path(path: &Path) -> bool {
     ["stream", "host", "relaunch"]
         .iter()
-        .any(|name| attribute.path().is_ident(name))
+        .any(|name| path.is_ident(name))
+}
+
+/// Whether the attribute may remove what it is on.
+pub fn is_configuration(attribute: &Attribute) -> bool {
+    attribute.path().is_ident("cfg") || attribute.path().is_ident("cfg_attr")
 }
 
 pub fn statement_attributes(statement: &mut Stmt) -> Option<&mut Vec<Attribute>> {

@@ -1,6 +1,6 @@
 //! Parses the attribute's arguments and the function's signature.
 
-use super::model::{Declared, Header};
+use super::model::{DeclaredStream, Header};
 use crate::support::Errors;
 use proc_macro2::{Ident, TokenStream};
 use syn::parse::{Parse, ParseStream, Parser};
@@ -94,7 +94,7 @@ fn body(input: ParseStream<'_>) -> syn::Result<(Vec<Attribute>, Block)> {
     ))
 }
 
-fn streams(input: ParseStream<'_>) -> syn::Result<Vec<Declared>> {
+fn streams(input: ParseStream<'_>) -> syn::Result<Vec<DeclaredStream>> {
     if input.is_empty() {
         return Ok(Vec::new());
     }
@@ -114,7 +114,7 @@ fn streams(input: ParseStream<'_>) -> syn::Result<Vec<Declared>> {
     syn::parenthesized!(content in input);
     input.parse::<Option<Token![,]>>()?;
     let streams: Vec<_> = content
-        .parse_terminated(Declared::parse, Token![,])?
+        .parse_terminated(DeclaredStream::parse, Token![,])?
         .into_iter()
         .collect();
     if streams.is_empty() {
@@ -124,7 +124,7 @@ fn streams(input: ParseStream<'_>) -> syn::Result<Vec<Declared>> {
     }
 }
 
-impl Parse for Declared {
+impl Parse for DeclaredStream {
     fn parse(input: ParseStream<'_>) -> syn::Result<Self> {
         let (name, len) = super::forms::name_and_index(input)?;
         Ok(Self { name, len })

@@ -2,7 +2,7 @@
 
 use proc_macro2::{Ident, Span, TokenStream};
 use std::collections::BTreeMap;
-use syn::{Attribute, Expr, Signature, Type, Visibility};
+use syn::{Attribute, Expr, Signature, Token, Type, Visibility};
 
 /// Everything outside the body.
 pub struct Header {
@@ -13,18 +13,18 @@ pub struct Header {
     /// The `Result` that the body returns.
     pub result: Option<Type>,
     /// Empty when the whole body is on one unnamed stream, whose index is 0.
-    pub streams: Vec<Declared>,
+    pub streams: Vec<DeclaredStream>,
     /// A trait's method without a default.
     pub is_prototype: bool,
 }
 
-pub struct Declared {
+pub struct DeclaredStream {
     pub name: Ident,
     /// Present for a stream array.
     pub len: Option<Expr>,
 }
 
-pub struct Parsed {
+pub struct ParsedBody {
     pub body: Body,
     pub sites: Vec<Site>,
     /// The streams that the body names, with repeats.
@@ -33,6 +33,18 @@ pub struct Parsed {
     pub uses_probes: bool,
     /// The name of the static that holds the sites.
     pub sites_name: Ident,
+    /// Whether a statement is a macro that could hold an operation.
+    pub has_macro_statements: bool,
+    /// How often each word occurs in the body.
+    pub spellings: BTreeMap<String, usize>,
+    /// For the name of an event, the uses that the edge analysis has turned into edges.
+    pub resolved_uses: BTreeMap<String, ResolvedUses>,
+}
+
+#[derive(Default)]
+pub struct ResolvedUses {
+    pub lets: usize,
+    pub waits: usize,
 }
 
 /// The names that are references for certain.
@@ -49,6 +61,8 @@ pub struct Site {
     pub name: String,
     pub stream: String,
     pub span: Span,
+    /// A wait that becomes an edge or a join needs none.
+    pub is_used: bool,
 }
 
 #[derive(Clone)]
@@ -60,7 +74,7 @@ pub struct Stream {
 }
 
 /// Evaluates the index of `lane[k]`.
-pub struct Pick {
+pub struct LaneChoice {
     pub site: usize,
     pub array: usize,
     pub variable: Ident,
@@ -76,30 +90,50 @@ pub struct Statement {
 }
 
 pub enum Step {
-    Host(Host),
-    Pick(Pick),
+    Host(HostStatement),
+    LaneChoice(LaneChoice),
     Operation(Operation),
     Wait {
         site: usize,
         stream: Stream,
-        event: Awaited,
+        event: AwaitedEvent,
     },
     Conditional(Conditional),
 }
 
-pub struct Host {
-    pub code: Code,
+pub struct HostStatement {
+    pub code: UserCode,
+    /// The one after an expression, which is not part of `code`.
+    pub semicolon: Option<Token![;]>,
     pub kind: HostKind,
+    /// Whether it may leave a value unused, other than through a macro statement.
+    pub may_ignore_result: bool,
+}
+
+impl HostStatement {
+    pub fn unchecked(code: UserCode, kind: HostKind) -> Self {
+        Self {
+            code,
+            semicolon: None,
+            kind,
+            may_ignore_result: false,
+        }
+    }
 }
 
 pub enum HostKind {
     Other,
-    /// A call that must turn out not to be an operation.
-    Call {
+    /// An expression whose value must turn out to hold no operation.
+    Checked {
+        check: ValueCheck,
         span: Span,
-        has_semicolon: bool,
     },
-    /// `let name = record!(..);`
+    /// A macro statement, with a copy whose value can be checked in its place.
+    Macro {
+        copy: Option<TokenStream>,
+        span: Span,
+    },
+    /// `let name = record!(..);`, where no other variable of that spelling is in scope.
     Event(Ident),
     /// A block that runs exactly once, unless it is left for good.
     Block {
@@ -110,8 +144,16 @@ pub enum HostKind {
     },
 }
 
+/// Decides the advice that is given for a dropped operation.
+#[derive(Clone, Copy)]
+pub enum ValueCheck {
+    /// On a stream, the statement would be an operation.
+    Call,
+    Value,
+}
+
 /// The user's tokens, with a placeholder for each part that the macro rewrites.
-pub struct Code {
+pub struct UserCode {
     pub tokens: TokenStream,
     pub holes: Vec<(Ident, Hole)>,
 }
@@ -122,9 +164,9 @@ pub enum Hole {
         role: BlockRole,
     },
     Record {
-        pick: Option<Pick>,
+        pick: Option<LaneChoice>,
         stream: Stream,
-        after: Vec<Handle>,
+        after: Vec<NodeRef>,
     },
 }
 
@@ -139,7 +181,7 @@ pub struct Operation {
     pub site: usize,
     pub name: String,
     pub stream: Stream,
-    pub code: Code,
+    pub code: UserCode,
     /// Present when the text proves what the operation touches.
     pub accesses: Option<Accesses>,
 }
@@ -159,11 +201,11 @@ pub struct Access {
     pub tokens: TokenStream,
 }
 
-pub enum Awaited {
+pub enum AwaitedEvent {
     /// `record!(stream)`, written in the `wait!` itself.
     Stream(Stream),
     Variable(Ident),
-    Other(Code),
+    Other(UserCode),
     /// An event that an error has been reported for.
     Reported,
 }
@@ -174,11 +216,11 @@ pub struct Conditional {
     /// The streams that the arms name, which the conditional joins.
     pub inner_streams: Vec<usize>,
     pub flag: Expr,
-    pub test: Test,
+    pub test: FlagTest,
     pub arms: Vec<Body>,
 }
 
-pub enum Test {
+pub enum FlagTest {
     While {
         max: Option<Expr>,
     },
@@ -187,21 +229,33 @@ pub enum Test {
     Match(Vec<(TokenStream, u32)>),
 }
 
+impl FlagTest {
+    pub fn keyword(&self) -> &'static str {
+        match self {
+            Self::While { .. } => "while",
+            Self::If => "if",
+            Self::Match(_) => "match",
+        }
+    }
+}
+
 /// What the edge analysis decides for one statement.
 #[derive(Default)]
 pub struct Wiring {
-    /// Variables to declare first, each starting as the join of its handles.
-    pub variables: Vec<(Ident, Vec<Handle>)>,
-    pub after: Vec<Handle>,
+    /// The names that a block binds and later statements use, which are declared before it.
+    pub outliving: Vec<Ident>,
+    /// Variables to declare first, each starting as the join of its nodes.
+    pub variables: Vec<(Ident, Vec<NodeRef>)>,
+    pub after: Vec<NodeRef>,
     /// The name of the statement's node. A wait that is resolved from the text has none.
     pub binding: Option<Ident>,
     /// What is to be set to that node.
-    pub assigns: Vec<Handle>,
+    pub assigns: Vec<NodeRef>,
 }
 
 /// An expression that stands for a node.
 #[derive(Clone, PartialEq)]
-pub enum Handle {
+pub enum NodeRef {
     Name(Ident),
     /// A stream array, and the variable with the index.
     Lane(usize, Ident),
@@ -209,22 +263,36 @@ pub enum Handle {
 }
 
 impl Step {
-    pub fn code(&self) -> Option<&Code> {
+    pub fn event_name(&self) -> Option<&Ident> {
         match self {
-            Self::Host(Host { code, .. }) | Self::Operation(Operation { code, .. }) => Some(code),
+            Self::Host(HostStatement {
+                kind: HostKind::Event(name),
+                ..
+            }) => Some(name),
+            _ => None,
+        }
+    }
+
+    pub fn code(&self) -> Option<&UserCode> {
+        match self {
+            Self::Host(HostStatement { code, .. }) | Self::Operation(Operation { code, .. }) => {
+                Some(code)
+            }
             Self::Wait {
-                event: Awaited::Other(code),
+                event: AwaitedEvent::Other(code),
                 ..
             } => Some(code),
             _ => None,
         }
     }
 
-    pub fn code_mut(&mut self) -> Option<&mut Code> {
+    pub fn code_mut(&mut self) -> Option<&mut UserCode> {
         match self {
-            Self::Host(Host { code, .. }) | Self::Operation(Operation { code, .. }) => Some(code),
+            Self::Host(HostStatement { code, .. }) | Self::Operation(Operation { code, .. }) => {
+                Some(code)
+            }
             Self::Wait {
-                event: Awaited::Other(code),
+                event: AwaitedEvent::Other(code),
                 ..
             } => Some(code),
             _ => None,
@@ -262,7 +330,7 @@ impl Step {
             Self::Conditional(conditional) => {
                 [&[conditional.stream.index], &conditional.inner_streams[..]].concat()
             }
-            Self::Host(_) | Self::Pick(_) => Vec::new(),
+            Self::Host(_) | Self::LaneChoice(_) => Vec::new(),
         }
     }
 
@@ -270,10 +338,10 @@ impl Step {
     pub fn own_mentions(&self) -> std::collections::BTreeSet<String> {
         use crate::support::mentions;
         match self {
-            Self::Pick(pick) => mentions(&pick.index),
+            Self::LaneChoice(pick) => mentions(&pick.index),
             Self::Conditional(Conditional {
                 flag,
-                test: Test::While { max },
+                test: FlagTest::While { max },
                 ..
             }) => mentions(&quote::quote!(#flag #max)),
             Self::Conditional(conditional) => mentions(&conditional.flag),
@@ -290,6 +358,15 @@ impl Body {
         self.0
             .iter()
             .for_each(|statement| statement.step.walk(visit));
+    }
+
+    /// Adds the variables that hold the last nodes of streams, from this body and its blocks.
+    pub fn collect_variables<'a>(&'a self, names: &mut Vec<&'a Ident>) {
+        for Statement { step, wiring } in &self.0 {
+            names.extend(wiring.variables.iter().map(|(name, _)| name));
+            step.blocks()
+                .for_each(|block| block.collect_variables(names));
+        }
     }
 
     pub fn push(&mut self, step: Step) {

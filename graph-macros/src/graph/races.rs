@@ -1,18 +1,21 @@
 //! Reports the races that the text proves. Whatever it cannot see, it assumes to be ordered, and
 //! leaves to the runtime.
 
-use super::model::{Access, Awaited, Body, Header, Hole, Host, HostKind, Operation, Step, Stream};
-use crate::support::{Errors, name_of};
+use super::clock::{Clock, Position};
+use super::model::{
+    Access, AwaitedEvent, Body, Header, Hole, HostKind, HostStatement, Operation, Step, Stream,
+};
+use crate::support::{Errors, mentions, name_of};
 use std::collections::{BTreeMap, BTreeSet};
 use syn::visit::{self, Visit};
-use syn::{Block, PatIdent, Safety};
+use syn::{Block, ItemMacro, PatIdent, Safety};
 
 pub fn report(header: &Header, block: &Block, body: &Body, errors: &mut Errors) {
     // The races around a wrong `wait!` are likely to go when it is mended.
     let mut has_wrong_wait = false;
     body.walk(&mut |step| {
         if let Step::Wait { event, .. } = step {
-            has_wrong_wait |= matches!(event, Awaited::Reported);
+            has_wrong_wait |= matches!(event, AwaitedEvent::Reported);
         }
     });
     // An unsafe kernel may take raw pointers, which are not compared.
@@ -27,63 +30,106 @@ pub fn report(header: &Header, block: &Block, body: &Body, errors: &mut Errors) 
         bindings,
         errors,
     }
-    .body(body, &mut State::default(), false);
+    .body(body, &mut RaceState::default(), false);
 }
 
-/// How often each name is bound. In code from `macro_rules!`, two variables of one spelling can be
-/// in scope at once, and a macro cannot tell which of them a use means.
+/// Finds the names that may mean different things at two uses with nothing in between.
 #[derive(Default)]
-struct Bindings(BTreeMap<String, usize>);
-
-impl Bindings {
-    fn is_ambiguous(&self, name: &str) -> bool {
-        self.0.get(name).is_some_and(|&count| count > 1)
-    }
+struct Bindings {
+    bound: BTreeSet<String>,
+    ambiguous: BTreeSet<String>,
 }
 
 impl Visit<'_> for Bindings {
+    /// In code from `macro_rules!`, two variables of one spelling can be in scope at once.
     fn visit_pat_ident(&mut self, pattern: &PatIdent) {
-        *self.0.entry(name_of(&pattern.ident)).or_default() += 1;
+        let name = name_of(&pattern.ident);
+        self.ambiguous.extend(self.bound.replace(name));
         visit::visit_pat_ident(self, pattern);
     }
-}
 
-/// Operations are identified by their site.
-type Operations = BTreeSet<usize>;
-
-#[derive(Clone, Default)]
-struct State<'a> {
-    /// The accesses whose places still mean what they meant then.
-    live: Vec<(&'a Operation, &'a Access)>,
-    /// For each stream, the operations that it follows.
-    follows: BTreeMap<usize, Operations>,
-    events: BTreeMap<String, Operations>,
-}
-
-impl State<'_> {
-    fn everything(&self) -> Operations {
-        self.live
-            .iter()
-            .map(|(operation, _)| operation.site)
-            .collect()
+    /// A macro that the body defines can change a variable that its call does not mention.
+    fn visit_item_macro(&mut self, definition: &ItemMacro) {
+        self.ambiguous.extend(mentions(&definition.mac.tokens));
     }
+}
 
+fn position(operation: &Operation) -> Position {
+    Position {
+        stream: operation.stream.index,
+        order: operation.site,
+    }
+}
+
+#[derive(Default)]
+struct RaceState<'a> {
+    /// For each variable, the accesses whose places still mean what they meant then. Of like
+    /// accesses on one stream only the latest is kept.
+    live: BTreeMap<&'a str, Vec<(&'a Operation, &'a Access)>>,
+    /// For each stream, the operations that it follows.
+    follows: BTreeMap<usize, Clock>,
+    /// Every operation so far.
+    everything: Clock,
+    events: BTreeMap<String, Clock>,
+}
+
+impl<'a> RaceState<'a> {
     /// What an event recorded on `stream` follows, at most.
-    fn recorded_on(&self, stream: &Stream) -> Operations {
+    fn recorded_on(&self, stream: &Stream) -> Clock {
         match stream.lane {
-            Some(_) => self.everything(),
+            Some(_) => self.everything.clone(),
             None => self.follows.get(&stream.index).cloned().unwrap_or_default(),
         }
     }
 
-    fn order(&mut self, stream: usize, after: Operations) {
-        self.follows.entry(stream).or_default().extend(after);
+    fn order(&mut self, stream: usize, after: Clock) {
+        self.follows.entry(stream).or_default().merge(&after);
+    }
+
+    fn add(&mut self, operation: &'a Operation, accesses: &'a [Access]) {
+        let position = position(operation);
+        self.follows
+            .entry(position.stream)
+            .or_default()
+            .add(position);
+        self.everything.add(position);
+        for access in accesses {
+            let live = self.live.entry(&access.place[0]).or_default();
+            live.retain(|(earlier, theirs)| {
+                earlier.stream.index != position.stream
+                    || theirs.place != access.place
+                    || theirs.writes != access.writes
+            });
+            live.push((operation, access));
+        }
     }
 
     fn forget(&mut self, names: &BTreeSet<String>) {
-        self.live
-            .retain(|(_, access)| !names.contains(&access.place[0]));
-        self.events.retain(|name, _| !names.contains(name));
+        for name in names {
+            self.live.remove(name.as_str());
+            self.events.remove(name);
+        }
+    }
+
+    /// The state for a block that may not run. Of the events it has those that it awaits.
+    fn for_branch(&self, block: &Body) -> Self {
+        let mut events = BTreeMap::new();
+        block.walk(&mut |step| {
+            if let Step::Wait {
+                event: AwaitedEvent::Variable(name),
+                ..
+            } = step
+                && let Some(event) = self.events.get(&name_of(name))
+            {
+                events.insert(name_of(name), event.clone());
+            }
+        });
+        Self {
+            live: self.live.clone(),
+            follows: self.follows.clone(),
+            everything: self.everything.clone(),
+            events,
+        }
     }
 
     /// Assumes the most ordering and renaming that any number of runs of `step` could bring.
@@ -93,7 +139,7 @@ impl State<'_> {
                 accesses: Some(accesses),
                 ..
             }) => self.forget(&accesses.others),
-            Step::Host(Host {
+            Step::Host(HostStatement {
                 kind: HostKind::Relaunch { .. },
                 ..
             }) => self.live.clear(),
@@ -102,7 +148,7 @@ impl State<'_> {
                 self.forget(&step.own_mentions());
                 step.advanced_streams()
                     .into_iter()
-                    .for_each(|stream| self.order(stream, self.everything()));
+                    .for_each(|stream| self.order(stream, self.everything.clone()));
             }
         });
     }
@@ -115,7 +161,7 @@ struct Races<'a> {
 }
 
 impl Races<'_> {
-    fn body<'b>(&mut self, body: &'b Body, state: &mut State<'b>, is_unsafe: bool) {
+    fn body<'b>(&mut self, body: &'b Body, state: &mut RaceState<'b>, is_unsafe: bool) {
         for step in body.0.iter().map(|statement| &statement.step) {
             match step {
                 Step::Operation(
@@ -133,7 +179,7 @@ impl Races<'_> {
                 }
                 Step::Wait {
                     stream,
-                    event: Awaited::Stream(source),
+                    event: AwaitedEvent::Stream(source),
                     ..
                 } if source.index < self.header.streams.len()
                     && stream.index < self.header.streams.len() =>
@@ -145,14 +191,15 @@ impl Races<'_> {
                 }
                 Step::Wait {
                     stream,
-                    event: Awaited::Variable(name),
+                    event: AwaitedEvent::Variable(name),
                     ..
                 } if state.events.contains_key(&name_of(name)) => {
                     state.order(stream.index, state.events[&name_of(name)].clone());
                 }
-                Step::Host(Host {
+                Step::Host(HostStatement {
                     kind: HostKind::Event(name),
                     code,
+                    ..
                 }) => {
                     state.forget(&step.own_mentions());
                     if let [(_, Hole::Record { stream, .. })] = &code.holes[..]
@@ -163,7 +210,7 @@ impl Races<'_> {
                             .insert(name_of(name), state.recorded_on(stream));
                     }
                 }
-                Step::Host(Host {
+                Step::Host(HostStatement {
                     kind:
                         HostKind::Block {
                             is_unsafe: is_unsafe_block,
@@ -184,14 +231,20 @@ impl Races<'_> {
                     conditional
                         .arms
                         .iter()
-                        .for_each(|arm| self.body(arm, &mut State::default(), is_unsafe));
+                        .for_each(|arm| self.body(arm, &mut RaceState::default(), is_unsafe));
                     state.assume_effects_of(step);
                 }
                 _ => {
                     state.assume_effects_of(step);
-                    let is_unsafe = is_unsafe || step.own_mentions().contains("unsafe");
-                    step.blocks()
-                        .for_each(|block| self.body(block, &mut state.clone(), is_unsafe));
+                    let names = step.own_mentions();
+                    // What is configured out is no part of the program.
+                    if names.contains("cfg") || names.contains("cfg_attr") {
+                        continue;
+                    }
+                    let is_unsafe = is_unsafe || names.contains("unsafe");
+                    for block in step.blocks() {
+                        self.body(block, &mut state.for_branch(block), is_unsafe);
+                    }
                 }
             }
         }
@@ -201,17 +254,18 @@ impl Races<'_> {
         &mut self,
         operation: &'b Operation,
         accesses: &'b [Access],
-        state: &mut State<'b>,
+        state: &mut RaceState<'b>,
     ) {
         let follows = state.recorded_on(&operation.stream);
         for access in accesses {
             let conflicts = |(earlier, theirs): &&(&Operation, &Access)| {
                 theirs.place == access.place
-                    && !self.bindings.is_ambiguous(&access.place[0])
+                    && !self.bindings.ambiguous.contains(&access.place[0])
                     && (theirs.writes || access.writes)
-                    && !follows.contains(&earlier.site)
+                    && !follows.follows(position(earlier))
             };
-            let Some(&(earlier, theirs)) = state.live.iter().rev().find(conflicts) else {
+            let live = state.live.get(&*access.place[0]).into_iter().flatten();
+            let Some(&(earlier, theirs)) = live.rev().find(conflicts) else {
                 continue;
             };
             let stream = |operation: &Operation| &self.header.streams[operation.stream.index].name;
@@ -241,9 +295,6 @@ impl Races<'_> {
             state.order(operation.stream.index, mended);
             break;
         }
-        state.order(operation.stream.index, [operation.site].into());
-        state
-            .live
-            .extend(accesses.iter().map(|access| (operation, access)));
+        state.add(operation, accesses);
     }
 }

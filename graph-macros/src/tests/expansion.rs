@@ -45,3 +45,8 @@ fn stream_array() {
 fn conditionals() {
     insta::assert_snapshot!(expanded("tests/editions/forms.rs", "conditionals"));
 }
+
+#[test]
+fn blocks() {
+    insta::assert_snapshot!(expanded("tests/editions/forms.rs", "blocks"));
+}

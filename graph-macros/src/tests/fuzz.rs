@@ -27,6 +27,7 @@ const WORDS: &str = r#"a b lane x e auto graph value SITES __hole_1 r#fn r#a _ s
     340282366920938463463374607431768211456 "" "C" "Cargo.toml" "src" "a\0b" "k<é>" b"x" c"x" true
     ; , . .. ..= : :: = => -> ! ? # & && * | || < > + += @ $ () [] {} (a) [0] x.0 &mut(x) ||x
     #[stream(a)] #[stream(lane[x])] #[stream(lane)] #[stream()] #[stream] #[host] #[relaunch]
+    #[cfg_attr(x,host)] #[cfg_attr(false,stream(b))] #[cfg_attr(,relaunch)] m!(x); m!{x}
     #[cfg(x)] #![stream(a)] #[len(x)] #[len()] #[name=""] #[twin()] #[launch()] #[writes(W)]
     record!(a) record!(lane[record!(b)]) record!() wait!(a,e); wait!(lane[0],record!(c)); wait!()
     on_device!(&x) on_device!(x,max=record!(a)) on_device!() vec![record!(b)] {f(&x);} f(&x);"#;

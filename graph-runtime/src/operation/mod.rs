@@ -4,9 +4,11 @@ mod arguments;
 mod bind;
 mod callback;
 mod copy;
+pub(crate) mod dropped;
 mod fill;
 mod kernel;
 pub(crate) mod library;
+mod optional;
 mod timer;
 
 pub use arguments::{Arguments, Pointer};

@@ -29,7 +29,7 @@ pub(crate) mod sealed {
     message = "this is host code, not an operation",
     label = "this gives `{Self}`",
     note = "on a stream every call statement is an operation; put `#[host]` on one that \
-        should run on the host",
+        should run on the host, but under `on_device!` move it out of the body instead",
     note = "operations are kernel calls, `copy`, `fill`, `callback`, library calls and \
         `#[cuda_graph]` functions"
 )]

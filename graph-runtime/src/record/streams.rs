@@ -3,6 +3,8 @@
 use super::{Node, Recorder};
 use crate::error::error;
 use crate::plan::{Kind, Site};
+use std::cell::RefCell;
+use std::ops::{Deref, DerefMut};
 
 const MAX_LANES: usize = 1024;
 
@@ -35,6 +37,38 @@ pub struct Event {
     arm: u32,
 }
 
+/// The last node of each stream of a stream array. They are on the heap, because a recursive
+/// function with 1,024 streams would otherwise overflow its stack.
+pub struct Lanes(Vec<Node>);
+
+thread_local! {
+    /// The vectors of dropped [`Lanes`], so that a steady launch allocates nothing.
+    static SPARE_LANES: RefCell<Vec<Vec<Node>>> = const { RefCell::new(Vec::new()) };
+}
+
+impl Drop for Lanes {
+    fn drop(&mut self) {
+        // This fails only while the thread ends, and the vector is then freed.
+        let _ = SPARE_LANES.try_with(|spare| spare.borrow_mut().push(std::mem::take(&mut self.0)));
+    }
+}
+
+impl Deref for Lanes {
+    type Target = [Node];
+
+    #[inline]
+    fn deref(&self) -> &[Node] {
+        &self.0
+    }
+}
+
+impl DerefMut for Lanes {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [Node] {
+        &mut self.0
+    }
+}
+
 impl Recorder {
     /// Where each stream of the current function begins.
     #[inline]
@@ -43,14 +77,18 @@ impl Recorder {
     }
 
     /// A stream array.
-    pub fn lanes<const N: usize>(&self) -> [Node; N] {
+    pub fn lanes<const N: usize>(&self) -> Lanes {
         const {
             assert!(
                 0 < N && N <= MAX_LANES,
                 "a stream array has 1 to 1024 streams"
             )
         };
-        [self.start(); N]
+        let spare = SPARE_LANES.try_with(|spare| spare.borrow_mut().pop());
+        let mut nodes = spare.ok().flatten().unwrap_or_default();
+        nodes.clear();
+        nodes.resize(N, self.start());
+        Lanes(nodes)
     }
 
     /// Checks an index into a stream array.

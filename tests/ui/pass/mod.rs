@@ -1,5 +1,8 @@
 //! Right programs that a careless macro would reject.
 
+mod configuration;
+mod host_statements;
+mod meaning;
 mod names;
 mod not_races;
 

@@ -42,6 +42,27 @@ fn ping_pong() -> Result<(), Error> {
 }
 
 #[test]
+fn a_swap_by_a_local_macro() -> Result<(), Error> {
+    #[cuda_graph(streams(a, b))]
+    fn swapped(x: &mut Buffer<u32>, y: &mut Buffer<u32>) {
+        macro_rules! flip {
+            () => {
+                std::mem::swap(x, y)
+            };
+        }
+        #[stream(a)]
+        fill(&mut x, 1);
+        flip!();
+        #[stream(b)]
+        fill(&mut x, 2);
+    }
+    let (mut graph, [mut x, mut y]) = setup([&[0], &[0]]);
+    graph.launch(swapped(&mut x, &mut y))?;
+    assert_eq!([x.to_vec()?, y.to_vec()?], [[2], [1]]);
+    Ok(())
+}
+
+#[test]
 fn atomics() -> Result<(), Error> {
     #[cuda_graph(streams(a, b))]
     fn tally(n: &Slice<u32>) {

@@ -1,17 +1,18 @@
 //! Parses `while`, `if` and `match` over `on_device!`.
 
 use super::holes::statements_of;
-use super::{Context, Parser};
-use crate::graph::forms::{self, OnDevice};
-use crate::graph::model::{Conditional, Step, Stream, Test};
+use super::{Parser, Placement};
+use crate::graph::forms::{self, OnDeviceArguments};
+use crate::graph::model::{Conditional, FlagTest, Step, Stream};
 use syn::Expr;
 use syn::spanned::Spanned;
 
 impl Parser<'_> {
-    pub(super) fn conditional(&mut self, expr: Expr, context: &Context) -> Option<Step> {
+    pub(super) fn conditional(&mut self, expr: Expr, placement: &Placement) -> Option<Step> {
         let condition = forms::device_condition(&expr)?.clone();
-        self.is_outside_closure(context, &condition).then_some(())?;
-        let stream = context.stream.clone().unwrap_or_else(|| {
+        self.is_outside_closure(placement, &condition)
+            .then_some(())?;
+        let stream = placement.stream.clone().unwrap_or_else(|| {
             self.errors.at(
                 &condition,
                 "the flag is read on a stream; put `#[stream(..)]` on this statement, \
@@ -22,7 +23,9 @@ impl Parser<'_> {
                 lane: None,
             }
         });
-        let arguments = self.errors.keep(condition.parse_body::<OnDevice>());
+        let arguments = self
+            .errors
+            .keep(condition.parse_body::<OnDeviceArguments>());
         let max = arguments
             .as_ref()
             .and_then(|arguments| arguments.max.clone());
@@ -30,15 +33,14 @@ impl Parser<'_> {
             self.errors
                 .at(max, "`max` caps the passes of a `while`; remove it here");
         }
-        let (name, test, arms) = match expr {
-            Expr::While(expr) => ("while", Test::While { max }, vec![expr.body.stmts]),
+        let (test, arms) = match expr {
+            Expr::While(expr) => (FlagTest::While { max }, vec![expr.body.stmts]),
             Expr::If(expr) => {
                 let otherwise = expr
                     .else_branch
                     .map(|(_, otherwise)| statements_of(*otherwise));
                 (
-                    "if",
-                    Test::If,
+                    FlagTest::If,
                     [expr.then_branch.stmts]
                         .into_iter()
                         .chain(otherwise)
@@ -73,16 +75,16 @@ impl Parser<'_> {
                     }
                     arms.push(statements_of(*arm.body));
                 }
-                ("match", Test::Match(cases), arms)
+                (FlagTest::Match(cases), arms)
             }
             _ => return None,
         };
-        let site = self.site(name, Some(stream.index), condition.span());
+        let site = self.site(test.keyword(), Some(stream.index), condition.span());
         let (named_before, inner) = (
             self.named_streams.len(),
-            Context {
+            Placement {
                 stream: Some(stream.clone()),
-                ..*context
+                ..*placement
             },
         );
         let arms = arms

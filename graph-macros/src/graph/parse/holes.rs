@@ -1,8 +1,8 @@
 //! Cuts the blocks and `record!`s out of the user's code, leaving placeholders.
 
-use super::{Context, Parser};
+use super::{Parser, Placement};
 use crate::graph::forms;
-use crate::graph::model::{BlockRole, Code, Hole};
+use crate::graph::model::{BlockRole, Hole, UserCode};
 use proc_macro2::{Group, Ident, Spacing, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::visit_mut::{self, VisitMut};
@@ -31,35 +31,35 @@ pub fn statements_of(expr: Expr) -> Vec<Stmt> {
 
 impl Parser<'_> {
     /// Code in which no stream carries over into blocks.
-    pub(super) fn host_code(&mut self, mut statement: Stmt, context: &Context) -> Code {
-        let mut cutter = Cutter {
+    pub(super) fn host_code(&mut self, mut statement: Stmt, placement: &Placement) -> UserCode {
+        let mut cutter = HoleCutter {
             parser: self,
-            context: context.host(),
+            placement: placement.host(),
             holes: Vec::new(),
         };
         cutter.visit_stmt_mut(&mut statement);
-        Code {
+        UserCode {
             tokens: statement.into_token_stream(),
             holes: cutter.holes,
         }
     }
 
-    /// Control flow as a statement, whose blocks stay on the context's stream.
+    /// Control flow as a statement, whose blocks stay on the placement's stream.
     pub(super) fn control_flow(
         &mut self,
         mut expr: Expr,
-        context: &Context,
+        placement: &Placement,
         yields: bool,
         is_relaunch: bool,
-    ) -> Code {
-        let mut cutter = Cutter {
+    ) -> UserCode {
+        let mut cutter = HoleCutter {
             parser: self,
-            context: context.host(),
+            placement: placement.host(),
             holes: Vec::new(),
         };
         cutter.control_flow(
             &mut expr,
-            context,
+            placement,
             yields,
             if is_relaunch {
                 BlockRole::RelaunchBody
@@ -67,31 +67,31 @@ impl Parser<'_> {
                 BlockRole::LoopBody
             },
         );
-        Code {
+        UserCode {
             tokens: expr.into_token_stream(),
             holes: cutter.holes,
         }
     }
 }
 
-struct Cutter<'p, 'a> {
+struct HoleCutter<'p, 'a> {
     parser: &'p mut Parser<'a>,
     /// For everything but the blocks of a control-flow statement.
-    context: Context,
+    placement: Placement,
     holes: Vec<(Ident, Hole)>,
 }
 
-impl Cutter<'_, '_> {
+impl HoleCutter<'_, '_> {
     fn hole(&mut self, hole: Hole) -> TokenStream {
         let placeholder = self.parser.fresh("__hole");
         self.holes.push((placeholder.clone(), hole));
         placeholder.into_token_stream()
     }
 
-    fn block(&mut self, block: &mut Block, context: &Context, yields: bool, role: BlockRole) {
+    fn block(&mut self, block: &mut Block, placement: &Placement, yields: bool, role: BlockRole) {
         let body = self
             .parser
-            .block(std::mem::take(&mut block.stmts), context, yields);
+            .block(std::mem::take(&mut block.stmts), placement, yields);
         block.stmts = vec![Stmt::Expr(
             Expr::Verbatim(self.hole(Hole::Block { body, role })),
             None,
@@ -99,9 +99,9 @@ impl Cutter<'_, '_> {
     }
 
     /// A match arm or an `else`, which becomes a block.
-    fn branch(&mut self, expr: &mut Expr, context: &Context, yields: bool) {
+    fn branch(&mut self, expr: &mut Expr, placement: &Placement, yields: bool) {
         let statements = statements_of(std::mem::replace(expr, Expr::Verbatim(TokenStream::new())));
-        let body = self.parser.block(statements, context, yields);
+        let body = self.parser.block(statements, placement, yields);
         let placeholder = self.hole(Hole::Block {
             body,
             role: BlockRole::Plain,
@@ -113,40 +113,45 @@ impl Cutter<'_, '_> {
     fn control_flow(
         &mut self,
         expr: &mut Expr,
-        context: &Context,
+        placement: &Placement,
         yields: bool,
         loop_role: BlockRole,
     ) {
+        let scope = self.parser.variables.start_scope();
         match expr {
-            Expr::Block(expr) => self.block(&mut expr.block, context, yields, BlockRole::Plain),
-            Expr::Unsafe(expr) => self.block(&mut expr.block, context, yields, BlockRole::Plain),
-            Expr::Loop(expr) => self.block(&mut expr.body, context, false, loop_role),
+            Expr::Block(expr) => self.block(&mut expr.block, placement, yields, BlockRole::Plain),
+            Expr::Unsafe(expr) => self.block(&mut expr.block, placement, yields, BlockRole::Plain),
+            Expr::Loop(expr) => self.block(&mut expr.body, placement, false, loop_role),
             Expr::ForLoop(expr) => {
                 self.visit_expr_mut(&mut expr.expr);
-                self.block(&mut expr.body, context, false, loop_role);
+                self.parser.variables.bind_pattern(&expr.pat);
+                self.block(&mut expr.body, placement, false, loop_role);
             }
             Expr::While(expr) => {
                 self.visit_expr_mut(&mut expr.cond);
-                self.block(&mut expr.body, context, false, loop_role);
+                self.block(&mut expr.body, placement, false, loop_role);
             }
             Expr::If(expr) => {
                 self.visit_expr_mut(&mut expr.cond);
-                self.block(&mut expr.then_branch, context, yields, BlockRole::Plain);
+                self.block(&mut expr.then_branch, placement, yields, BlockRole::Plain);
+                self.parser.variables.end_scope(scope);
                 match expr
                     .else_branch
                     .as_mut()
                     .map(|(_, otherwise)| &mut **otherwise)
                 {
                     Some(otherwise) if forms::device_condition(otherwise).is_some() => {
-                        self.branch(otherwise, context, yields)
+                        self.branch(otherwise, placement, yields)
                     }
-                    Some(otherwise) => self.control_flow(otherwise, context, yields, loop_role),
+                    Some(otherwise) => self.control_flow(otherwise, placement, yields, loop_role),
                     None => {}
                 }
             }
             Expr::Match(expr) => {
                 self.visit_expr_mut(&mut expr.expr);
                 for arm in &mut expr.arms {
+                    let arm_scope = self.parser.variables.start_scope();
+                    self.parser.variables.bind_pattern(&arm.pat);
                     self.visit_pat_mut(&mut arm.pat);
                     // Annotations may stand before an arm's pattern as well as before its body.
                     let annotations: Vec<_> = arm
@@ -156,15 +161,17 @@ impl Cutter<'_, '_> {
                     if let Some(attributes) = forms::expression_attributes(&mut arm.body) {
                         attributes.extend(annotations);
                     }
-                    self.branch(&mut arm.body, context, yields);
+                    self.branch(&mut arm.body, placement, yields);
+                    self.parser.variables.end_scope(arm_scope);
                 }
             }
             other => self.visit_expr_mut(other),
         }
+        self.parser.variables.end_scope(scope);
     }
 
     fn record(&mut self, form: impl ToTokens, arguments: TokenStream) -> TokenStream {
-        if !self.parser.is_outside_closure(&self.context, form) {
+        if !self.parser.is_outside_closure(&self.placement, form) {
             return quote!(::core::unreachable!());
         }
         let (stream, pick) = self.parser.resolve(syn::parse2(arguments));
@@ -211,9 +218,9 @@ impl Cutter<'_, '_> {
     }
 }
 
-impl VisitMut for Cutter<'_, '_> {
+impl VisitMut for HoleCutter<'_, '_> {
     fn visit_expr_mut(&mut self, expr: &mut Expr) {
-        let context = self.context.clone();
+        let placement = self.placement.clone();
         match expr {
             Expr::Macro(call) if forms::is_macro(&call.mac, "record") => {
                 *expr = Expr::Verbatim(self.record(&call.mac, call.mac.tokens.clone()));
@@ -226,27 +233,35 @@ impl VisitMut for Cutter<'_, '_> {
                 self.parser.errors.at(&call.mac, message);
                 *expr = Expr::Verbatim(quote!((#error)));
             }
+            Expr::Let(condition) => {
+                visit_mut::visit_expr_let_mut(self, condition);
+                self.parser.variables.bind_pattern(&condition.pat);
+            }
             Expr::Closure(_) | Expr::Async(_) => {
-                self.context.in_closure = true;
+                self.placement.in_closure = true;
                 visit_mut::visit_expr_mut(self, expr);
-                self.context = context;
+                self.placement = placement;
             }
             Expr::Const(_) | Expr::Repeat(_)
                 if !crate::support::mentions(expr).contains("record") => {}
             _ if is_control_flow(expr) => {
-                self.control_flow(expr, &context, true, BlockRole::LoopBody)
+                self.control_flow(expr, &placement, true, BlockRole::LoopBody)
             }
             _ => visit_mut::visit_expr_mut(self, expr),
         }
     }
 
     fn visit_block_mut(&mut self, block: &mut Block) {
-        self.block(block, &self.context.clone(), true, BlockRole::Plain);
+        self.block(block, &self.placement.clone(), true, BlockRole::Plain);
     }
 
     fn visit_stmt_mut(&mut self, statement: &mut Stmt) {
         match statement {
             Stmt::Item(_) => {}
+            Stmt::Local(local) => {
+                visit_mut::visit_local_mut(self, local);
+                self.parser.variables.bind_pattern(&local.pat);
+            }
             Stmt::Macro(call) if forms::is_macro(&call.mac, "record") => {
                 let event = self.record(&call.mac, call.mac.tokens.clone());
                 *statement = Stmt::Expr(Expr::Verbatim(event), call.semi_token);
@@ -263,7 +278,7 @@ impl VisitMut for Cutter<'_, '_> {
 
     fn visit_attributes_mut(&mut self, attributes: &mut Vec<Attribute>) {
         for annotation in attributes.extract_if(.., |attribute| forms::is_annotation(attribute)) {
-            if self.parser.is_outside_closure(&self.context, &annotation) {
+            if self.parser.is_outside_closure(&self.placement, &annotation) {
                 self.parser.errors.at(
                     annotation,
                     "this annotation goes on a statement, not inside an expression",

@@ -2,22 +2,27 @@
 
 mod conditional;
 mod holes;
+mod host;
 mod references;
 mod streams;
+mod variables;
+
+pub use variables::Variables;
 
 use super::forms;
 use super::model::*;
 use super::operation;
-use crate::support::{Errors, local, mentions, name_of};
-use proc_macro2::{Ident, Span};
+use crate::support::{Errors, local, name_of};
+use proc_macro2::{Ident, Span, TokenTree};
 use quote::{ToTokens, quote};
+use std::collections::BTreeMap;
 use syn::spanned::Spanned;
 use syn::{Attribute, Block, Expr, Pat, Stmt};
 
-pub fn body(header: &Header, block: Block, errors: &mut Errors) -> Parsed {
-    let taken = mentions(&block);
+pub fn body(header: &Header, block: Block, errors: &mut Errors) -> ParsedBody {
+    let spellings = spellings(&block);
     let mut sites_name = "SITES".to_owned();
-    while taken.contains(&sites_name) {
+    while spellings.contains_key(&sites_name) {
         sites_name.push('_');
     }
     let references = references::parameters(header, &block);
@@ -25,10 +30,12 @@ pub fn body(header: &Header, block: Block, errors: &mut Errors) -> Parsed {
         header,
         errors,
         references,
+        variables: Variables::parameters(&header.signature),
+        macro_statements: 0,
         sites: Vec::new(),
         named_streams: Vec::new(),
         uses_probes: false,
-        names: 0,
+        name_counts: BTreeMap::new(),
     };
     let stream = header.streams.is_empty().then_some(Stream {
         index: 0,
@@ -36,7 +43,7 @@ pub fn body(header: &Header, block: Block, errors: &mut Errors) -> Parsed {
     });
     let body = parser.block(
         block.stmts,
-        &Context {
+        &Placement {
             stream,
             in_closure: false,
         },
@@ -46,36 +53,62 @@ pub fn body(header: &Header, block: Block, errors: &mut Errors) -> Parsed {
         sites,
         named_streams,
         uses_probes,
+        macro_statements,
         ..
     } = parser;
-    Parsed {
+    ParsedBody {
         body,
         sites,
         named_streams,
         uses_probes,
         sites_name: Ident::new(&sites_name, Span::call_site()),
+        has_macro_statements: macro_statements > 0,
+        spellings,
+        resolved_uses: BTreeMap::new(),
     }
+}
+
+/// Counts identifiers, and also the words in literals, since `"{event:?}"` can use a variable.
+fn spellings(block: &Block) -> BTreeMap<String, usize> {
+    let (mut counts, mut unread) = (BTreeMap::new(), vec![block.to_token_stream()]);
+    let mut count = |word: &str| *counts.entry(word.to_owned()).or_default() += 1;
+    while let Some(tokens) = unread.pop() {
+        for token in tokens {
+            match token {
+                TokenTree::Ident(ident) => count(&name_of(&ident)),
+                TokenTree::Literal(literal) => (literal.to_string())
+                    .split(|letter: char| !letter.is_alphanumeric() && letter != '_')
+                    .for_each(&mut count),
+                TokenTree::Group(group) => unread.push(group.stream()),
+                TokenTree::Punct(_) => {}
+            }
+        }
+    }
+    counts
 }
 
 struct Parser<'a> {
     header: &'a Header,
     errors: &'a mut Errors,
     references: References,
+    variables: Variables,
+    /// Counts the macro statements that could hold an operation.
+    macro_statements: usize,
     sites: Vec<Site>,
     named_streams: Vec<usize>,
     uses_probes: bool,
     /// Numbers the variables and placeholders.
-    names: usize,
+    name_counts: BTreeMap<&'static str, usize>,
 }
 
 #[derive(Clone)]
-struct Context {
+struct Placement {
     /// The stream that call statements are on; `None` in host code.
     stream: Option<Stream>,
     in_closure: bool,
 }
 
-impl Context {
+impl Placement {
     fn host(&self) -> Self {
         Self {
             stream: None,
@@ -85,9 +118,10 @@ impl Context {
 }
 
 impl Parser<'_> {
-    fn fresh(&mut self, prefix: &str) -> Ident {
-        self.names += 1;
-        local(&format!("{prefix}_{}", self.names))
+    fn fresh(&mut self, prefix: &'static str) -> Ident {
+        let count = self.name_counts.entry(prefix).or_default();
+        *count += 1;
+        local(&format!("{prefix}_{count}"))
     }
 
     fn site(&mut self, name: &str, stream: Option<usize>, span: Span) -> usize {
@@ -97,21 +131,36 @@ impl Parser<'_> {
             name: name.to_owned(),
             stream,
             span,
+            is_used: true,
         });
         self.sites.len() - 1
     }
 
     /// With `yields`, the last expression is the block's value and so is not a statement.
-    fn block(&mut self, statements: Vec<Stmt>, context: &Context, yields: bool) -> Body {
+    fn block(&mut self, statements: Vec<Stmt>, placement: &Placement, yields: bool) -> Body {
         let (mut body, count) = (Body::default(), statements.len());
+        let scope = self.variables.start_scope();
         for (index, statement) in statements.into_iter().enumerate() {
-            let is_value = yields && index + 1 == count && matches!(statement, Stmt::Expr(_, None));
-            self.statement(statement, context, is_value, &mut body);
+            let is_last = index + 1 == count;
+            let is_tail = match &statement {
+                Stmt::Expr(_, semicolon) => is_last && semicolon.is_none(),
+                Stmt::Macro(call) => is_last && call.semi_token.is_none(),
+                Stmt::Local(_) | Stmt::Item(_) => false,
+            };
+            let is_value = yields && is_tail;
+            self.statement(statement, placement, is_value, &mut body);
         }
+        self.variables.end_scope(scope);
         body
     }
 
-    fn statement(&mut self, mut statement: Stmt, outer: &Context, is_value: bool, body: &mut Body) {
+    fn statement(
+        &mut self,
+        mut statement: Stmt,
+        outer: &Placement,
+        is_value: bool,
+        body: &mut Body,
+    ) {
         let attributes = forms::statement_attributes(&mut statement)
             .map(std::mem::take)
             .unwrap_or_default();
@@ -141,21 +190,23 @@ impl Parser<'_> {
                 role: BlockRole::Plain,
             },
         )];
-        body.push(Step::Host(Host {
-            code: Code { tokens, holes },
-            kind: HostKind::Other,
-        }));
+        let kind = match outer_attributes.iter().any(forms::is_configuration) {
+            true => HostKind::Other,
+            false => HostKind::Block { is_unsafe: false },
+        };
+        let wrapper = HostStatement::unchecked(UserCode { tokens, holes }, kind);
+        body.push(Step::Host(wrapper));
     }
 
     fn annotated(
         &mut self,
         statement: Stmt,
         annotations: Vec<Attribute>,
-        outer: &Context,
+        outer: &Placement,
         is_value: bool,
         body: &mut Body,
     ) {
-        let (mut context, mut placed, mut relaunch) = (outer.clone(), None::<Attribute>, None);
+        let (mut placement, mut placed, mut relaunch) = (outer.clone(), None::<Attribute>, None);
         for annotation in annotations {
             let is = |name| annotation.path().is_ident(name);
             if !is("stream") {
@@ -171,11 +222,11 @@ impl Parser<'_> {
                     "this statement already has a `#[stream]` or `#[host]`; keep one",
                 );
             } else {
-                context.stream = is("stream").then(|| self.stream(annotation.parse_args(), body));
+                placement.stream = is("stream").then(|| self.stream(annotation.parse_args(), body));
                 placed = Some(annotation);
             }
         }
-        let placed = placed.filter(|_| context.stream.is_some());
+        let placed = placed.filter(|_| placement.stream.is_some());
         let relaunch = relaunch.filter(|relaunch| {
             let is_for = matches!(statement, Stmt::Expr(Expr::ForLoop(_), _));
             if !is_for {
@@ -189,66 +240,43 @@ impl Parser<'_> {
         });
         let step = match statement {
             Stmt::Macro(call) if forms::is_macro(&call.mac, "wait") => {
-                self.wait(&call.mac, &context, body)
+                self.wait(&call.mac, &placement, body)
             }
             Stmt::Expr(Expr::Macro(call), _) if forms::is_macro(&call.mac, "wait") => {
-                self.wait(&call.mac, &context, body)
+                self.wait(&call.mac, &placement, body)
             }
             Stmt::Expr(expr, _) if forms::device_condition(&expr).is_some() => {
-                self.conditional(expr, &context)
+                self.conditional(expr, &placement)
             }
-            Stmt::Expr(expr, semicolon) if holes::is_control_flow(&expr) => {
-                let kind = match (&relaunch, &expr) {
-                    (Some(relaunch), _) => HostKind::Relaunch {
-                        site: self.site("#[relaunch]", None, relaunch.span()),
-                    },
-                    (_, Expr::Block(block)) if block.label.is_none() => {
-                        HostKind::Block { is_unsafe: false }
-                    }
-                    (_, Expr::Unsafe(_)) => HostKind::Block { is_unsafe: true },
-                    _ => HostKind::Other,
-                };
-                let mut code = self.control_flow(expr, &context, is_value, relaunch.is_some());
-                semicolon.to_tokens(&mut code.tokens);
-                Some(Step::Host(Host { code, kind }))
-            }
-            Stmt::Expr(expr, semicolon)
-                if operation::is_operation(&expr) && (!is_value || placed.is_some()) =>
+            Stmt::Expr(expr, _)
+                if operation::is_operation(&expr)
+                    && placement.stream.is_some()
+                    && (!is_value || placed.is_some()) =>
             {
-                match context.stream.clone() {
-                    Some(stream) => Some(self.operation(expr, stream, &context)),
-                    None => {
-                        self.uses_probes = true;
-                        let kind = HostKind::Call {
-                            span: expr.span(),
-                            has_semicolon: semicolon.is_some(),
-                        };
-                        Some(Step::Host(Host {
-                            code: self.host_code(Stmt::Expr(expr, None), &context),
-                            kind,
-                        }))
-                    }
-                }
+                let stream = placement.stream.clone();
+                stream.map(|stream| self.operation(expr, stream, &placement))
             }
             statement => {
-                if let Some(placed) = &placed {
+                let is_control_flow =
+                    matches!(&statement, Stmt::Expr(expr, _) if holes::is_control_flow(expr));
+                if let Some(placed) = placed.filter(|_| !is_control_flow) {
                     self.errors.at(
                         placed,
                         "`#[stream]` goes on a call, block, loop, `if` or `match`; \
-                         `let`, assignments and macros are always host code",
+                         `let`, assignments, fields and macros are always host code",
                     );
                 }
-                let kind = event_name(&statement).map_or(HostKind::Other, HostKind::Event);
-                Some(Step::Host(Host {
-                    code: self.host_code(statement, &context),
-                    kind,
-                }))
+                let is_bare_block = matches!(&statement, Stmt::Expr(Expr::Block(block), _)
+                    if block.label.is_none() && block.attrs.is_empty());
+                let relaunch = relaunch.map(|relaunch| relaunch.span());
+                let host = self.host_statement(statement, &placement, is_value, relaunch);
+                if is_bare_block {
+                    return push_block(host, body);
+                }
+                Some(Step::Host(host))
             }
         };
-        body.0.extend(step.map(|step| Statement {
-            step,
-            wiring: Wiring::default(),
-        }));
+        step.into_iter().for_each(|step| body.push(step));
     }
 
     /// Stands in for a statement that was reported, and keeps the variables in it in use.
@@ -256,25 +284,24 @@ impl Parser<'_> {
         let tokens = match statement {
             Stmt::Expr(expr, _) if operation::is_operation(expr) => {
                 let mut expr = expr.clone();
-                self.uses_probes |= operation::reborrow(&mut expr, &self.references);
+                self.uses_probes |=
+                    operation::reborrow(&mut expr, &self.references, &self.variables);
                 quote!(let _ = #expr;)
             }
             _ => quote!(),
         };
-        Step::Host(Host {
-            code: Code {
-                tokens,
-                holes: Vec::new(),
-            },
-            kind: HostKind::Other,
-        })
+        let holes = Vec::new();
+        Step::Host(HostStatement::unchecked(
+            UserCode { tokens, holes },
+            HostKind::Other,
+        ))
     }
 
-    fn operation(&mut self, mut expr: Expr, stream: Stream, context: &Context) -> Step {
+    fn operation(&mut self, mut expr: Expr, stream: Stream, placement: &Placement) -> Step {
         let (name, accesses) = (operation::name(&expr), operation::accesses(&expr));
         let site = self.site(&name, Some(stream.index), expr.span());
-        self.uses_probes |= operation::reborrow(&mut expr, &self.references);
-        let code = self.host_code(Stmt::Expr(expr, None), context);
+        self.uses_probes |= operation::reborrow(&mut expr, &self.references, &self.variables);
+        let code = self.host_code(Stmt::Expr(expr, None), placement);
         Step::Operation(Operation {
             site,
             name,
@@ -282,6 +309,17 @@ impl Parser<'_> {
             code,
             accesses,
         })
+    }
+}
+
+/// A block with no host code in it needs no braces, and its nodes read best without.
+fn push_block(mut block: HostStatement, body: &mut Body) {
+    let is_host = |statement: &Statement| matches!(statement.step, Step::Host(_));
+    match &mut block.code.holes[..] {
+        [(_, Hole::Block { body: inner, .. })] if !inner.0.iter().any(is_host) => {
+            body.0.append(&mut inner.0);
+        }
+        _ => body.push(Step::Host(block)),
     }
 }
 

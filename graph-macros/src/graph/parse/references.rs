@@ -8,7 +8,7 @@ use syn::{Block, FnArg, Pat, StmtMacro, Type};
 
 /// The parameters that are references, and whose names nothing in the body binds again.
 pub fn parameters(header: &Header, block: &Block) -> References {
-    let mut unbound = Unbound(
+    let mut unbound = NeverRebound(
         header
             .signature
             .inputs
@@ -35,16 +35,17 @@ fn reference(input: &FnArg) -> Option<(String, Reference)> {
     Some((name_of(&name.ident), reference))
 }
 
-struct Unbound(References);
+struct NeverRebound(References);
 
-impl Unbound {
+impl NeverRebound {
     fn forget(&mut self, tokens: &impl ToTokens) {
-        let names = mentions(tokens);
-        self.0.retain(|name, _| !names.contains(name));
+        for name in mentions(tokens) {
+            self.0.remove(&name);
+        }
     }
 }
 
-impl Visit<'_> for Unbound {
+impl Visit<'_> for NeverRebound {
     fn visit_pat(&mut self, pattern: &Pat) {
         self.forget(pattern);
     }

@@ -1,16 +1,20 @@
 //! Resolves the names of streams, and parses `wait!`.
 
-use super::{Context, Parser};
+use super::{Parser, Placement};
 use crate::graph::forms::{self, StreamName, WaitArguments};
-use crate::graph::model::{Awaited, Body, Pick, Statement, Step, Stream, Wiring};
+use crate::graph::model::{AwaitedEvent, Body, LaneChoice, Statement, Step, Stream, Wiring};
 use crate::support::{name_of, suggestion};
 use quote::ToTokens;
 use syn::spanned::Spanned;
 use syn::{Expr, Macro, Stmt};
 
 impl Parser<'_> {
-    pub(super) fn is_outside_closure(&mut self, context: &Context, form: impl ToTokens) -> bool {
-        if context.in_closure {
+    pub(super) fn is_outside_closure(
+        &mut self,
+        placement: &Placement,
+        form: impl ToTokens,
+    ) -> bool {
+        if placement.in_closure {
             // The streams that it names should not also be reported as unused.
             self.named_streams.extend(0..self.header.streams.len());
             self.errors.at(
@@ -19,21 +23,24 @@ impl Parser<'_> {
                  when it runs; use a `for` loop or another `#[cuda_graph]` function",
             );
         }
-        !context.in_closure
+        !placement.in_closure
     }
 
     /// Resolves a stream, and adds the statement that evaluates its index.
     pub(super) fn stream(&mut self, name: syn::Result<StreamName>, body: &mut Body) -> Stream {
         let (stream, pick) = self.resolve(name);
         body.0.extend(pick.map(|pick| Statement {
-            step: Step::Pick(pick),
+            step: Step::LaneChoice(pick),
             wiring: Wiring::default(),
         }));
         stream
     }
 
     /// After an error, the stream is one past the declared ones.
-    pub(super) fn resolve(&mut self, name: syn::Result<StreamName>) -> (Stream, Option<Pick>) {
+    pub(super) fn resolve(
+        &mut self,
+        name: syn::Result<StreamName>,
+    ) -> (Stream, Option<LaneChoice>) {
         let declared = &self.header.streams;
         let unknown = (
             Stream {
@@ -84,7 +91,7 @@ impl Parser<'_> {
                         index: array,
                         lane: Some(variable.clone()),
                     },
-                    Some(Pick {
+                    Some(LaneChoice {
                         site,
                         array,
                         variable,
@@ -110,26 +117,26 @@ impl Parser<'_> {
     pub(super) fn wait(
         &mut self,
         call: &Macro,
-        context: &Context,
+        placement: &Placement,
         body: &mut Body,
     ) -> Option<Step> {
-        self.is_outside_closure(context, call).then_some(())?;
+        self.is_outside_closure(placement, call).then_some(())?;
         let (stream, event) = match call.parse_body() {
             Ok(WaitArguments(stream, event)) => (self.stream(Ok(stream), body), event),
             Err(error) => {
                 return Some(Step::Wait {
                     site: self.site("wait!", None, call.span()),
                     stream: self.resolve(Err(error)).0,
-                    event: Awaited::Reported,
+                    event: AwaitedEvent::Reported,
                 });
             }
         };
         let event = match (forms::as_macro(&event, "record"), forms::ungrouped(&event)) {
-            (Some(record), _) => Awaited::Stream(self.stream(record.parse_body(), body)),
+            (Some(record), _) => AwaitedEvent::Stream(self.stream(record.parse_body(), body)),
             (_, Expr::Path(path)) if path.path.get_ident().is_some() => {
-                Awaited::Variable(path.path.get_ident()?.clone())
+                AwaitedEvent::Variable(path.path.get_ident()?.clone())
             }
-            _ => Awaited::Other(self.host_code(Stmt::Expr(event, None), context)),
+            _ => AwaitedEvent::Other(self.host_code(Stmt::Expr(event, None), placement)),
         };
         Some(Step::Wait {
             site: self.site("wait!", Some(stream.index), call.span()),

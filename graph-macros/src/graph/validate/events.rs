@@ -1,7 +1,7 @@
 //! Checks the names that `wait!` is given.
 
 use crate::graph::forms::{self, WaitArguments};
-use crate::graph::model::{Awaited, Body, Header, Hole, Step};
+use crate::graph::model::{AwaitedEvent, Body, Header, Hole, Step};
 use crate::graph::parse::event_name;
 use crate::support::{Errors, mentions, name_of};
 use proc_macro2::Ident;
@@ -88,11 +88,11 @@ fn drop_waits(body: &mut Body, names: &BTreeSet<String>) {
     for statement in &mut body.0 {
         match &mut statement.step {
             Step::Wait {
-                event: event @ Awaited::Variable(_),
+                event: event @ AwaitedEvent::Variable(_),
                 ..
             } => {
-                if matches!(event, Awaited::Variable(name) if names.contains(&name_of(name))) {
-                    *event = Awaited::Reported;
+                if matches!(event, AwaitedEvent::Variable(name) if names.contains(&name_of(name))) {
+                    *event = AwaitedEvent::Reported;
                 }
             }
             Step::Conditional(conditional) => conditional

@@ -3,12 +3,19 @@
 mod device_bodies;
 mod events;
 
-use super::model::{Header, Parsed};
-use crate::support::Errors;
+use super::model::{Header, ParsedBody};
+use crate::support::{Errors, name_of};
+use std::collections::BTreeSet;
 use syn::Block;
 
 /// Returns whether the body can be expanded without rustc reporting the same mistakes again.
-pub fn check(header: &Header, block: &Block, parsed: &mut Parsed, errors: &mut Errors) -> bool {
+pub fn check(
+    header: &Header,
+    block: &Block,
+    inactive_names: &BTreeSet<String>,
+    parsed: &mut ParsedBody,
+    errors: &mut Errors,
+) -> bool {
     for (index, stream) in header.streams.iter().enumerate() {
         let name = &stream.name;
         if header.streams[..index]
@@ -21,7 +28,8 @@ pub fn check(header: &Header, block: &Block, parsed: &mut Parsed, errors: &mut E
             );
         } else if name == "auto" {
             errors.at(name, "the name `auto` is reserved; choose another");
-        } else if !parsed.named_streams.contains(&index) {
+        } else if !parsed.named_streams.contains(&index) && !inactive_names.contains(&name_of(name))
+        {
             errors.at(
                 name,
                 format_args!(

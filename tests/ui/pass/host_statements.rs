@@ -134,6 +134,24 @@ fn ignored_results_beside_a_macro_statement() -> Result<(), Error> {
 }
 
 #[test]
+fn a_function_can_allow_its_macros_to_ignore_results() -> Result<(), Error> {
+    macro_rules! note {
+        ($log:expr) => {
+            $log.write_str("noted");
+        };
+    }
+    #[allow(unused_must_use)]
+    #[cuda_graph]
+    fn step(log: &mut String) {
+        note!(log);
+    }
+    let mut log = String::new();
+    setup([]).0.launch(step(&mut log))?;
+    assert_eq!(log, "noted");
+    Ok(())
+}
+
+#[test]
 fn operations_that_are_stored_and_then_run() -> Result<(), Error> {
     #[cuda_graph(streams(a))]
     fn step(parts: &mut [Buffer<u32>]) {

@@ -1,0 +1,5 @@
+#include "factor.cuh"
+
+__global__ void scale(unsigned* x, unsigned n) {
+    if (threadIdx.x < n) x[threadIdx.x] *= FACTOR;
+}

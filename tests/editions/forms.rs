@@ -128,7 +128,11 @@ macro_rules! count {
 
 /// Has host statements of every kind, and parameters that must outlive them.
 #[cuda_graph(streams(a))]
-pub fn hosted(_guard: std::sync::MutexGuard<'_, ()>, (_, mut log): (String, Vec<u32>), n: &mut u32) {
+pub fn hosted(
+    #[expect(unused_variables)] guard: std::sync::MutexGuard<'_, ()>,
+    (_, mut log): (String, Vec<u32>),
+    n: &mut u32,
+) {
     count!(n);
     log.push(*n);
     match log.pop() {

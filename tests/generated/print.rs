@@ -106,9 +106,10 @@ fn statement(rng: &mut Rng, statement: &Statement, operations: &[Operation]) -> 
             passes,
             relaunch,
         } => {
-            let attribute = relaunch
-                .then(|| annotation(rng, "relaunch"))
-                .unwrap_or_default();
+            let attribute = match relaunch {
+                true => annotation(rng, "relaunch"),
+                false => String::new(),
+            };
             format!("{attribute}'l{label}: for i in 0..{passes} % 4 {block}")
         }
         Form::Break(label) => format!("break 'l{label};"),

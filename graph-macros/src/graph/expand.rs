@@ -14,6 +14,8 @@ macro_rules! code {
     };
 }
 
+mod host;
+
 /// Without `parsed`, the function does nothing; an error has been reported for it.
 pub fn function(
     header: &Header,
@@ -295,67 +297,6 @@ impl Expander<'_> {
     ) -> TokenStream {
         let (site, array) = (self.site(*site), self.array(*array));
         code!(let #variable = graph.pick(#site, &#array, #index);)
-    }
-
-    fn host(&self, host: &HostStatement) -> TokenStream {
-        let tokens = self.fill(&host.code);
-        let statement = match &host.kind {
-            HostKind::Checked { check, span } => {
-                let checked = self.checked(*check, *span, &tokens);
-                code!(#[allow(unreachable_code)] #checked)
-            }
-            HostKind::Macro {
-                copy: Some(copy),
-                span,
-            } => {
-                let checked = self.checked(ValueCheck::Value, *span, copy);
-                let runtime = self.runtime;
-                code! {
-                    #[allow(unused)]
-                    if false { #checked; #runtime::__private::never_reached() }
-                    #tokens
-                }
-            }
-            HostKind::Event(name) => self.event(name, tokens),
-            HostKind::Relaunch { site } => {
-                let site = self.site(*site);
-                code!({ let mut graph = graph.relaunch(#site); #tokens })
-            }
-            HostKind::Macro { copy: None, .. } | HostKind::Block { .. } | HostKind::Other => tokens,
-        };
-        // The function denies this lint for the sake of its macro statements alone.
-        let lint = (host.may_ignore_result && self.parsed.has_macro_statements)
-            .then(|| code!(#[warn(unused_must_use)]));
-        let semicolon = &host.semicolon;
-        code!(#lint #statement #semicolon)
-    }
-
-    /// `value`, as an expression that does not compile if it holds an operation.
-    fn checked(&self, check: ValueCheck, span: Span, value: &TokenStream) -> TokenStream {
-        let span = generated_at(span);
-        // Otherwise the error would also point at the function's attribute.
-        let runtime = self.runtime.clone().into_iter().map(|mut token| {
-            token.set_span(span);
-            token
-        });
-        let function = match check {
-            ValueCheck::Call => quote_spanned!(span=> host_call),
-            ValueCheck::Value => quote_spanned!(span=> host_value),
-        };
-        quote_spanned!(span=> #(#runtime)*::__private::#function(0, #value))
-    }
-
-    /// An event that is used for nothing but edges leaves no trace.
-    fn event(&self, name: &Ident, statement: TokenStream) -> TokenStream {
-        let name = name_of(name);
-        match self.parsed.resolved_uses.get(&name) {
-            None | Some(ResolvedUses { waits: 0, .. }) => statement,
-            Some(uses) if self.parsed.spellings.get(&name) == Some(&(uses.lets + uses.waits)) => {
-                TokenStream::new()
-            }
-            // The other uses of its spelling may be of something else.
-            Some(_) => code!(#[allow(unused_variables)] #statement),
-        }
     }
 
     fn conditional(&self, conditional: &Conditional, after: &TokenStream) -> TokenStream {

@@ -3,6 +3,7 @@
 //! The body is a closure, which captures only what it uses. An unused guard would otherwise be
 //! dropped when the function returns its operation, before the body has run.
 
+use super::forms;
 use crate::support::local;
 use proc_macro2::{Span, TokenStream};
 use quote::quote_spanned;
@@ -29,7 +30,10 @@ pub fn move_into_body(signature: &mut Signature) -> TokenStream {
 }
 
 fn rebind(index: usize, input: &mut PatType) -> TokenStream {
-    let (attributes, pattern) = (&input.attrs, input.pat.clone());
+    let attributes = input.attrs.clone();
+    // Lints are about the variables of the pattern, which moves.
+    input.attrs.retain(forms::is_configuration);
+    let (conditions, pattern) = (&input.attrs, input.pat.clone());
     match &mut *input.pat {
         Pat::Ident(plain) if plain.by_ref.is_none() && plain.subpat.is_none() => {
             plain.mutability = None;
@@ -40,7 +44,7 @@ fn rebind(index: usize, input: &mut PatType) -> TokenStream {
             let whole = local(&format!("argument_{index}"));
             *other = parse_quote!(#whole);
             quote_spanned! {Span::mixed_site()=>
-                #(#attributes)* let mut #whole = #whole;
+                #(#conditions)* let mut #whole = #whole;
                 #(#attributes)* let #pattern = #whole;
             }
         }

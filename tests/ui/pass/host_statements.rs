@@ -27,6 +27,30 @@ fn a_value_whose_type_is_inferred_later() -> Result<(), Error> {
 }
 
 #[test]
+fn a_loop_needs_no_semicolon() -> Result<(), Error> {
+    #[cuda_graph]
+    fn step(x: &mut Slice<u32>) {
+        let (mut total, mut next) = (0, 0);
+        loop {
+            total += loop {
+                next += 1;
+                if next % 2 == 0 {
+                    break next;
+                }
+            };
+            if total > 3 {
+                break;
+            }
+        }
+        fill(&mut x, total);
+    }
+    let (mut graph, [mut x]) = setup([&[0]]);
+    graph.launch(step(&mut x))?;
+    assert_eq!(x.to_vec()?, [6]);
+    Ok(())
+}
+
+#[test]
 fn macros_that_declare_things() -> Result<(), Error> {
     struct Note<'a>(&'a RefCell<String>, char);
     impl Drop for Note<'_> {

@@ -146,7 +146,11 @@ impl Parser<'_> {
 /// Turns a macro statement that is known to be one expression into that.
 fn as_expression(statement: Stmt) -> Stmt {
     match statement {
-        Stmt::Macro(call) if call.attrs.is_empty() && is_one_of(&call.mac, &EXPRESSION_MACROS) => {
+        Stmt::Macro(call)
+            if call.attrs.is_empty()
+                && call.semi_token.is_some()
+                && is_one_of(&call.mac, &EXPRESSION_MACROS) =>
+        {
             let expr = ExprMacro {
                 attrs: call.attrs,
                 mac: call.mac,

@@ -83,15 +83,17 @@ impl Generator<'_> {
         body
     }
 
-    /// A wait for a name that is bound twice, which chance alone makes too seldom.
+    /// A wait for a spelling that is bound twice, which chance alone makes too seldom.
     fn shadowed_event(&mut self, scope: &mut Scope) -> Body {
         let (name, waiting) = (self.rng.usize(1..LATEST), self.stream());
-        let (first, second) = (Event::Record(self.stream()), self.event(scope, 3));
-        scope.events.push(name);
+        let (first, second) = (Event::Record(self.stream()), self.event(scope, 6));
+        // The other name has the same spelling, so the macro cannot tell it from this one.
+        let later_name = self.rng.usize(1..LATEST);
+        scope.events.extend([name, later_name]);
         let operation = self.operation(scope);
         let statements = [
             (None, Form::Let(name, first)),
-            (None, Form::Let(name, second.unwrap_or(first))),
+            (None, Form::Let(later_name, second.unwrap_or(first))),
             (None, Form::Wait(waiting, Event::Name(name))),
             (Some(waiting), operation),
         ];

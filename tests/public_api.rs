@@ -47,8 +47,22 @@ fn public_items(name: &str, workspace: &Path) -> BTreeSet<String> {
     all.iter()
         .filter(is_reachable)
         .filter(is_promised)
-        .cloned()
+        .map(|item| without_seals(item, &all))
         .collect()
+}
+
+/// Drops the supertraits that programs cannot name. A seal often has the name of its trait.
+fn without_seals(item: &str, all: &BTreeSet<String>) -> String {
+    let Some((head, bounds)) = item.split_once(": ").filter(|_| item.contains(" trait ")) else {
+        return item.to_owned();
+    };
+    let is_public = |bound: &str| {
+        let declaration = format!(" trait {bound}");
+        !head.ends_with(&declaration) && all.iter().any(|other| other.contains(&declaration))
+    };
+    let named = (bounds.split(" + "))
+        .filter(|bound| !bound.starts_with("graph_runtime") || is_public(bound));
+    format!("{head}: {}", Vec::from_iter(named).join(" + "))
 }
 
 /// The item's text without the private modules in its paths, since types may move between those.

@@ -66,11 +66,13 @@ macro_rules! error {
 pub(crate) use error;
 
 impl Error {
+    /// An error of your own, for [`checked`](crate::checked) or a library function to return. The
+    /// launch puts the node and its source line in front of the message.
     #[cold]
-    pub(crate) fn new(kind: ErrorKind, message: String) -> Self {
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self(Box::new(Inner {
             kind,
-            message,
+            message: message.into(),
             driver_code: None,
             passes_run: 0,
             returned: None,

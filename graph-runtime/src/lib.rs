@@ -81,7 +81,7 @@ pub use libraries::nccl;
 pub use memory::{Buffer, Memory, OnDevice, OnHost, Pinned, Plain, Slice};
 pub use operation::library::{Library, LibraryCall};
 pub use operation::{Arguments, Bind, Kernel, Pointer, Set, Timer, Touched, Unset};
-pub use operation::{callback, copy, copy_2d, fill};
+pub use operation::{callback, checked, copy, copy_2d, fill};
 pub use options::{Executor, Options};
 pub use plan::Geometry;
 pub use record::{Event, Operation};

@@ -1,83 +1,17 @@
 //! Library calls as nodes.
 
 use crate::rig::*;
-use graph_runtime::cublas::{Cublas, Element};
-use graph_runtime::cudarc::cublas::sys::cublasOperation_t::{CUBLAS_OP_N as N, CUBLAS_OP_T as T};
-use graph_runtime::cudarc::cublas::{GemmConfig, GemvConfig};
+use graph_runtime::Library;
 use graph_runtime::cudarc::driver::result::memset_d8_async;
 use graph_runtime::nccl::{Nccl, Reduction};
-use graph_runtime::{Library, f16};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 on_every_executor!(
-    products_in_both_precisions,
     a_handle_counts_as_written,
     the_handle_outlives_its_executables
 );
 on_every_executor!(gpu: collectives_on_one_rank);
-
-fn products_in_both_precisions(rig: &Rig) -> Outcome {
-    fn check<E: Element>(rig: &Rig, of: fn(f32) -> E) -> Outcome {
-        let (blas, mut graph) = (Cublas::new(&rig.device)?, rig.graph());
-        let upload = |values: &[f32]| {
-            rig.device
-                .upload(&values.iter().map(|&value| of(value)).collect::<Vec<_>>())
-        };
-        let read = |x: &Slice<E>| {
-            x.to_vec()
-                .map(|x| x.into_iter().map(E::into).collect::<Vec<f32>>())
-        };
-        // Column-major [[1, 3, 5], [2, 4, 6]].
-        let (a, x, mut c) = (
-            upload(&[1., 2., 3., 4., 5., 6.])?,
-            upload(&[1., 9., 0., 9., 2.])?,
-            upload(&[1.; 4])?,
-        );
-        let mut config = GemmConfig {
-            transa: N,
-            transb: T,
-            m: 2,
-            n: 2,
-            k: 3,
-            alpha: of(1.),
-            lda: 2,
-            ldb: 2,
-            beta: of(2.),
-            ldc: 2,
-        };
-        graph.launch(blas.gemm(config, &a, &a, &mut c))?;
-        assert_eq!(read(&c)?, [37., 46., 46., 58.]);
-        (config.k, config.beta) = (1, of(0.));
-        graph.launch(blas.gemm(config, &a, &a, &mut c))?;
-        assert_eq!(read(&c)?, [1., 2., 2., 4.]);
-
-        let mut config = GemvConfig {
-            trans: N,
-            m: 2,
-            n: 3,
-            alpha: of(1.),
-            lda: 2,
-            incx: 2,
-            beta: of(1.),
-            incy: 3,
-        };
-        graph.launch(blas.gemv(config, &a, &x, &mut c))?;
-        assert_eq!(read(&c)?, [12., 2., 2., 18.]);
-        (config.trans, config.incx, config.incy, config.beta) = (T, 1, 1, of(0.));
-        graph.launch(blas.gemv(config, &a, &x, &mut c))?;
-        assert_eq!(read(&c)?, [19., 39., 59., 18.]);
-        config.n = 4;
-        refused(
-            graph.launch(blas.gemv(config, &a, &x, &mut c)),
-            ErrorKind::InvalidArgument,
-            &["`gemv` at", "needs 8 elements"],
-        );
-        Ok(())
-    }
-    check(rig, |value| value)?;
-    check(rig, f16::from_f32)
-}
 
 /// A handle that counts the calls of its function, and the references to which show its life.
 type Counter = Library<Arc<AtomicU32>>;

@@ -7,6 +7,7 @@ mod rig;
 mod callbacks;
 mod callers_streams;
 mod conditionals;
+mod cublas;
 mod driver_faults;
 mod faults;
 mod inspection;

@@ -16,46 +16,22 @@
 //! # Ok::<(), Error>(())
 //! ```
 
+mod products;
+mod real;
+mod vectors;
+
+pub use real::{Element, Real};
+
 use crate::driver::{is_present, toolkit};
-use crate::error::{BoxedError, Result, error};
-use crate::operation::checked;
-use crate::{Buffer, Device, Library, Operation, Plain, Pointer, Slice};
-use cudarc::cublas::sys::cublasOperation_t::{CUBLAS_OP_N, CUBLAS_OP_T};
-use cudarc::cublas::{GemmConfig, GemvConfig, sys};
+use crate::error::{Result, error};
+use crate::{Buffer, Device, Error, ErrorKind, Library};
+use cudarc::cublas::sys;
 use cudarc::driver::CudaStream;
-use half::f16;
+
+type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 /// What NVIDIA recommends for Hopper. Without a workspace, cuBLAS adds allocation nodes.
 const WORKSPACE_BYTES: usize = 32 << 20;
-
-/// The element types of [`Cublas`]: `f32`, and [`f16`](struct@f16) with sums in `f32`.
-pub trait Element: Plain + Into<f32> + sealed::Element {}
-
-mod sealed {
-    pub trait Element {
-        const DATA_TYPE: super::sys::cudaDataType;
-        fn from_f32(value: f32) -> Self;
-    }
-}
-
-impl Element for f32 {}
-impl Element for f16 {}
-
-impl sealed::Element for f32 {
-    const DATA_TYPE: sys::cudaDataType = sys::cudaDataType::CUDA_R_32F;
-
-    fn from_f32(value: f32) -> Self {
-        value
-    }
-}
-
-impl sealed::Element for f16 {
-    const DATA_TYPE: sys::cudaDataType = sys::cudaDataType::CUDA_R_16F;
-
-    fn from_f32(value: f32) -> Self {
-        Self::from_f32(value)
-    }
-}
 
 /// A cuBLAS handle with its own workspace. Matrices are column-major, and their sizes are checked
 /// against the slices. On a host device, plain loops stand in.
@@ -87,10 +63,6 @@ fn check(status: sys::cublasStatus_t) -> Result<()> {
     }
 }
 
-/// The transposes as 0 or 1, then `m`, `n`, `k`, `lda`, `ldb` and `ldc`.
-type Sizes = [i32; 8];
-type Product<T> = (Sizes, [f32; 2], Pointer<T>, Pointer<T>, Pointer<T>);
-
 impl Cublas {
     /// Loads cuBLAS if need be, and makes a handle for `device`.
     pub fn new(device: &Device) -> Result<Self> {
@@ -121,204 +93,27 @@ impl Cublas {
         )
         .map(Self)
     }
-
-    /// `c = alpha * op(a) * op(b) + beta * c`.
-    pub fn gemm<'a, T: Element>(
-        &'a self,
-        config: GemmConfig<T>,
-        a: &'a Slice<T>,
-        b: &'a Slice<T>,
-        c: &'a mut Slice<T>,
-    ) -> impl Operation + 'a {
-        let GemmConfig {
-            transa,
-            transb,
-            m,
-            n,
-            k,
-            alpha,
-            lda,
-            ldb,
-            beta,
-            ldc,
-        } = config;
-        let sizes = [
-            (transa != CUBLAS_OP_N).into(),
-            (transb != CUBLAS_OP_N).into(),
-            m,
-            n,
-            k,
-            lda,
-            ldb,
-            ldc,
-        ];
-        self.product("gemm", ["a", "b", "c"], sizes, [alpha, beta], (a, b, c))
-    }
-
-    /// `y = alpha * op(a) * x + beta * y`, with positive increments.
-    pub fn gemv<'a, T: Element>(
-        &'a self,
-        config: GemvConfig<T>,
-        a: &'a Slice<T>,
-        x: &'a Slice<T>,
-        y: &'a mut Slice<T>,
-    ) -> impl Operation + 'a {
-        let GemvConfig {
-            trans,
-            m,
-            n,
-            alpha,
-            lda,
-            incx,
-            beta,
-            incy,
-        } = config;
-        // cuBLAS has no `gemv` for f16. As one-row matrices, vectors have their increments for
-        // leading dimensions, and y = x * op(a)^T.
-        let (outputs, inputs) = if trans == CUBLAS_OP_N { (m, n) } else { (n, m) };
-        let sizes = [
-            0,
-            (trans == CUBLAS_OP_N).into(),
-            1,
-            outputs,
-            inputs,
-            incx,
-            lda,
-            incy,
-        ];
-        self.product("gemv", ["x", "a", "y"], sizes, [alpha, beta], (x, a, y))
-    }
-
-    fn product<'a, T: Element>(
-        &'a self,
-        name: &'static str,
-        names: [&'static str; 3],
-        sizes: Sizes,
-        scales: [T; 2],
-        (a, b, c): (&'a Slice<T>, &'a Slice<T>, &'a mut Slice<T>),
-    ) -> impl Operation + 'a {
-        checked(name, move || {
-            let [transpose_a, transpose_b, m, n, k, lda, ldb, ldc] = sizes;
-            check_matrix(
-                names[0],
-                if transpose_a == 0 { (m, k) } else { (k, m) },
-                lda,
-                a.len(),
-            )?;
-            check_matrix(
-                names[1],
-                if transpose_b == 0 { (k, n) } else { (n, k) },
-                ldb,
-                b.len(),
-            )?;
-            check_matrix(names[2], (m, n), ldc, c.len())?;
-            // SAFETY: the three matrices lie within their slices, only `c` and the workspace are
-            // written, and the work goes to the given stream.
-            let call = unsafe { self.0.call((sizes, scales.map(T::into), a, b, c), issue) };
-            Ok((m > 0 && n > 0).then(|| call.twin(multiply).named(name)))
-        })
-    }
 }
 
-fn check_matrix(name: &str, (rows, columns): (i32, i32), stride: i32, len: usize) -> Result<()> {
-    if rows < 0 || columns < 0 || stride < rows.max(1) {
-        return Err(error!(
-            InvalidArgument,
-            "`{name}` is {rows} by {columns} with a stride of {stride}; sizes cannot be \
-             negative, and the stride is at least the rows and at least 1"
-        ));
-    }
-    let needed = if rows == 0 || columns == 0 {
-        0
-    } else {
-        (columns as usize - 1) * stride as usize + rows as usize
-    };
-    if needed > len {
-        return Err(error!(
-            InvalidArgument,
-            "`{name}` is {rows} by {columns} with a stride of {stride}, which needs \
-             {needed} elements, but the slice has {len}; correct the sizes"
-        ));
-    }
-    Ok(())
+fn invalid(message: String) -> Error {
+    Error::new(ErrorKind::InvalidArgument, message)
 }
 
-fn issue<T: Element>(
+/// Sets the handle up for a call on `stream` that has its scalars where `scalars` says.
+fn ready(
     handle: &mut Option<Handle>,
-    (sizes, [alpha, beta], a, b, c): Product<T>,
     stream: &CudaStream,
-) -> Result<(), BoxedError> {
+    scalars: sys::cublasPointerMode_t,
+) -> Outcome<sys::cublasHandle_t> {
     let Handle { raw, workspace, .. } =
         handle.as_ref().ok_or("the handle was made for the host")?;
-    let [transpose_a, transpose_b, m, n, k, lda, ldb, ldc] = sizes;
-    let op = |transpose| {
-        if transpose == 0 {
-            CUBLAS_OP_N
-        } else {
-            CUBLAS_OP_T
-        }
-    };
-    // SAFETY: the handle and its workspace are alive, and `product` has checked the matrices.
+    let start = workspace.region().address as *mut _;
+    // SAFETY: the handle, its workspace and the stream are alive.
     unsafe {
         // Setting the stream resets the workspace.
         check(sys::cublasSetStream_v2(*raw, stream.cu_stream().cast()))?;
-        check(sys::cublasSetWorkspace_v2(
-            *raw,
-            workspace.region().address as *mut _,
-            workspace.len(),
-        ))?;
-        Ok(check(sys::cublasGemmEx(
-            *raw,
-            op(transpose_a),
-            op(transpose_b),
-            m,
-            n,
-            k,
-            (&raw const alpha).cast(),
-            a.as_ptr().cast(),
-            T::DATA_TYPE,
-            lda,
-            b.as_ptr().cast(),
-            T::DATA_TYPE,
-            ldb,
-            (&raw const beta).cast(),
-            c.as_ptr().cast(),
-            T::DATA_TYPE,
-            ldc,
-            sys::cublasComputeType_t::CUBLAS_COMPUTE_32F,
-            sys::cublasGemmAlgo_t::CUBLAS_GEMM_DEFAULT,
-        ))?)
+        check(sys::cublasSetWorkspace_v2(*raw, start, workspace.len()))?;
+        check(sys::cublasSetPointerMode_v2(*raw, scalars))?;
     }
-}
-
-fn multiply<T: Element>(_: &mut Option<Handle>, (sizes, [alpha, beta], a, b, c): Product<T>) {
-    let [transpose_a, transpose_b, m, n, k, lda, ldb, ldc] = sizes.map(|size| size as usize);
-    // SAFETY: on the host these point at the slices, and the race check keeps `c` apart.
-    let (a, b, c) = unsafe {
-        let shared = |slice: Pointer<T>| std::slice::from_raw_parts(slice.as_ptr(), slice.len());
-        (
-            shared(a),
-            shared(b),
-            std::slice::from_raw_parts_mut(c.as_ptr(), c.len()),
-        )
-    };
-    let at = |matrix: &[T], transpose, stride: usize, row: usize, column: usize| -> f32 {
-        matrix[if transpose == 0 {
-            column * stride + row
-        } else {
-            row * stride + column
-        }]
-        .into()
-    };
-    for (column, row) in (0..n).flat_map(|column| (0..m).map(move |row| (column, row))) {
-        let sum: f32 = (0..k)
-            .map(|i| at(a, transpose_a, lda, row, i) * at(b, transpose_b, ldb, i, column))
-            .sum();
-        let old = if beta == 0.0 {
-            0.0
-        } else {
-            beta * at(c, 0, ldc, row, column)
-        };
-        c[column * ldc + row] = T::from_f32(alpha * sum + old);
-    }
+    Ok(*raw)
 }

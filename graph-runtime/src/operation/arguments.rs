@@ -1,5 +1,7 @@
 //! Argument lists for code that `#[cuda_kernels]` has not declared.
 
+#![allow(unsafe_code, reason = "a twin reads through its pointers")]
+
 use super::{for_borrows, for_tuples};
 use crate::memory::{Buffer, Mode, Plain, Region, Slice};
 use crate::plan::{SliceArgument, take};
@@ -47,6 +49,25 @@ impl<T> Pointer<T> {
     /// Whether there are no elements.
     pub fn is_empty(&self) -> bool {
         self.len == 0
+    }
+
+    /// The elements, for a twin.
+    ///
+    /// # Safety
+    /// The caller is the twin that was given this pointer, and the slice ends before it returns.
+    pub unsafe fn as_slice<'a>(&self) -> &'a [T] {
+        // SAFETY: on a host device this is host memory, and it is the node's turn.
+        unsafe { std::slice::from_raw_parts(self.as_ptr(), self.len) }
+    }
+
+    /// The elements, for a twin to write.
+    ///
+    /// # Safety
+    /// As for [`as_slice`](Self::as_slice). The slice was passed as `&mut`, and this is the only
+    /// reference made to it.
+    pub unsafe fn as_mut_slice<'a>(&self) -> &'a mut [T] {
+        // SAFETY: as above, and by the caller's promise.
+        unsafe { std::slice::from_raw_parts_mut(self.as_ptr(), self.len) }
     }
 }
 

@@ -41,9 +41,25 @@ impl<F: FnOnce(Hook<'_>) -> Node> Operation for Recorded<F> {
     }
 }
 
-/// The operation that `make` returns when it is recorded; `None` is empty work.
-#[cfg(any(feature = "cublas", feature = "nccl"))]
-pub(crate) fn checked<O: Operation>(
+/// The operation that `make` returns at the launch, after checking its arguments. `None` is empty
+/// work, and an error refuses the launch. Either is reported under `name`.
+///
+/// ```
+/// # use graph_runtime::{prelude::*, checked, ErrorKind};
+/// fn clear_pairs(x: &mut Slice<u8>) -> impl Operation + '_ {
+///     checked("clear_pairs", move || match x.len() {
+///         0 => Ok(None),
+///         len if len % 2 == 0 => Ok(Some(fill(x, 0))),
+///         len => Err(Error::new(ErrorKind::InvalidArgument, format!("{len} is odd; pad `x`"))),
+///     })
+/// }
+///
+/// let device = Device::host();
+/// let error = Graph::new(&device).launch(clear_pairs(&mut device.zeros(3)?)).unwrap_err();
+/// assert!(error.to_string().starts_with("`clear_pairs` at"));
+/// # Ok::<(), Error>(())
+/// ```
+pub fn checked<O: Operation>(
     name: &'static str,
     make: impl FnOnce() -> crate::error::Result<Option<O>>,
 ) -> impl Operation {

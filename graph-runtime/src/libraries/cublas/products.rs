@@ -1,0 +1,293 @@
+//! Products of matrices. Each is a strided batch, most often of one.
+
+use super::real::sealed::Scalar;
+use super::{Cublas, Element, Handle, Outcome, Real, check, invalid, ready};
+use crate::{Error, Operation, Plain, Pointer, Slice, checked};
+use cudarc::cublas::sys::cublasOperation_t::{CUBLAS_OP_N, CUBLAS_OP_T};
+use cudarc::cublas::sys::cublasPointerMode_t::CUBLAS_POINTER_MODE_HOST;
+use cudarc::cublas::{GemmConfig, GemvConfig, StridedBatchedConfig, sys};
+use cudarc::driver::CudaStream;
+
+/// How the matrices of one operand lie in its slice. Rows and columns are counted as stored.
+#[derive(Clone, Copy, Plain)]
+#[repr(C)]
+struct Matrices {
+    rows: i32,
+    columns: i32,
+    leading: i32,
+    is_transposed: i32,
+    batch_stride: i64,
+}
+
+/// The operands `a`, `b` and `c`, the size of the batch, `alpha` and `beta`, and the slices.
+type Product<T, C> = (
+    [Matrices; 3],
+    i32,
+    [<T as Real>::Scalar; 2],
+    (Pointer<T>, Pointer<T>, Pointer<C>),
+);
+
+impl Cublas {
+    /// `c = alpha * op(a) * op(b) + beta * c`.
+    pub fn gemm<'a, T: Real>(
+        &'a self,
+        config: GemmConfig<T>,
+        a: &'a Slice<T>,
+        b: &'a Slice<T>,
+        c: &'a mut Slice<T>,
+    ) -> impl Operation + 'a {
+        self.product("gemm", ABC, batch_of_one(config), (a, b, c))
+    }
+
+    /// As [`gemm`](Self::gemm), but the `f32` sums are stored without being rounded to `T`.
+    pub fn gemm_mixed<'a, T: Element>(
+        &'a self,
+        config: GemmConfig<f32>,
+        a: &'a Slice<T>,
+        b: &'a Slice<T>,
+        c: &'a mut Slice<f32>,
+    ) -> impl Operation + 'a {
+        self.product("gemm_mixed", ABC, batch_of_one(config), (a, b, c))
+    }
+
+    /// A [`gemm`](Self::gemm) for each of a batch. A stride of 0 shares `a` or `b` among them.
+    pub fn gemm_strided_batched<'a, T: Real>(
+        &'a self,
+        config: StridedBatchedConfig<T>,
+        a: &'a Slice<T>,
+        b: &'a Slice<T>,
+        c: &'a mut Slice<T>,
+    ) -> impl Operation + 'a {
+        self.product("gemm_strided_batched", ABC, config, (a, b, c))
+    }
+
+    /// A [`gemm_mixed`](Self::gemm_mixed) for each of a batch.
+    pub fn gemm_strided_batched_mixed<'a, T: Element>(
+        &'a self,
+        config: StridedBatchedConfig<f32>,
+        a: &'a Slice<T>,
+        b: &'a Slice<T>,
+        c: &'a mut Slice<f32>,
+    ) -> impl Operation + 'a {
+        self.product("gemm_strided_batched_mixed", ABC, config, (a, b, c))
+    }
+
+    /// `y = alpha * op(a) * x + beta * y`, with positive increments.
+    pub fn gemv<'a, T: Real>(
+        &'a self,
+        config: GemvConfig<T>,
+        a: &'a Slice<T>,
+        x: &'a Slice<T>,
+        y: &'a mut Slice<T>,
+    ) -> impl Operation + 'a {
+        // cuBLAS has no `gemv` for f16. As one-row matrices, vectors have their increments for
+        // leading dimensions, and y = x * op(a)^T.
+        let (transb, n, k) = match config.trans {
+            CUBLAS_OP_N => (CUBLAS_OP_T, config.m, config.n),
+            _ => (CUBLAS_OP_N, config.n, config.m),
+        };
+        let config = GemmConfig {
+            transa: CUBLAS_OP_N,
+            transb,
+            m: 1,
+            n,
+            k,
+            alpha: config.alpha,
+            lda: config.incx,
+            ldb: config.lda,
+            beta: config.beta,
+            ldc: config.incy,
+        };
+        self.product("gemv", ["x", "a", "y"], batch_of_one(config), (x, a, y))
+    }
+
+    fn product<'a, T: Real, C: Real<Scalar = T::Scalar>>(
+        &'a self,
+        name: &'static str,
+        names: [&'static str; 3],
+        config: StridedBatchedConfig<C>,
+        (a, b, c): (&'a Slice<T>, &'a Slice<T>, &'a mut Slice<C>),
+    ) -> impl Operation + 'a
+    where
+        T::Scalar: From<C>,
+    {
+        checked(name, move || {
+            let (gemm, batch) = (config.gemm, config.batch_size);
+            let operands = [
+                Matrices::new(gemm.transa, [gemm.m, gemm.k], gemm.lda, config.stride_a),
+                Matrices::new(gemm.transb, [gemm.k, gemm.n], gemm.ldb, config.stride_b),
+                Matrices::new(CUBLAS_OP_N, [gemm.m, gemm.n], gemm.ldc, config.stride_c),
+            ];
+            for (index, len) in [a.len(), b.len(), c.len()].into_iter().enumerate() {
+                operands[index].check(names[index], batch, len)?;
+            }
+            if gemm.m == 0 || gemm.n == 0 || batch == 0 {
+                return Ok(None);
+            }
+            operands[2].check_apart(batch)?;
+            let factors = [gemm.alpha, gemm.beta].map(T::Scalar::from);
+            let arguments = (operands, batch, factors, (a, b, c));
+            // SAFETY: all matrices lie within their slices, only `c` and the workspace are
+            // written, and the work goes to the given stream.
+            let call = unsafe { self.0.call(arguments, issue::<T, C>) };
+            Ok(Some(call.twin(multiply::<T, C>).named(name)))
+        })
+    }
+}
+
+const ABC: [&str; 3] = ["a", "b", "c"];
+
+fn batch_of_one<T>(gemm: GemmConfig<T>) -> StridedBatchedConfig<T> {
+    StridedBatchedConfig {
+        gemm,
+        batch_size: 1,
+        stride_a: 0,
+        stride_b: 0,
+        stride_c: 0,
+    }
+}
+
+impl Matrices {
+    /// `size` is that of `op` applied to one matrix.
+    fn new(op: sys::cublasOperation_t, size: [i32; 2], leading: i32, batch_stride: i64) -> Self {
+        let is_transposed = op != CUBLAS_OP_N;
+        Self {
+            rows: size[usize::from(is_transposed)],
+            columns: size[usize::from(!is_transposed)],
+            leading,
+            is_transposed: is_transposed.into(),
+            batch_stride,
+        }
+    }
+
+    fn op(&self) -> sys::cublasOperation_t {
+        [CUBLAS_OP_N, CUBLAS_OP_T][self.is_transposed as usize]
+    }
+
+    /// The rows and columns after `op`.
+    fn size(&self) -> [i32; 2] {
+        match self.is_transposed {
+            0 => [self.rows, self.columns],
+            _ => [self.columns, self.rows],
+        }
+    }
+
+    /// Where an element of `op` applied to one of the matrices lies.
+    fn index(&self, matrix: i32, row: i32, column: i32) -> usize {
+        let (row, column) = match self.is_transposed {
+            0 => (row as usize, column as usize),
+            _ => (column as usize, row as usize),
+        };
+        matrix as usize * self.batch_stride as usize + column * self.leading as usize + row
+    }
+
+    /// How many elements lie from the first of `batch` matrices to the end of the last.
+    fn extent(&self, batch: i32) -> i128 {
+        let before_last = |count: i32, stride: i64| (i128::from(count) - 1) * i128::from(stride);
+        match self.rows.min(self.columns).min(batch) {
+            0 => 0,
+            _ => {
+                before_last(batch, self.batch_stride)
+                    + before_last(self.columns, self.leading.into())
+                    + i128::from(self.rows)
+            }
+        }
+    }
+
+    fn check(&self, name: &str, batch: i32, len: usize) -> Result<(), Error> {
+        let (rows, columns, stride) = (self.rows, self.columns, self.batch_stride);
+        let problem = if rows < 0 || columns < 0 || self.leading < rows.max(1) {
+            "; sizes cannot be negative, and the stride is at least the rows and at least 1".into()
+        } else if batch < 0 || stride < 0 {
+            "; a batch's size and strides cannot be negative".into()
+        } else if self.extent(batch) > len as i128 {
+            let needed = self.extent(batch);
+            format!(", which needs {needed} elements, but the slice has {len}; correct the sizes")
+        } else {
+            return Ok(());
+        };
+        let batch = match (batch, stride) {
+            (1, 0) => String::new(),
+            _ => format!(", in a batch of {batch} that lie {stride} apart"),
+        };
+        Err(invalid(format!(
+            "`{name}` is {rows} by {columns} with a stride of {}{batch}{problem}",
+            self.leading
+        )))
+    }
+
+    /// Results may interleave, as attention's heads do, but two may not share an element.
+    fn check_apart(&self, batch: i32) -> Result<(), Error> {
+        let [rows, columns, leading] = [self.rows, self.columns, self.leading].map(i128::from);
+        let offsets = (1..batch).map(|apart| i128::from(apart) * i128::from(self.batch_stride));
+        for offset in offsets.take_while(|&offset| offset < self.extent(1)) {
+            let (column, row) = (offset / leading, offset % leading);
+            if row < rows || (leading - row < rows && column + 1 < columns) {
+                return Err(invalid(format!(
+                    "the batch's results overlap, since each is {rows} by {columns} with a \
+                     stride of {leading} and they lie {} apart; raise `stride_c`",
+                    self.batch_stride
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn issue<T: Real, C: Real>(
+    handle: &mut Option<Handle>,
+    ([of_a, of_b, of_c], batch, [alpha, beta], (a, b, c)): Product<T, C>,
+    stream: &CudaStream,
+) -> Outcome {
+    let raw = ready(handle, stream, CUBLAS_POINTER_MODE_HOST)?;
+    let ([m, k], n) = (of_a.size(), of_c.columns);
+    let (alpha, beta) = ((&raw const alpha).cast(), (&raw const beta).cast());
+    let (a, b, c) = (a.as_ptr().cast(), b.as_ptr().cast(), c.as_ptr().cast());
+    let [lda, ldb, ldc] = [of_a, of_b, of_c].map(|it| it.leading);
+    let [stride_a, stride_b, stride_c] = [of_a, of_b, of_c].map(|it| it.batch_stride);
+    let (transa, transb, input, output) = (of_a.op(), of_b.op(), T::DATA_TYPE, C::DATA_TYPE);
+    let sums = T::Scalar::COMPUTE_TYPE;
+    let algorithm = sys::cublasGemmAlgo_t::CUBLAS_GEMM_DEFAULT;
+    // SAFETY: the handle is ready, and `product` has checked the matrices.
+    check(unsafe {
+        match batch {
+            1 => sys::cublasGemmEx(
+                raw, transa, transb, m, n, k, alpha, a, input, lda, b, input, ldb, beta, c, output,
+                ldc, sums, algorithm,
+            ),
+            _ => sys::cublasGemmStridedBatchedEx(
+                raw, transa, transb, m, n, k, alpha, a, input, lda, stride_a, b, input, ldb,
+                stride_b, beta, c, output, ldc, stride_c, batch, sums, algorithm,
+            ),
+        }
+    })?;
+    Ok(())
+}
+
+fn multiply<T: Real, C: Real<Scalar = T::Scalar>>(
+    _: &mut Option<Handle>,
+    ([of_a, of_b, of_c], batch, [alpha, beta], (a, b, c)): Product<T, C>,
+) where
+    T::Scalar: From<C>,
+{
+    // SAFETY: this is a twin, and `c` was passed as `&mut`.
+    let (a, b, c) = unsafe { (a.as_slice(), b.as_slice(), c.as_mut_slice()) };
+    let [m, k] = of_a.size();
+    for matrix in 0..batch {
+        for (column, row) in (0..of_c.columns).flat_map(|it| (0..m).map(move |row| (it, row))) {
+            let term = |i| {
+                <T::Scalar as From<T>>::from(a[of_a.index(matrix, row, i)])
+                    * <T::Scalar as From<T>>::from(b[of_b.index(matrix, i, column)])
+            };
+            let (new, to) = (
+                alpha * (0..k).map(term).sum(),
+                &mut c[of_c.index(matrix, row, column)],
+            );
+            // As in cuBLAS, a `beta` of 0 does not read `c`, which may hold NaN.
+            *to = C::narrow(match beta == Default::default() {
+                true => new,
+                false => new + beta * <T::Scalar as From<C>>::from(*to),
+            });
+        }
+    }
+}

@@ -16,6 +16,19 @@ const NOT_PROMISED: [&str; 6] = [
     "::StructuralPartialEq ",
     "::UnsafeUnpin ",
 ];
+/// Changes that break no program, as parts of an item before and after. `tests/release` has a
+/// program that relies on each of the old forms.
+const WIDENED: [(&str, &str); 2] = [
+    // Every `Element` is `Real`, and every `Real` is `Plain`.
+    (
+        "T: graph_runtime::cublas::Element>",
+        "T: graph_runtime::cublas::Real>",
+    ),
+    (
+        "cublas::Element: graph_runtime::Plain",
+        "cublas::Element: graph_runtime::cublas::Real<Scalar = f32>",
+    ),
+];
 const TEMPORARY: &str = env!("CARGO_TARGET_TMPDIR");
 
 fn run(command: &mut Command) {
@@ -57,7 +70,8 @@ fn without_seals(item: &str, all: &BTreeSet<String>) -> String {
         return item.to_owned();
     };
     let is_public = |bound: &str| {
-        let declaration = format!(" trait {bound}");
+        let name = bound.split_once('<').map_or(bound, |(name, _)| name);
+        let declaration = format!(" trait {name}");
         !head.ends_with(&declaration) && all.iter().any(|other| other.contains(&declaration))
     };
     let named = (bounds.split(" + "))
@@ -101,6 +115,12 @@ fn nothing_of_the_release_is_removed_or_changed() {
         public_items(RELEASE, &release),
         public_items("current", checkout),
     );
+    let widen = |item: String| {
+        WIDENED
+            .iter()
+            .fold(item, |item, (old, new)| item.replace(old, new))
+    };
+    let released = BTreeSet::from_iter(released.into_iter().map(widen));
     let launch = "pub fn graph_runtime::Graph::launch(";
     assert!(released.iter().any(|item| item.starts_with(launch)));
     let missing = Vec::from_iter(released.difference(&current).cloned());

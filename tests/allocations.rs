@@ -28,6 +28,13 @@ unsafe impl GlobalAlloc for Counting {
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
+#[cuda_graph(streams(auto))]
+fn by_way_of_a_temporary(to: &mut Slice<u32>, from: &Slice<u32>) {
+    let mut between = scratch!(u32, from.len());
+    copy(&mut between, &from);
+    copy(&mut to, &between);
+}
+
 #[cuda_graph(streams(lane[2]))]
 fn work(value: u32, pairs: &mut [[Buffer<u32>; 2]]) {
     for (k, [x, y]) in pairs.iter_mut().enumerate() {
@@ -35,7 +42,7 @@ fn work(value: u32, pairs: &mut [[Buffer<u32>; 2]]) {
         {
             fill(&mut x, value);
             process(&mut x, value);
-            copy(&mut y, &x);
+            by_way_of_a_temporary(&mut y, &x);
         }
     }
 }

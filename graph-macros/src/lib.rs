@@ -20,6 +20,9 @@ use proc_macro::TokenStream;
 /// | --- | --- |
 /// | `#[cuda_graph]` | one stream, and the whole body is on it |
 /// | `#[cuda_graph(streams(a, b, lane[4]))]` | declares streams and stream arrays |
+/// | `#[cuda_graph(streams(auto))]` | each operation follows the earlier ones that it conflicts with |
+/// | `#[cuda_graph(boxed)]` | returns a `BoxedOperation`, as a method of a `dyn` trait must |
+/// | `scratch!(f32, len)` | a temporary, in memory that the graph keeps |
 /// | `#[stream(a)]`, `#[stream(lane[k])]` | calls under it are operations on that stream |
 /// | `#[host]` | the statement or block is host code |
 /// | `record!(a)`, `wait!(b, event);` | events |

@@ -45,3 +45,37 @@ macro_rules! on_device {
         )
     };
 }
+
+/// `scratch!(T, len)`: a temporary of `len` elements, which are not cleared.
+///
+/// It is a [`Scratch`](crate::Scratch), and is used like a buffer. Its memory belongs to the
+/// [`Graph`](crate::Graph), and other temporaries have it when their users come before or after.
+///
+/// ```
+/// # use graph_runtime::prelude::*;
+/// #[cuda_graph]
+/// fn exchange(x: &mut Slice<u32>, y: &mut Slice<u32>) {
+///     let mut old = scratch!(u32, x.len());
+///     copy(&mut old, &x);
+///     copy(&mut x, &y);
+///     copy(&mut y, &old);
+/// }
+///
+/// let device = Device::host();
+/// let (mut x, mut y) = (device.upload(&[1])?, device.upload(&[2])?);
+/// Graph::new(&device).launch(exchange(&mut x, &mut y))?;
+/// assert_eq!(y.to_vec()?, [1]);
+/// # Ok::<(), Error>(())
+/// ```
+#[macro_export]
+macro_rules! scratch {
+    ($element:ty, $len:expr $(,)?) => {
+        ::core::compile_error!(
+            "`scratch!` only works as a value in the body of a `#[cuda_graph]` function; elsewhere \
+             use `device.zeros(len)?`"
+        )
+    };
+    ($($arguments:tt)*) => {
+        ::core::compile_error!("expected an element type and a length, as in `scratch!(f32, len)`")
+    };
+}

@@ -93,6 +93,19 @@ impl Graph {
         self.recorder().engine.history().stats
     }
 
+    /// How much device memory the graph keeps for the temporaries of [`scratch!`](crate::scratch).
+    pub fn scratch_bytes(&self) -> usize {
+        self.recorder().temporaries.bytes()
+    }
+
+    /// Frees the memory of the temporaries after the launches that use it, without blocking. The
+    /// next launch that has temporaries allocates it again.
+    pub fn release_scratch(&mut self) {
+        if let Some(recorder) = &mut self.recorder {
+            recorder.temporaries.release();
+        }
+    }
+
     /// The nodes that the latest launch patched. After a `#[relaunch]` loop, those of its last
     /// submission.
     pub fn last_patched(&self) -> &[Statement] {

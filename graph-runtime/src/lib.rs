@@ -72,24 +72,27 @@ pub use device::Device;
 pub use error::{Error, ErrorKind};
 pub use executor::Stats;
 pub use graph::Graph;
-pub use interop::{Rejected, Scope, call_function};
+pub use interop::{Loan, Rejected, Scope, call_function};
 pub use kernel::{Dim, Module, Symbol};
 #[cfg(feature = "cublas")]
 pub use libraries::cublas;
 #[cfg(feature = "nccl")]
 pub use libraries::nccl;
-pub use memory::{Buffer, Memory, OnDevice, OnHost, Pinned, Plain, Slice};
+pub use memory::{Buffer, Memory, OnDevice, OnHost, Pinned, Plain, Scratch, Slice};
 pub use operation::library::{Library, LibraryCall};
 pub use operation::{Arguments, Bind, Kernel, Pointer, Set, Timer, Touched, Unset};
 pub use operation::{callback, checked, copy, copy_2d, fill};
 pub use options::{Executor, Options};
 pub use plan::Geometry;
-pub use record::{Event, Operation};
+pub use record::{BoxedOperation, Event, Operation};
 
 /// What most programs need: `use graph_runtime::prelude::*;`.
 pub mod prelude {
-    pub use crate::{Buffer, Device, Error, Event, Graph, OnHost, Operation, Pinned, Plain, Slice};
     pub use crate::{
-        callback, copy, copy_2d, cuda_graph, cuda_kernels, fill, on_device, record, wait,
+        BoxedOperation, Buffer, Device, Error, Event, Graph, OnHost, Operation, Pinned, Plain,
+        Slice,
+    };
+    pub use crate::{
+        callback, copy, copy_2d, cuda_graph, cuda_kernels, fill, on_device, record, scratch, wait,
     };
 }

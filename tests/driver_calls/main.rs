@@ -5,6 +5,7 @@
 mod building;
 mod fences;
 mod lowering;
+mod memory;
 mod patching;
 mod programs;
 #[path = "../stand_in/mod.rs"]

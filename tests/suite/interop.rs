@@ -1,11 +1,11 @@
 //! Working beside cudarc. Kernels are slow, so that a missing wait gives a wrong value.
 
 use crate::rig::*;
-use graph_runtime::call_function;
 use graph_runtime::cudarc::driver::{
     CudaContext, CudaFunction, CudaStream, LaunchArgs, LaunchConfig, PushKernelArg,
 };
 use graph_runtime::cudarc::nvrtc::Ptx;
+use graph_runtime::{Loan, call_function};
 use std::sync::Arc;
 
 on_every_executor!(gpu:
@@ -17,6 +17,7 @@ on_every_executor!(gpu:
     our_slices_are_cudarc_arguments,
     existing_functions_are_nodes,
     wrong_loans_are_refused,
+    a_lasting_loan_follows_cudarc_and_outlives_its_owner,
     a_program_with_only_the_default_stream_is_ordered_too,
 );
 
@@ -282,5 +283,24 @@ fn a_program_with_only_the_default_stream_is_ordered_too(rig: &Rig) -> Outcome {
         )
     })?;
     assert_eq!(y.to_vec()?, [5]);
+    Ok(())
+}
+
+fn a_lasting_loan_follows_cudarc_and_outlives_its_owner(rig: &Rig) -> Outcome {
+    let program = Program::new()?;
+    let (mut graph, [mut x]) = (rig.graph(), rig.buffers(1));
+    let mut weights = program.streams[0].alloc_zeros::<u32>(1)?;
+    slowly(program.set(1).arg(&mut weights).arg(&7u32))?;
+    let weights = Arc::new(weights);
+    let watcher = Arc::downgrade(&weights);
+    let loan = Loan::new(&rig.device, weights)?;
+    graph.launch(slow_copy(&mut x, &loan, SLOW))?;
+    let written = graph.launch(tally(&loan, &x));
+    refused(written, ErrorKind::InvalidArgument, &["can only be read"]);
+    graph.launch(slow_copy(&mut x, &loan, SLOW))?;
+    drop(loan);
+    assert_eq!(watcher.strong_count(), 1);
+    assert_eq!(x.to_vec()?, [7]);
+    assert_eq!(watcher.strong_count(), 0);
     Ok(())
 }

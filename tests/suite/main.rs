@@ -4,12 +4,15 @@
 #[macro_use]
 mod rig;
 
+mod awaiting;
+mod boxed;
 mod callbacks;
 mod callers_streams;
 mod conditionals;
 mod cublas;
 mod driver_faults;
 mod faults;
+mod inferred_edges;
 mod inspection;
 mod interop;
 mod kernel_forms;
@@ -29,5 +32,6 @@ mod refusals;
 mod relaunch;
 mod returned_memory;
 mod short_loops;
+mod temporaries;
 mod threads;
 mod timing;

@@ -1,7 +1,7 @@
 //! Writes down what the analysis has settled.
 
 use super::model::*;
-use super::parameters;
+use super::{boxed, parameters};
 use crate::support::{generated_at, local, name_of};
 use proc_macro2::{Group, Ident, Literal, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
@@ -30,14 +30,23 @@ pub fn function(
     } = header;
     let mut signature = signature.clone();
     let moves = parsed.map(|_| parameters::move_into_body(&mut signature));
-    let bounds = signature.generics.where_clause.take();
     // With the macro's span, `impl` captures every lifetime in crates of edition 2021 too.
-    let head = quote!(#(#attributes)* #visibility #signature -> impl #runtime::Operation #bounds);
+    let returned = match header.is_boxed.then(|| boxed::add_lifetime(&mut signature)) {
+        Some(lifetime) => quote!(#runtime::BoxedOperation<#lifetime>),
+        None => quote!(impl #runtime::Operation),
+    };
+    let finish = |operation| match header.is_boxed {
+        true => quote!(#runtime::Operation::boxed(#operation)),
+        false => operation,
+    };
+    let bounds = signature.generics.where_clause.take();
+    let head = quote!(#(#attributes)* #visibility #signature -> #returned #bounds);
     let name = name_of(&signature.ident);
     let Some(parsed) = parsed else {
+        let nothing = finish(quote!(#runtime::__private::graph_function(#name, 1, |_| ())));
         return match header.is_prototype {
             true => quote!(#head;),
-            false => quote!(#head { #runtime::__private::graph_function(#name, 1, |_| ()) }),
+            false => quote!(#head { #nothing }),
         };
     };
     let stop = if header.result.is_some() {
@@ -59,13 +68,11 @@ pub fn function(
         declared: Vec::new(),
     };
     let (sites, body) = (expander.sites(), expander.frame(&parsed.body));
-    let streams = Literal::usize_unsuffixed(
-        header
-            .streams
-            .iter()
-            .map(|stream| 1 + usize::from(stream.len.is_some()))
-            .sum(),
-    );
+    // Temporaries borrow this, so that they cannot leave the body.
+    let anchor = (parsed.has_temporaries).then(|| code!(let this_launch = ();));
+    let declared = header.streams.iter();
+    let declared: usize = declared.map(|it| 1 + usize::from(it.len.is_some())).sum();
+    let streams = Literal::usize_unsuffixed(if header.infers_edges { 2 } else { declared });
     let probes = (parsed.uses_probes || header.result.is_some()).then(|| {
         code! {
             #[allow(unused_imports)]
@@ -76,17 +83,18 @@ pub fn function(
     });
     let operation = match &header.result {
         None => {
-            code!(#runtime::__private::graph_function(#name, #streams, move |graph| { #moves #body }))
+            code!(#runtime::__private::graph_function(#name, #streams, move |graph| { #anchor #moves #body }))
         }
         Some(result) => code! {
             #runtime::__private::fallible_graph_function(
                 #name,
                 #streams,
-                move |graph| -> #result { #moves #body },
+                move |graph| -> #result { #anchor #moves #body },
                 |error| (&error).error_conversion()(error),
             )
         },
     };
+    let operation = finish(operation);
     // The sites go last, so that a reader of the expansion meets the nodes first.
     let body = match sites {
         Some(sites) => code!(let operation = #operation; #sites operation),
@@ -268,7 +276,10 @@ impl Expander<'_> {
     fn hook(&self, site: usize, stream: &Stream, after: &TokenStream) -> TokenStream {
         let span = generated_at(self.parsed.sites[site].span);
         let (site, lane) = (self.site(site), stream.lane.iter());
-        quote_spanned!(span=> graph.node(#site, #after)#(.lane(#lane))*)
+        match self.header.infers_edges {
+            true => quote_spanned!(span=> graph.statement(#site, #after)),
+            false => quote_spanned!(span=> graph.node(#site, #after)#(.lane(#lane))*),
+        }
     }
 
     /// Passes `value` to a call on the recorder. One that needs the recorder itself goes first.

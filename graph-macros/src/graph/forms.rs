@@ -1,9 +1,10 @@
 //! Recognizes the stream language's attributes and macros in ordinary Rust syntax.
 
-use proc_macro2::{Ident, TokenStream};
-use quote::quote;
-use syn::parse::{Parse, ParseStream};
-use syn::{Attribute, Expr, Macro, Pat, Path, Stmt, Token};
+use crate::support::generated_at;
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{quote, quote_spanned};
+use syn::parse::{Parse, ParseStream, Parser};
+use syn::{Attribute, Expr, Macro, Pat, Path, Stmt, Token, Type};
 
 /// `a`, or `lane[k]`.
 pub struct StreamName(pub Ident, pub Option<Expr>);
@@ -62,6 +63,22 @@ impl Parse for OnDeviceArguments {
         input.parse::<Option<Token![,]>>()?;
         Ok(Self { flag, max })
     }
+}
+
+/// The call that a `scratch!(T, len)` stands for. With other arguments the macro stays, and so
+/// reports them, unless it is the user's own.
+pub fn scratch_call(arguments: TokenStream, span: Span) -> Option<TokenStream> {
+    let parse = |input: ParseStream<'_>| {
+        let element = input.parse::<Type>()?;
+        input.parse::<Token![,]>()?;
+        let len = input.parse::<Expr>()?;
+        input.parse::<Option<Token![,]>>()?;
+        Ok((element, len))
+    };
+    let (element, len) = parse.parse2(arguments).ok()?;
+    // The method's span is where the runtime says that the temporary was made.
+    let method = Ident::new("scratch", span);
+    Some(quote_spanned!(generated_at(span)=> graph.#method::<#element>(&this_launch, #len)))
 }
 
 /// Whether this is the macro `name`, plain or with the runtime's path.

@@ -4,6 +4,7 @@ use super::model::{DeclaredStream, Header};
 use crate::support::Errors;
 use proc_macro2::{Ident, TokenStream};
 use syn::parse::{Parse, ParseStream, Parser};
+use syn::token::Paren;
 use syn::{
     AttrStyle, Attribute, Block, GenericArgument, PathArguments, ReturnType, Signature, Token, Type,
 };
@@ -43,11 +44,18 @@ pub fn parse(
     });
 
     let mut fatal = Errors::default();
-    let streams = fatal.keep(streams.parse2(arguments)).unwrap_or_default();
+    let Settings {
+        mut streams,
+        is_boxed,
+    } = fatal.keep(syn::parse2(arguments)).unwrap_or_default();
+    let infers_edges = matches!(&streams[..], [only] if only.name == "auto" && only.len.is_none());
+    if infers_edges {
+        streams.clear();
+    }
     if let Some(asyncness) = signature.asyncness.take() {
         fatal.at(
             asyncness,
-            "a graph function cannot be `async`; remove it, and poll the `Launch` that \
+            "a graph function cannot be `async`; remove it, and await the `Launch` that \
              `launch` returns",
         );
     }
@@ -76,6 +84,8 @@ pub fn parse(
             signature,
             result,
             streams,
+            infers_edges,
+            is_boxed,
             is_prototype,
         },
         block,
@@ -94,33 +104,41 @@ fn body(input: ParseStream<'_>) -> syn::Result<(Vec<Attribute>, Block)> {
     ))
 }
 
-fn streams(input: ParseStream<'_>) -> syn::Result<Vec<DeclaredStream>> {
-    if input.is_empty() {
-        return Ok(Vec::new());
-    }
-    let usage = |span| {
-        syn::Error::new(
-            span,
-            "expected `streams(a, b, lane[4])`, or no arguments for one stream",
-        )
-    };
-    let keyword = input
-        .parse::<Ident>()
-        .map_err(|error| usage(error.span()))?;
-    if keyword != "streams" || !input.peek(syn::token::Paren) {
-        return Err(usage(keyword.span()));
-    }
-    let content;
-    syn::parenthesized!(content in input);
-    input.parse::<Option<Token![,]>>()?;
-    let streams: Vec<_> = content
-        .parse_terminated(DeclaredStream::parse, Token![,])?
-        .into_iter()
-        .collect();
-    if streams.is_empty() {
-        Err(usage(keyword.span()))
-    } else {
-        Ok(streams)
+/// The attribute's arguments.
+#[derive(Default)]
+struct Settings {
+    streams: Vec<DeclaredStream>,
+    is_boxed: bool,
+}
+
+impl Parse for Settings {
+    fn parse(input: ParseStream<'_>) -> syn::Result<Self> {
+        let usage = |span| {
+            let message = "expected `streams(a, b, lane[4])` or `streams(auto)`, `boxed`, or no \
+                arguments for one stream";
+            syn::Error::new(span, message)
+        };
+        let mut settings = Self::default();
+        while !input.is_empty() {
+            let keyword = (input.parse::<Ident>()).map_err(|error| usage(error.span()))?;
+            if keyword == "boxed" && !settings.is_boxed {
+                settings.is_boxed = true;
+            } else if keyword == "streams" && settings.streams.is_empty() && input.peek(Paren) {
+                let content;
+                syn::parenthesized!(content in input);
+                let streams = content.parse_terminated(DeclaredStream::parse, Token![,])?;
+                settings.streams.extend(streams);
+                if settings.streams.is_empty() {
+                    return Err(usage(keyword.span()));
+                }
+            } else {
+                return Err(usage(keyword.span()));
+            }
+            if !input.is_empty() {
+                input.parse::<Token![,]>()?;
+            }
+        }
+        Ok(settings)
     }
 }
 

@@ -1,5 +1,6 @@
 //! `#[cuda_graph]`: configure, parse, validate, analyze, expand.
 
+mod boxed;
 mod clock;
 mod configure;
 mod edges;

@@ -14,6 +14,10 @@ pub struct Header {
     pub result: Option<Type>,
     /// Empty when the whole body is on one unnamed stream, whose index is 0.
     pub streams: Vec<DeclaredStream>,
+    /// `streams(auto)`: the body is on the unnamed stream, and the runtime loosens that order.
+    pub infers_edges: bool,
+    /// Whether the function returns a `BoxedOperation`.
+    pub is_boxed: bool,
     /// A trait's method without a default.
     pub is_prototype: bool,
 }
@@ -31,6 +35,7 @@ pub struct ParsedBody {
     pub named_streams: Vec<usize>,
     /// Whether the expansion calls a method of one of the runtime's probe traits.
     pub uses_probes: bool,
+    pub has_temporaries: bool,
     /// The name of the static that holds the sites.
     pub sites_name: Ident,
     /// Whether a statement is a macro that could hold an operation.

@@ -3,10 +3,14 @@
 use super::queue::{Queue, SubmissionId};
 use crate::error::{Error, Result};
 use std::fmt;
+use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll};
 
 /// One submitted launch. Dropping it neither waits nor cancels.
+///
+/// It is a future on any executor: `graph.launch(..)?.await?` gives what [`wait`](Self::wait) does.
 ///
 /// ```
 /// # use graph_runtime::prelude::*;
@@ -38,8 +42,15 @@ impl Launch {
     }
 
     /// Waits for this launch, not for later ones, and reports a fault or a callback's panic.
+    /// By CUDA's default the thread spins, which is the quickest.
     pub fn wait(&self) -> Result<()> {
         self.queue.wait(self.submission)?;
+        self.report()
+    }
+
+    /// As [`Launch::wait`], but the thread sleeps, and so wakes a little later.
+    pub fn wait_sleeping(&self) -> Result<()> {
+        self.queue.sleep(self.submission)?;
         self.report()
     }
 
@@ -52,6 +63,18 @@ impl Launch {
         self.outcome
             .as_ref()
             .map_or(Ok(()), |outcome| outcome.report())
+    }
+}
+
+impl Future for Launch {
+    type Output = Result<()>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
+        if self.is_done()? {
+            return Poll::Ready(Ok(()));
+        }
+        self.queue.wake_after(self.submission, context.waker())?;
+        Poll::Pending
     }
 }
 

@@ -4,6 +4,7 @@ mod gpu;
 mod launch;
 mod queue;
 mod releases;
+mod sleep;
 
 pub use launch::Launch;
 

@@ -5,6 +5,7 @@
 //! before unrelated work follows it, so that a later wait for it does not wait for that work too.
 
 use super::launch::Outcome;
+use super::sleep::Sleepers;
 use crate::driver::{Event, Stream};
 use crate::error::Result;
 use crate::sync::{forbid_in_node, in_node, lock};
@@ -35,6 +36,7 @@ pub(crate) struct Queue {
     watched: AtomicU64,
     state: Mutex<State>,
     outcomes: Mutex<Vec<(SubmissionId, Arc<Outcome>)>>,
+    pub(super) sleepers: Sleepers,
 }
 
 #[derive(Default)]
@@ -85,6 +87,7 @@ impl Queue {
             watched: AtomicU64::new(0),
             state: Mutex::default(),
             outcomes: Mutex::default(),
+            sleepers: Sleepers::default(),
         })
     }
 
@@ -94,6 +97,10 @@ impl Queue {
 
     pub fn latest(&self) -> SubmissionId {
         SubmissionId(self.submitted.load(Acquire))
+    }
+
+    pub(super) fn first_unfinished(&self) -> SubmissionId {
+        SubmissionId(self.finished.load(Acquire) + 1)
     }
 
     pub fn is_known_finished(&self, submission: SubmissionId) -> bool {
@@ -218,7 +225,10 @@ impl Queue {
     }
 
     /// The first fence at or after `submission`, or `None` if that is known to have finished.
-    fn fence(&self, submission: SubmissionId) -> Result<Option<(SubmissionId, Arc<Event>)>> {
+    pub(super) fn fence(
+        &self,
+        submission: SubmissionId,
+    ) -> Result<Option<(SubmissionId, Arc<Event>)>> {
         forbid_in_node()?;
         let Some(stream) = self
             .stream

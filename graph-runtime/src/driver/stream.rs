@@ -167,17 +167,26 @@ unsafe impl Sync for Event {}
 
 impl Event {
     pub fn new(context: Context) -> Result<Self> {
-        Self::with_flags(context, sys::CUevent_flags::CU_EVENT_DISABLE_TIMING)
+        Self::with_flags(context, sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32)
     }
 
     pub fn with_timing(context: Context) -> Result<Self> {
-        Self::with_flags(context, sys::CUevent_flags::CU_EVENT_DEFAULT)
+        Self::with_flags(context, sys::CUevent_flags::CU_EVENT_DEFAULT as u32)
     }
 
-    fn with_flags(context: Context, flags: sys::CUevent_flags) -> Result<Self> {
+    /// An event whose `synchronize` puts the thread to sleep.
+    pub fn for_sleeping(context: Context) -> Result<Self> {
+        use sys::CUevent_flags::{CU_EVENT_BLOCKING_SYNC, CU_EVENT_DISABLE_TIMING};
+        Self::with_flags(
+            context,
+            CU_EVENT_BLOCKING_SYNC as u32 | CU_EVENT_DISABLE_TIMING as u32,
+        )
+    }
+
+    fn with_flags(context: Context, flags: u32) -> Result<Self> {
         let mut raw = null_mut();
         // SAFETY: the output is valid.
-        unsafe { call!(cuEventCreate(&mut raw, flags as u32)) }?;
+        unsafe { call!(cuEventCreate(&mut raw, flags)) }?;
         Ok(Self { raw, context })
     }
 

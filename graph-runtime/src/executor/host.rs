@@ -11,7 +11,7 @@ use super::pack::Pack;
 use crate::check::{Section, Step};
 use crate::error::{Result, error};
 use crate::kernel::TwinArguments;
-use crate::plan::{CopyParameters, LibraryWork, PackNode, TaskWork};
+use crate::plan::{CopyParameters, FirstUse, LibraryWork, PackNode, TaskWork};
 use crate::sync::run_as_node;
 use fastrand::Rng;
 
@@ -103,6 +103,12 @@ impl Machine for HostBackend {
             TaskWork::Timestamp(timestamp) => timestamp.note_now(),
         }
         Ok(())
+    }
+
+    fn spoil(&self, _: &Pack<'_>, first: &FirstUse) {
+        // Every float of these bytes is a NaN, and every index is far out of bounds.
+        // SAFETY: the bytes are the temporary's, and their earlier users have run.
+        unsafe { (first.address as *mut u8).write_bytes(0xff, first.bytes) };
     }
 
     fn library(&self, _: &Pack<'_>, work: LibraryWork<'_>, _: Lane) -> Result<()> {

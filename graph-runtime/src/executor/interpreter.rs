@@ -5,7 +5,8 @@ use super::backend::Submission;
 use super::pack::Pack;
 use crate::check::{Layout, Section, Step};
 use crate::error::Result;
-use crate::plan::{LibraryWork, PackNode, TaskWork, Work};
+use crate::plan::{FirstUse, LibraryWork, PackNode, TaskWork, Work};
+use std::collections::BTreeSet;
 
 /// One of a machine's streams. The device's own is 0.
 pub(super) type Lane = usize;
@@ -22,6 +23,9 @@ pub(super) trait Machine: Sized {
     fn flag(&self, pack: &Pack<'_>, address: u64, lane: Lane) -> Result<u32>;
 
     fn task(&self, pack: &Pack<'_>, at: PackNode, work: TaskWork<'_>, lane: Lane) -> Result<()>;
+
+    /// Gives a temporary values that no one expects, where that is cheap.
+    fn spoil(&self, _: &Pack<'_>, _: &FirstUse) {}
 
     fn library(&self, pack: &Pack<'_>, work: LibraryWork<'_>, lane: Lane) -> Result<()>;
 
@@ -40,6 +44,8 @@ pub(super) struct Interpreter<'a, 'pack, 'submission, M> {
     pack: &'a mut Pack<'pack>,
     submission: &'a mut Submission<'submission>,
     pass: usize,
+    /// The temporaries that one of several possible first users has reached.
+    spoiled: BTreeSet<u32>,
 }
 
 pub(super) fn interpret<M: Machine>(
@@ -55,17 +61,29 @@ pub(super) fn interpret<M: Machine>(
             pack,
             submission,
             pass,
+            spoiled: BTreeSet::new(),
         };
         M::section(&mut interpreter, &layout.root, 0)
     })
 }
 
 impl<M: Machine> Interpreter<'_, '_, '_, M> {
+    fn spoil_temporaries(&mut self, node: usize) {
+        let uses = &self.pack.plans()[self.pass].first_uses;
+        let uses = &uses[uses.partition_point(|first| first.node < node)..];
+        for first in uses.iter().take_while(|first| first.node == node) {
+            if !first.has_rivals || self.spoiled.insert(first.temporary) {
+                self.machine.spoil(self.pack, first);
+            }
+        }
+    }
+
     pub fn step(&mut self, &Step { node, ref arms, .. }: &Step, lane: Lane) -> Result<()> {
         let at = PackNode {
             pass: self.pass,
             node,
         };
+        self.spoil_temporaries(node);
         let flag = |this: &Self, address| {
             (this.machine.flag(this.pack, address, lane)).map_err(this.pack.locate(at))
         };

@@ -3,7 +3,7 @@
 use crate::device::Device;
 use crate::driver::DeviceBlock;
 use crate::error::{Error, Result};
-use crate::memory::{Buffer, Mode, Plain, Registration, Storage, Visit, note_acquired};
+use crate::memory::{Buffer, Mode, Plain, Storage, Visit, note_acquired};
 use cudarc::driver::{CudaSlice, DevicePtrMut};
 use std::fmt;
 
@@ -43,20 +43,9 @@ impl<T: Plain> Buffer<T> {
         device: &Device,
         mut slice: CudaSlice<T>,
     ) -> Result<Self, Rejected<CudaSlice<T>>> {
-        let mut register = || {
-            let own_stream = slice.stream().clone();
-            let (ours, theirs) = device.stream_beside(&own_stream)?;
-            Storage::check_len(slice.len())?;
-            let (address, _) = slice.device_ptr_mut(&own_stream);
-            own_stream.context().check_err()?;
-            ours.join(&theirs)?;
-            let submission = device.queue.mark()?;
-            let registration =
-                Registration::new(device.place, Storage::Borrowed(address), "buffer")?;
-            registration.note_use(&device.queue, submission);
-            Ok(registration)
-        };
-        match register() {
+        let own_stream = slice.stream().clone();
+        let address = slice.device_ptr_mut(&own_stream).0;
+        match device.register_after(&own_stream, address, slice.len(), "buffer") {
             Ok(registration) => {
                 note_acquired(slice.num_bytes());
                 let (len, address) = (slice.len(), slice.leak());

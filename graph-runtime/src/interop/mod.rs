@@ -5,10 +5,12 @@
 mod convert;
 mod function;
 mod lend;
+mod loan;
 
 pub use convert::Rejected;
 pub use function::call_function;
 pub use lend::Scope;
+pub use loan::Loan;
 
 use crate::device::Device;
 use crate::driver::Stream;

@@ -22,6 +22,7 @@
 //! conflict with: either the borrow was handed to their thread after the mark was set, or both
 //! sides check under the lock before they touch the memory.
 
+use super::Storage;
 use super::table::{Entry, Table, Use, table};
 use crate::context::{BufferReuse, Place, Queue, SubmissionId};
 use crate::error::{Error, Result, error};
@@ -131,6 +132,7 @@ impl Table {
     fn skip_uncontended(
         &mut self,
         slots: &mut impl Iterator<Item = u32>,
+        marks: &[AtomicU8],
         queue: &Arc<Queue>,
         mut see: impl FnMut(&Use),
     ) -> Option<u32> {
@@ -140,7 +142,8 @@ impl Table {
         let entries = &mut self.entries[..];
         slots.find(|&slot| {
             let entry = entries[slot as usize].as_mut();
-            let entry = entry.filter(|entry| entry.refusal.is_none() && !entry.read_only);
+            let only_reads = || pending_bits(marks[slot as usize].load(Relaxed)) == READ;
+            let entry = entry.filter(|it| it.refusal.is_none() && (!it.read_only || only_reads()));
             let used = entry.and_then(|entry| entry.only_use_on(queue));
             used.inspect(|used| see(used)).is_none()
         })
@@ -303,6 +306,17 @@ impl Claims {
         }
     }
 
+    /// Takes back a claim that has never been submitted, and says whether there was one.
+    pub fn unclaim(&mut self, slot: u32) -> bool {
+        let mark = self.marks.get(slot as usize);
+        let Some(mark) = mark.filter(|mark| mark.load(Relaxed) & PENDING != 0) else {
+            return false;
+        };
+        mark.fetch_and(LISTED, Relaxed);
+        self.pending.retain(|&pending| pending != slot);
+        true
+    }
+
     #[cold]
     fn claim_beyond_marks(&mut self, slot: u32, mode: Mode) {
         let mut table = table();
@@ -336,7 +350,7 @@ impl Claims {
         let (mut in_common, mut waits) = (0, Waits::default());
         let mut table = table();
         let mut slots = self.pending.iter().copied();
-        while let Some(slot) = table.skip_uncontended(&mut slots, queue, |used| {
+        while let Some(slot) = table.skip_uncontended(&mut slots, &self.marks, queue, |used| {
             in_common += usize::from(used.any == previous)
         }) {
             let bits = pending_bits(self.marks[slot as usize].load(Relaxed));
@@ -406,13 +420,17 @@ impl Claims {
 #[cold]
 fn refusal(entry: &Entry, in_use: bool) -> Error {
     match &entry.refusal {
-        _ if in_use => error!(
+        Some(refusal) => refusal.clone(),
+        None if in_use => error!(
             InUse,
             "the {} is in use: a graph function that is still running has recorded an operation \
              on it, or another thread is using it; do this after `launch` returns",
             entry.noun
         ),
-        Some(refusal) => refusal.clone(),
+        None if matches!(entry.storage, Storage::Lent(..)) => error!(
+            InvalidArgument,
+            "a `Loan` can only be read; use a `Buffer`, or `write` in a `lend` scope"
+        ),
         None => error!(
             InvalidArgument,
             "the slice was lent with `read`; lend it with `write`"

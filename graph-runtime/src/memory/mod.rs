@@ -4,6 +4,7 @@ mod buffer;
 mod claims;
 mod host_access;
 mod plain;
+mod scratch;
 mod slice;
 mod storage;
 pub(crate) mod table;
@@ -11,9 +12,11 @@ mod visit;
 
 pub use buffer::{Buffer, Pinned};
 pub use plain::{Plain, Type, Value};
+pub use scratch::Scratch;
 pub use slice::{Memory, OnDevice, OnHost, Slice};
 
 pub(crate) use claims::{Claims, Mode};
+pub(crate) use scratch::{Lease, Provisional, SCRATCH_ALIGNMENT};
 pub(crate) use slice::Region;
 pub(crate) use storage::{Storage, acquired_bytes, note_acquired};
 pub(crate) use table::Registration;

@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code, reason = "a slice is a packed pointer")]
 
-use super::Plain;
+use super::{Plain, Provisional, SCRATCH_ALIGNMENT};
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Bound, Index, IndexMut, RangeBounds};
@@ -151,10 +151,13 @@ impl<T: Plain, M: Memory> Slice<T, M> {
     }
 
     /// Whether the first element's address is a multiple of `bytes`, for the `#[requires]` of a
-    /// kernel with vector loads. Whole buffers on a GPU are aligned to 256.
+    /// kernel with vector loads. Whole buffers on a GPU, and temporaries, are aligned to 256.
     #[inline]
     pub fn is_aligned_to(&self, bytes: usize) -> bool {
-        self.region().address.is_multiple_of(bytes as u64)
+        let address = self.region().address;
+        let is_final = Provisional::of(address).is_none();
+        address.is_multiple_of(bytes as u64)
+            && (SCRATCH_ALIGNMENT.is_multiple_of(bytes) || is_final)
     }
 
     /// A part of the slice, or `None` if the range is out of bounds.

@@ -1,14 +1,15 @@
-//! The three kinds of allocation, and when each may be freed.
+//! The kinds of allocation, and when each may be freed.
 
 #![allow(unsafe_code, reason = "it allocates and frees")]
 
 use super::slice::MAX_LEN;
 use super::table::Use;
-use crate::context::Place;
+use crate::context::{Keep, Place};
 use crate::driver::{DeviceBlock, MemsetTask, PinnedBlock, Task};
 use crate::error::{Result, error};
 use std::alloc::Layout;
 use std::cell::Cell;
+use std::sync::{Arc, Mutex};
 
 const GPU_ALIGNMENT: usize = 256;
 
@@ -29,6 +30,8 @@ pub(crate) fn note_acquired(bytes: usize) {
 pub(crate) enum Storage {
     /// Memory that someone else frees, or no bytes at all.
     Borrowed(u64),
+    /// Memory that stays allocated until its owner is dropped.
+    Lent(u64, Keep),
     Heap(u64, Layout),
     Device(DeviceBlock),
     Pinned(PinnedBlock),
@@ -101,9 +104,26 @@ impl Storage {
         Ok(Self::Device(block))
     }
 
+    /// Memory that is not cleared on a GPU. `bytes` is not 0.
+    pub fn for_temporaries(place: Place, bytes: usize) -> Result<Self> {
+        let Some(gpu) = place.gpu() else {
+            #[repr(align(256))]
+            struct Unit(#[allow(dead_code, reason = "only its layout is used")] u8);
+            const { assert!(size_of::<Unit>() == super::SCRATCH_ALIGNMENT) };
+            let units = bytes.div_ceil(size_of::<Unit>());
+            return Self::zeros(place, Layout::new::<Unit>(), units, false);
+        };
+        let describe =
+            |error: crate::error::Error| error.at(format_args!("allocating {bytes} bytes"));
+        let block = gpu.allocate(bytes).map_err(describe)?;
+        gpu.transfers.synchronize()?;
+        Ok(Self::Device(block))
+    }
+
     pub fn address(&self) -> u64 {
         match *self {
             Self::Borrowed(address)
+            | Self::Lent(address, _)
             | Self::Heap(address, _)
             | Self::Device(DeviceBlock(address))
             | Self::Pinned(PinnedBlock(address)) => address,
@@ -135,6 +155,13 @@ impl Storage {
                 gpu.context.bind()?;
                 // SAFETY: every use has finished.
                 unsafe { block.free() }
+            }
+            (Self::Lent(_, owner), _) => {
+                let owner = Arc::new(Mutex::new(owner));
+                for used in uses {
+                    used.queue.keep_until(used.any, Box::new(owner.clone()));
+                }
+                Ok(())
             }
             _ => Ok(()),
         }

@@ -203,6 +203,12 @@ impl Registration {
         table().entry(self.slot).note_use(queue, submission, true);
     }
 
+    /// Makes it count as another allocation from now on.
+    pub fn renew_id(&self) {
+        let mut table = table();
+        table.entry(self.slot).id = table.new_id();
+    }
+
     pub fn make_read_only(&self) {
         table().entry(self.slot).read_only = true;
     }

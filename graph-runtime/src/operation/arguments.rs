@@ -3,7 +3,7 @@
 #![allow(unsafe_code, reason = "a twin reads through its pointers")]
 
 use super::{for_borrows, for_tuples};
-use crate::memory::{Buffer, Mode, Plain, Region, Slice};
+use crate::memory::{Buffer, Mode, Plain, Region, Scratch, Slice};
 use crate::plan::{SliceArgument, take};
 use crate::record::Writer;
 use std::marker::PhantomData;
@@ -111,6 +111,8 @@ macro_rules! borrows {
     )+};
 }
 for_borrows!(borrows, Buffer<T>, Slice<T>);
+borrows!(Read: &Scratch<'_, T>, &&Scratch<'_, T>, &&mut Scratch<'_, T>);
+borrows!(Write: &mut Scratch<'_, T>, &mut &mut Scratch<'_, T>);
 
 macro_rules! tuple {
     ($($name:ident)*) => {

@@ -3,6 +3,7 @@
 mod geometry;
 mod label;
 mod parameters;
+mod relocate;
 mod resources;
 mod shape;
 mod words;
@@ -13,6 +14,7 @@ pub use label::Statement;
 pub(crate) use geometry::volume;
 pub(crate) use label::{Label, Scope, ScopeKind};
 pub(crate) use parameters::*;
+pub(crate) use relocate::FirstUse;
 pub(crate) use resources::{Job, LibraryHandle, Timestamp};
 pub(crate) use shape::{Difference, KernelKind, Kind, Shape};
 pub(crate) use words::{bytes_of, push_value, take_value, write_value};
@@ -105,6 +107,18 @@ pub(crate) struct Pitch {
     pub pitch: u64,
 }
 
+/// Borders the statements of a function with `streams(auto)`, by the index of the next node.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Mark {
+    First(u32),
+    Next(u32),
+    /// `start` is the node that the function follows, if that is in this plan.
+    End {
+        start: Option<u32>,
+        join: u32,
+    },
+}
+
 /// What is known of a node besides its shape and its words.
 #[derive(Clone, Copy)]
 pub(crate) struct Details {
@@ -130,6 +144,9 @@ pub(crate) struct Plan {
     /// a copy to allocations, and a new one can have an old one's address.
     pub allocation_words: Vec<usize>,
     pub scopes: Vec<Scope>,
+    pub marks: Vec<Mark>,
+    /// Only on a host device, which spoils a temporary before its first use.
+    pub first_uses: Vec<FirstUse>,
     /// What the parameters of callbacks, library calls and timestamps refer to by index.
     pub jobs: Vec<Option<Job>>,
     pub libraries: Vec<LibraryHandle>,
@@ -150,6 +167,8 @@ impl Plan {
         self.pitches.clear();
         self.allocation_words.clear();
         self.scopes.clear();
+        self.marks.clear();
+        self.first_uses.clear();
         self.jobs.clear();
         self.libraries.clear();
         self.timestamps.clear();

@@ -160,6 +160,24 @@ impl Shape {
         self.dependencies[span(node, |node| (self.nodes[node][1] >> 32) as u32)].into()
     }
 
+    /// The same nodes, each with the dependencies at its index.
+    pub fn with_edges(&self, edges: &[SmallVec<[u32; 4]>]) -> Self {
+        let mut shape = self.clone();
+        shape.dependencies.clear();
+        for ([_, rest], after) in shape.nodes.iter_mut().zip(edges) {
+            shape.dependencies.extend(after);
+            let code = *rest as u32 & !FOLLOWS_PREVIOUS;
+            *rest = u64::from(code) | (shape.dependencies.len() as u64) << 32;
+        }
+        shape
+    }
+
+    /// Becomes `other`, which [`Shape::with_edges`] made from an equal shape.
+    pub fn take_edges_of(&mut self, other: &Self) {
+        self.nodes.clone_from(&other.nodes);
+        self.dependencies.clone_from(&other.dependencies);
+    }
+
     pub fn difference_from(&self, old: &Self, node: usize) -> Option<Difference> {
         let [site, rest] = self.nodes[node];
         let Some(&[_, old_rest]) = old.nodes.get(node).filter(|old| old[0] == site) else {

@@ -120,6 +120,9 @@ impl Recorder {
 
     /// One node that follows every node of the current frame.
     pub(super) fn join_frame(&mut self, site: &'static Site) -> Node {
+        if self.frame.has_marks {
+            return self.join_statements(site);
+        }
         let len = self.writer.plan.len() as u32;
         if len == self.frame.first {
             return self.frame.start;

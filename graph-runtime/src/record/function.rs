@@ -127,6 +127,7 @@ impl Recorder {
             scope,
             forks,
             is_alone,
+            has_marks: false,
         };
         self.outer_frames
             .push(std::mem::replace(&mut self.frame, frame));

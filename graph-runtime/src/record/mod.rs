@@ -4,14 +4,18 @@
 //! `launch` return the error.
 
 mod append;
+mod boxed;
 mod conditional;
 mod function;
 mod hook;
+mod inferred;
 mod operation;
 mod relaunch;
 mod streams;
+mod temporaries;
 mod writer;
 
+pub use boxed::BoxedOperation;
 pub use conditional::case;
 pub use function::{fallible_graph_function, graph_function};
 pub use hook::Hook;
@@ -21,7 +25,7 @@ pub use writer::Writer;
 
 pub(crate) use operation::sealed;
 
-use crate::check::Layout;
+use crate::check::{Inferences, Layout};
 use crate::context::Launch;
 use crate::device::Device;
 use crate::error::{Error, Result, error};
@@ -31,6 +35,7 @@ use crate::options::Settings;
 use crate::plan::{Label, Plan, ROOT, Scope, ScopeKind, Site, Timestamp};
 use std::panic::Location;
 use std::sync::Arc;
+use temporaries::Temporaries;
 
 /// A node that later ones can depend on. Numbers grow through a launch, and 0 is no node.
 #[derive(Clone, Copy, Debug)]
@@ -54,6 +59,8 @@ struct Frame {
     forks: bool,
     /// Whether nothing outside can run beside it, so that the plan may be cut inside it.
     is_alone: bool,
+    /// Whether it has marked statements whose edges are to be inferred, and has not joined them.
+    has_marks: bool,
 }
 
 const ROOT_FRAME: Frame = Frame {
@@ -62,6 +69,7 @@ const ROOT_FRAME: Frame = Frame {
     scope: 0,
     forks: false,
     is_alone: true,
+    has_marks: false,
 };
 
 /// Is shown each plan, with the number of `#[relaunch]` passes that it completes.
@@ -72,6 +80,8 @@ pub struct Recorder {
     writer: Writer,
     kernels: Kernels,
     pub(crate) engine: Engine,
+    pub(crate) temporaries: Temporaries,
+    inferences: Inferences,
     /// The number of the current plan's first node. Smaller numbers are in plans that run earlier.
     base: u64,
     frame: Frame,
@@ -102,6 +112,7 @@ impl Drop for Running<'_> {
         } = &mut *self.0;
         engine.end(&mut writer.claims, &mut writer.plan);
         *error = None;
+        self.0.temporaries.reclaim(false);
     }
 }
 
@@ -111,6 +122,8 @@ impl Recorder {
             writer: Writer::default(),
             kernels: Kernels::new(device, settings.programmatic_edges, inspector.is_none()),
             engine: Engine::new(device, settings),
+            temporaries: Temporaries::default(),
+            inferences: Inferences::default(),
             base: 1,
             frame: ROOT_FRAME,
             outer_frames: Vec::new(),
@@ -218,6 +231,9 @@ impl Recorder {
         }
         if self.failed() {
             return;
+        }
+        if let Err(error) = self.infer_edges().and_then(|()| self.place_temporaries()) {
+            return self.fail(error);
         }
         self.base += self.writer.plan.len() as u64;
         self.forget_nodes();

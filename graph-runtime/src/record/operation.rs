@@ -1,6 +1,6 @@
 //! [`Operation`]: what a graph is made of.
 
-use super::{Hook, Node};
+use super::{BoxedOperation, Hook, Node};
 
 pub(crate) mod sealed {
     /// Other crates cannot name this. It also holds for a kernel call that lacks its geometry.
@@ -36,4 +36,12 @@ pub(crate) mod sealed {
 pub trait Operation: sealed::Operation + Sized {
     #[doc(hidden)]
     fn record(self, hook: Hook<'_>) -> Node;
+
+    /// Erases the operation's type; see [`BoxedOperation`].
+    fn boxed<'a>(self) -> BoxedOperation<'a>
+    where
+        Self: 'a,
+    {
+        BoxedOperation(Box::new(|hook| self.record(hook)))
+    }
 }

@@ -1,10 +1,12 @@
-//! Cuts the blocks and `record!`s out of the user's code, leaving placeholders.
+//! Cuts the blocks and `record!`s out of the user's code, leaving placeholders, and rewrites
+//! `scratch!`.
 
 use super::{Parser, Placement};
 use crate::graph::forms;
 use crate::graph::model::{BlockRole, Hole, UserCode};
-use proc_macro2::{Group, Ident, Spacing, TokenStream, TokenTree};
+use proc_macro2::{Group, Ident, Spacing, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
+use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
 use syn::{Attribute, Block, Expr, Macro, Stmt};
 
@@ -19,6 +21,11 @@ pub fn is_control_flow(expr: &Expr) -> bool {
             | Expr::While(_)
             | Expr::Loop(_)
     )
+}
+
+fn mentions_form(tokens: &impl ToTokens) -> bool {
+    let names = crate::support::mentions(tokens);
+    names.contains("record") || names.contains("scratch")
 }
 
 /// The statements of a match arm or an `else`.
@@ -106,7 +113,7 @@ impl HoleCutter<'_, '_> {
             body,
             role: BlockRole::Plain,
         });
-        let span = proc_macro2::Span::mixed_site();
+        let span = Span::mixed_site();
         *expr = syn::parse_quote_spanned!(span=> { #placeholder });
     }
 
@@ -182,8 +189,12 @@ impl HoleCutter<'_, '_> {
         })
     }
 
-    /// Finds `record!` in the arguments of another macro, such as `vec!`.
-    fn records_in(&mut self, tokens: TokenStream) -> TokenStream {
+    fn scratch(&mut self, arguments: TokenStream, span: Span) -> Option<TokenStream> {
+        forms::scratch_call(arguments, span).inspect(|_| self.parser.has_temporaries = true)
+    }
+
+    /// Finds `record!` and `scratch!` in the arguments of another macro, such as `vec!`.
+    fn forms_in(&mut self, tokens: TokenStream) -> TokenStream {
         let tokens: Vec<_> = tokens.into_iter().collect();
         let (mut out, mut rest) = (TokenStream::new(), &tokens[..]);
         let mut follows_path = false;
@@ -198,8 +209,18 @@ impl HoleCutter<'_, '_> {
                     out.extend(self.record(name, arguments.stream()));
                     3
                 }
+                [
+                    TokenTree::Ident(name),
+                    TokenTree::Punct(bang),
+                    TokenTree::Group(arguments),
+                    ..,
+                ] if name == "scratch" && bang.as_char() == '!' && !follows_path => {
+                    let call = self.scratch(arguments.stream(), name.span());
+                    out.extend(call.unwrap_or_else(|| quote!(#name #bang #arguments)));
+                    3
+                }
                 [TokenTree::Group(group), ..] => {
-                    let mut inner = Group::new(group.delimiter(), self.records_in(group.stream()));
+                    let mut inner = Group::new(group.delimiter(), self.forms_in(group.stream()));
                     inner.set_span(group.span());
                     inner.to_tokens(&mut out);
                     1
@@ -225,6 +246,11 @@ impl VisitMut for HoleCutter<'_, '_> {
             Expr::Macro(call) if forms::is_macro(&call.mac, "record") => {
                 *expr = Expr::Verbatim(self.record(&call.mac, call.mac.tokens.clone()));
             }
+            Expr::Macro(call) if forms::is_macro(&call.mac, "scratch") => {
+                if let Some(call) = self.scratch(call.mac.tokens.clone(), call.mac.path.span()) {
+                    *expr = Expr::Verbatim(call);
+                }
+            }
             Expr::Macro(call) if forms::is_macro(&call.mac, "on_device") => {
                 let message = "`on_device!` must be the whole condition of a `while`, `if` or \
                     `match` statement, which has no value; let a kernel compute anything more";
@@ -242,8 +268,7 @@ impl VisitMut for HoleCutter<'_, '_> {
                 visit_mut::visit_expr_mut(self, expr);
                 self.placement = placement;
             }
-            Expr::Const(_) | Expr::Repeat(_)
-                if !crate::support::mentions(expr).contains("record") => {}
+            Expr::Const(_) | Expr::Repeat(_) if !mentions_form(expr) => {}
             _ if is_control_flow(expr) => {
                 self.control_flow(expr, &placement, true, BlockRole::LoopBody)
             }
@@ -271,8 +296,8 @@ impl VisitMut for HoleCutter<'_, '_> {
     }
 
     fn visit_macro_mut(&mut self, call: &mut Macro) {
-        if crate::support::mentions(&call.tokens).contains("record") {
-            call.tokens = self.records_in(std::mem::take(&mut call.tokens));
+        if mentions_form(&call.tokens) {
+            call.tokens = self.forms_in(std::mem::take(&mut call.tokens));
         }
     }
 

@@ -137,6 +137,7 @@ impl Parser<'_> {
         let names = mentions(tokens);
         let is_harmless = call.attrs.is_empty()
             && !names.contains("record")
+            && !names.contains("scratch")
             && names.iter().any(|name| self.variables.has(name))
             && !arguments.iter().any(may_declare);
         is_harmless.then(|| quote_spanned!(generated_at(path.span())=> { #path! { #tokens } }))

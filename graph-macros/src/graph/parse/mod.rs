@@ -35,6 +35,7 @@ pub fn body(header: &Header, block: Block, errors: &mut Errors) -> ParsedBody {
         sites: Vec::new(),
         named_streams: Vec::new(),
         uses_probes: false,
+        has_temporaries: false,
         name_counts: BTreeMap::new(),
     };
     let stream = header.streams.is_empty().then_some(Stream {
@@ -53,6 +54,7 @@ pub fn body(header: &Header, block: Block, errors: &mut Errors) -> ParsedBody {
         sites,
         named_streams,
         uses_probes,
+        has_temporaries,
         macro_statements,
         ..
     } = parser;
@@ -61,6 +63,7 @@ pub fn body(header: &Header, block: Block, errors: &mut Errors) -> ParsedBody {
         sites,
         named_streams,
         uses_probes,
+        has_temporaries,
         sites_name: Ident::new(&sites_name, Span::call_site()),
         has_macro_statements: macro_statements > 0,
         spellings,
@@ -97,6 +100,7 @@ struct Parser<'a> {
     sites: Vec<Site>,
     named_streams: Vec<usize>,
     uses_probes: bool,
+    has_temporaries: bool,
     /// Numbers the variables and placeholders.
     name_counts: BTreeMap<&'static str, usize>,
 }

@@ -57,6 +57,11 @@ impl Parser<'_> {
                     .map(|stream| name_of(&stream.name))
                     .collect();
                 let advice = match known.is_empty() {
+                    true if self.header.infers_edges => {
+                        "`streams(auto)` orders operations by what they read and write, so remove \
+                         this"
+                            .to_owned()
+                    }
                     true => format!("declare it with `#[cuda_graph(streams({name}))]`"),
                     false => suggestion(&name_of(&name), &known),
                 };

@@ -4,7 +4,7 @@ use crate::graph::forms;
 use crate::support::{Errors, name_of};
 use quote::ToTokens;
 use syn::visit::{self, Visit};
-use syn::{Attribute, BinOp, Block, Expr, Lifetime, Macro, Stmt};
+use syn::{Attribute, BinOp, Block, Expr, Lifetime, Local, Macro, Stmt};
 
 /// Returns whether control stays inside each arm, as it must in the closure that an arm becomes.
 pub fn check(block: &Block, errors: &mut Errors) -> bool {
@@ -68,6 +68,14 @@ impl DeviceBodies<'_> {
 
 fn is_callback(function: &Expr) -> bool {
     matches!(function, Expr::Path(function) if function.path.is_ident("callback"))
+}
+
+fn makes_temporaries(expr: &Expr) -> bool {
+    match expr {
+        Expr::Tuple(tuple) => tuple.elems.iter().all(makes_temporaries),
+        Expr::Array(array) => array.elems.iter().all(makes_temporaries),
+        _ => forms::as_macro(expr, "scratch").is_some(),
+    }
 }
 
 fn is_assignment(operator: &BinOp) -> bool {
@@ -140,6 +148,10 @@ impl Visit<'_> for DeviceBodies<'_> {
         };
         match statement {
             Stmt::Item(_) => return,
+            // A temporary is `mut` for the sake of the operations that write it.
+            Stmt::Local(Local {
+                init: Some(init), ..
+            }) if makes_temporaries(&init.expr) => return self.visit_expr(&init.expr),
             Stmt::Macro(call) if !is_harmless(&call.mac) => self.forbid(
                 &call.mac.path,
                 "this macro",

@@ -27,7 +27,11 @@ pub fn check(
                 format_args!("stream `{name}` is declared twice; remove or rename one"),
             );
         } else if name == "auto" {
-            errors.at(name, "the name `auto` is reserved; choose another");
+            errors.at(
+                name,
+                "`auto` infers all of a function's edges, so it stands alone; write \
+                 `streams(auto)`, and declare streams in a function that it calls",
+            );
         } else if !parsed.named_streams.contains(&index) && !inactive_names.contains(&name_of(name))
         {
             errors.at(

@@ -1,0 +1,53 @@
+//! The memory of temporaries and of loans.
+
+use crate::stand_in::{H100, Outcome};
+use graph_runtime::cudarc::driver::CudaContext;
+use graph_runtime::prelude::*;
+use graph_runtime::{ErrorKind, Loan};
+use std::sync::Arc;
+
+#[test]
+fn a_failed_allocation_leaves_the_graph_usable() -> Outcome {
+    #[cuda_graph]
+    fn through(x: &mut Slice<u32>, len: usize) {
+        let mut temporary = scratch!(u32, len);
+        fill(&mut temporary, 1);
+        copy(&mut x, &temporary[..1]);
+    }
+    H100.run(|driver| {
+        let device = Device::cuda(0)?;
+        let (mut graph, mut x) = (Graph::new(&device), device.zeros(1)?);
+        graph.launch(through(&mut x, 1))?;
+        driver.refuse_next("cuMemAllocAsync", 201);
+        let error = graph.launch(through(&mut x, 1024)).unwrap_err();
+        let message = error.to_string();
+        assert!(
+            message.starts_with("`scratch!` at tests/driver_calls/memory.rs:11: no room"),
+            "{message}"
+        );
+        assert_eq!(error.kind(), ErrorKind::Driver);
+        graph.launch(through(&mut x, 1024))?;
+        assert_eq!(graph.scratch_bytes(), 4096);
+        Ok(())
+    })
+}
+
+#[test]
+fn a_loan_costs_no_event_and_keeps_its_owner_until_its_launches_end() -> Outcome {
+    H100.run(|driver| {
+        let stream = CudaContext::new(0)?.new_stream()?;
+        let shared = Arc::new(stream.clone_htod(&[1u32])?);
+        let device = Device::cuda(0)?;
+        let (loan, mut x) = (Loan::new(&device, shared.clone())?, device.zeros(1)?);
+        let mut graph = Graph::new(&device);
+        graph.launch(copy(&mut x, &loan))?;
+        driver.calls();
+        graph.launch(copy(&mut x, &loan))?;
+        assert_eq!(driver.calls().lines().count(), 1);
+        drop(loan);
+        assert_eq!(Arc::strong_count(&shared), 2);
+        device.synchronize()?;
+        assert_eq!(Arc::strong_count(&shared), 1);
+        Ok(())
+    })
+}

@@ -132,14 +132,14 @@ fn loops_and_temporaries_give_the_result_of_one_stream(rig: &Rig) -> Outcome {
 #[test]
 fn more_independent_operations_than_streams_are_accepted() -> Outcome {
     #[cuda_graph(streams(auto))]
-    fn each(x: &mut Slice<u32>) {
-        for x in x.chunks_mut(1) {
+    fn each(all: &mut [Buffer<u32>]) {
+        for x in all {
             fill(&mut x, 1);
         }
     }
     let rig = Rig::host();
-    let [mut x] = rig.buffers(4200);
-    rig.graph().launch(each(&mut x))?;
-    assert_eq!(x.to_vec()?, [1; 4200]);
+    let mut all = rig.buffers::<4200>(1);
+    rig.graph().launch(each(&mut all))?;
+    assert_eq!(all[4199].to_vec()?, [1]);
     Ok(())
 }

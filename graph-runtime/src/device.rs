@@ -3,8 +3,8 @@
 use crate::context::{Gpu, Place, Queue};
 use crate::driver::{self, Stream};
 use crate::error::{Result, error};
-use crate::memory::{Buffer, Pinned, Plain, Registration};
-use crate::sync::forbid_in_node;
+use crate::memory::{Buffer, Pinned, Plain, Recycler, Registration, TRIVIAL_BYTES};
+use crate::sync::{forbid_in_node, in_body};
 use cudarc::driver::CudaStream;
 use std::collections::HashMap;
 use std::fmt;
@@ -26,6 +26,8 @@ use std::sync::{Arc, Mutex};
 pub struct Device {
     pub(crate) place: Place,
     pub(crate) queue: Arc<Queue>,
+    /// Present on a GPU.
+    recycler: Option<Arc<Recycler>>,
     /// The kernels' variables on a host device, by the address of their declaration.
     pub(crate) host_symbols: Arc<Mutex<HashMap<usize, Registration>>>,
 }
@@ -47,6 +49,7 @@ impl Device {
         Self {
             place: Place::Host(COUNT.fetch_add(1, Ordering::Relaxed)),
             queue: Queue::new(None, false),
+            recycler: None,
             host_symbols: Arc::default(),
         }
     }
@@ -74,6 +77,7 @@ impl Device {
         let queue = Queue::new(Some(stream), shared);
         Self {
             place: Place::Gpu(gpu),
+            recycler: Some(Recycler::new(gpu, &queue)),
             queue,
             host_symbols: Arc::default(),
         }
@@ -115,14 +119,18 @@ impl Device {
         Ok((stream.context().partition_size()?).unwrap_or(gpu.properties.multiprocessors))
     }
 
-    /// Allocates `len` elements of device memory, all zero.
+    /// Allocates `len` elements of device memory, all zero. In the body of a graph function this
+    /// does not wait for the GPU, but [`scratch!`](crate::scratch) is cheaper still.
     pub fn zeros<T: Plain>(&self, len: usize) -> Result<Buffer<T>> {
-        Buffer::zeros(self.place, len)
+        match &self.recycler {
+            Some(recycler) if in_body() => recycler.zeros(len),
+            _ => Buffer::zeros(self.place, len),
+        }
     }
 
     /// Allocates device memory that holds a copy of `values`.
     pub fn upload<T: Plain>(&self, values: &[T]) -> Result<Buffer<T>> {
-        let mut buffer = self.zeros(values.len())?;
+        let mut buffer = Buffer::zeros(self.place, values.len())?;
         buffer.copy_from_slice(values)?;
         Ok(buffer)
     }
@@ -140,6 +148,9 @@ impl Device {
             stream.bind()?;
             stream.synchronize()?;
             self.queue.note_finished(submission);
+            self.recycler
+                .iter()
+                .for_each(|it| it.free_if_above(TRIVIAL_BYTES));
             gpu.releases.return_to_driver(&gpu.transfers)?;
         }
         self.queue.wait_and_report(submission)

@@ -12,6 +12,17 @@ pub(crate) fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 thread_local! {
     static IN_NODE: Cell<bool> = const { Cell::new(false) };
+    static IN_BODY: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Notes whether this thread is running a launch's host code, and returns whether it was.
+#[inline]
+pub(crate) fn set_in_body(is_inside: bool) -> bool {
+    IN_BODY.replace(is_inside)
+}
+
+pub(crate) fn in_body() -> bool {
+    IN_BODY.get() && !in_node()
 }
 
 /// Runs a callback, twin or library function, and turns its panic into an error.

@@ -33,4 +33,5 @@ pub static MODULES: &[&Module] = &[
 #[doc = include_str!("../../docs/interop.md")]
 #[doc = include_str!("../../docs/kernels.md")]
 #[doc = include_str!("../../docs/language.md")]
+#[doc = include_str!("../../docs/temporaries.md")]
 struct Manual;

@@ -51,3 +51,27 @@ fn a_loan_costs_no_event_and_keeps_its_owner_until_its_launches_end() -> Outcome
         Ok(())
     })
 }
+
+#[test]
+fn buffers_made_in_a_body_wait_for_nothing_and_come_back() -> Outcome {
+    #[cuda_graph]
+    fn through(device: &Device, x: &mut Slice<u32>) -> Result<(), Error> {
+        let (first, mut second) = (device.zeros(1)?, device.zeros(1)?);
+        copy(&mut second, &first);
+        copy(&mut x, &second);
+        Ok(())
+    }
+    H100.run(|driver| {
+        let device = Device::cuda(0)?;
+        let (mut graph, mut x) = (Graph::new(&device), device.zeros(1)?);
+        driver.refuse_next("cuStreamSynchronize", 201);
+        for _ in 0..3 {
+            graph.launch(through(&device, &mut x))?;
+        }
+        assert_eq!((graph.stats().builds, graph.stats().patches), (1, 0));
+        assert!(!driver.calls().contains("free"));
+        drop((graph, device));
+        assert_eq!(driver.calls().matches("free 4 bytes").count(), 2);
+        Ok(())
+    })
+}

@@ -66,6 +66,27 @@ fn a_nested_function_is_one_operation_with_its_own_order() -> Outcome {
 }
 
 #[test]
+fn an_event_orders_two_calls_that_share_nothing() -> Outcome {
+    #[cuda_graph(streams(own))]
+    fn signal(x: &mut Slice<u32>, event: &mut Option<Event>) {
+        if let Some(event) = event {
+            wait!(own, event.to_owned());
+        }
+        #[stream(own)]
+        fill(&mut x, 1);
+        *event = Some(record!(own));
+    }
+    #[cuda_graph(streams(auto))]
+    fn relay([x, y]: &mut [Buffer<u32>; 2]) {
+        let mut event = None;
+        signal(&mut x, &mut event);
+        signal(&mut y, &mut event);
+    }
+    assert_eq!(edges(relay(&mut Rig::host().buffers(1)))?, [(0, 1)]);
+    Ok(())
+}
+
+#[test]
 fn atomics_and_columns_run_side_by_side_but_raw_pointers_do_not() -> Outcome {
     #[cuda_graph(streams(auto))]
     fn kinds([total, x, raw]: &mut [Buffer<u32>; 3]) {

@@ -13,6 +13,7 @@ on_every_executor!(
     a_temporary_is_for_its_own_launch_only,
     a_race_on_a_temporary_is_refused,
     large_elements_are_filled,
+    a_buffer_made_in_a_body_is_cleared_each_time_and_may_leave_it,
 );
 on_every_executor!(gpu: sixteen_gibibytes_fit_in_one_and_a_terabyte_is_refused);
 
@@ -56,7 +57,7 @@ fn sixteen_gibibytes_fit_in_one_and_a_terabyte_is_refused(rig: &Rig) -> Outcome 
     let (mut graph, [mut x]) = (rig.graph(), rig.buffers(16));
     graph.launch(sixteen_detours(&mut x, 1 << 28))?;
     assert_eq!(graph.scratch_bytes(), 1 << 30);
-    let parts = ["`scratch!` at tests/suite/temporaries.rs:22", "no room"];
+    let parts = ["`scratch!` at tests/suite/temporaries.rs:23", "no room"];
     let launched = graph.launch(side_by_side(&mut x, 1 << 34));
     refused(launched, ErrorKind::OutOfMemory, &parts);
     graph.launch(side_by_side(&mut x, 1))?;
@@ -211,6 +212,27 @@ fn large_elements_are_filled(rig: &Rig) -> Outcome {
     let (mut x, value) = (rig.device.zeros(1)?, std::array::from_fn(|at| at as u64));
     rig.graph().launch(spread(&mut x, value))?;
     assert_eq!(x.to_vec()?, [value]);
+    Ok(())
+}
+
+fn a_buffer_made_in_a_body_is_cleared_each_time_and_may_leave_it(rig: &Rig) -> Outcome {
+    #[cuda_graph]
+    fn sum(device: &Device, x: &mut Slice<u32>, out: &mut Vec<Buffer<u32>>) -> Result<(), Error> {
+        let (mut dropped, mut copied) = (device.zeros(1)?, device.zeros(1)?);
+        bump(&mut dropped, 3);
+        slow_copy(&mut copied, &dropped, SLOW);
+        tally(&x, &copied);
+        #[host]
+        out.push(device.zeros(1)?);
+        Ok(())
+    }
+    let (mut graph, [mut x], mut out) = (rig.graph(), rig.buffers(1), Vec::new());
+    for _ in 0..3 {
+        graph.launch(sum(&rig.device, &mut x, &mut out))?;
+    }
+    assert_eq!(x.to_vec()?, [9]);
+    assert_eq!(out[2].to_vec()?, [0]);
+    assert!(rig.device.is_host() || graph.stats().patches == 0);
     Ok(())
 }
 

@@ -8,7 +8,7 @@ use super::pieces::Pieces;
 use super::recent::Recent;
 use crate::error::Result;
 use crate::memory::Mode;
-use crate::plan::{Access, Kind, Mark, Pitch, Plan, Shape};
+use crate::plan::{Access, Kind, Mark, Pitch, Plan, Shape, WAIT};
 use smallvec::SmallVec;
 use std::collections::HashMap;
 use std::ops::Range;
@@ -114,8 +114,12 @@ fn connect(plan: &Plan, start: Option<u32>, statements: &[Range<u32>], edges: &m
         for node in nodes.clone() {
             let edges = &mut edges[node as usize];
             if let Some(at) = edges.iter().position(|&from| from == nodes.start - 1) {
-                edges.remove(at);
+                // A wait's last edge is its event's, which the user asked for.
+                let is_wait = plan.details[node as usize].name == WAIT;
+                let event = edges.last().copied().filter(|_| is_wait);
+                edges.retain(|from| *from != nodes.start - 1);
                 edges.insert_from_slice(at, &after);
+                edges.extend(event);
             }
         }
     }

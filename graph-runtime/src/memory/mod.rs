@@ -4,6 +4,7 @@ mod buffer;
 mod claims;
 mod host_access;
 mod plain;
+mod recycle;
 mod scratch;
 mod slice;
 mod storage;
@@ -16,6 +17,7 @@ pub use scratch::Scratch;
 pub use slice::{Memory, OnDevice, OnHost, Slice};
 
 pub(crate) use claims::{Claims, Mode};
+pub(crate) use recycle::{Recycler, TRIVIAL_BYTES};
 pub(crate) use scratch::{Lease, Provisional, SCRATCH_ALIGNMENT};
 pub(crate) use slice::Region;
 pub(crate) use storage::{Storage, acquired_bytes, note_acquired};

@@ -2,11 +2,12 @@
 
 #![allow(unsafe_code, reason = "it allocates and frees")]
 
+use super::recycle::Recyclable;
 use super::slice::MAX_LEN;
 use super::table::Use;
-use crate::context::{Keep, Place};
-use crate::driver::{DeviceBlock, MemsetTask, PinnedBlock, Task};
-use crate::error::{Result, error};
+use crate::context::{Gpu, Keep, Place};
+use crate::driver::{DeviceBlock, MemsetTask, PinnedBlock, Stream, Task};
+use crate::error::{Error, Result, error};
 use std::alloc::Layout;
 use std::cell::Cell;
 use std::sync::{Arc, Mutex};
@@ -27,6 +28,36 @@ pub(crate) fn note_acquired(bytes: usize) {
     ACQUIRED_BYTES.set(acquired_bytes().wrapping_add(bytes as u64));
 }
 
+fn too_large(element: Layout, len: usize) -> Error {
+    let size = element.size();
+    error!(
+        OutOfMemory,
+        "cannot allocate {len} elements of {size} bytes"
+    )
+}
+
+fn while_allocating(bytes: usize) -> impl FnOnce(Error) -> Error {
+    move |error| error.at(format_args!("allocating {bytes} bytes"))
+}
+
+/// The block is ready after what `gpu.transfers` holds.
+pub(super) fn allocate(gpu: &Gpu, bytes: usize) -> Result<DeviceBlock> {
+    gpu.allocate(bytes).map_err(while_allocating(bytes))
+}
+
+/// # Safety
+/// The bytes are allocated, and the caller's to write in the order of `stream`.
+pub(super) unsafe fn clear(stream: &Stream, to: u64, bytes: usize) -> Result<()> {
+    let task = Task::Memset(MemsetTask {
+        to,
+        value: 0,
+        width: 1,
+        count: bytes,
+    });
+    // SAFETY: by the caller's promise.
+    unsafe { stream.issue(&task) }
+}
+
 pub(crate) enum Storage {
     /// Memory that someone else frees, or no bytes at all.
     Borrowed(u64),
@@ -34,6 +65,7 @@ pub(crate) enum Storage {
     Lent(u64, Keep),
     Heap(u64, Layout),
     Device(DeviceBlock),
+    Recyclable(Recyclable),
     Pinned(PinnedBlock),
 }
 
@@ -48,18 +80,22 @@ impl Storage {
         Ok(())
     }
 
-    pub fn zeros(place: Place, element: Layout, len: usize, pinned: bool) -> Result<Self> {
+    /// That of `len` elements, if a buffer in `place` can have it.
+    pub fn layout(place: Place, element: Layout, len: usize) -> Result<Layout> {
         Self::check_len(len)?;
-        let too_large = || {
-            error!(
-                OutOfMemory,
-                "cannot allocate {len} elements of {} bytes",
-                element.size()
-            )
-        };
-        let layout =
-            Layout::from_size_align(element.size().saturating_mul(len), element.align().max(16));
-        let layout = layout.map_err(|_| too_large())?;
+        let (bytes, align) = (element.size().saturating_mul(len), element.align());
+        if place.gpu().is_some() && bytes > 0 && align > GPU_ALIGNMENT {
+            return Err(error!(
+                Unsupported,
+                "CUDA aligns memory to {GPU_ALIGNMENT} bytes, not {align}; lower the \
+                 type's `align`"
+            ));
+        }
+        Layout::from_size_align(bytes, align.max(16)).map_err(|_| too_large(element, len))
+    }
+
+    pub fn zeros(place: Place, element: Layout, len: usize, pinned: bool) -> Result<Self> {
+        let layout = Self::layout(place, element, len)?;
         let bytes = layout.size();
         if bytes == 0 {
             return Ok(Self::Borrowed(0));
@@ -68,38 +104,19 @@ impl Storage {
         let Some(gpu) = place.gpu() else {
             // SAFETY: the size is not 0.
             let pointer = unsafe { std::alloc::alloc_zeroed(layout) };
-            let address = pointer.expose_provenance() as u64;
-            return if address == 0 {
-                Err(too_large())
-            } else {
-                Ok(Self::Heap(address, layout))
+            return match pointer.expose_provenance() as u64 {
+                0 => Err(too_large(element, len)),
+                address => Ok(Self::Heap(address, layout)),
             };
         };
-        if layout.align() > GPU_ALIGNMENT {
-            let align = layout.align();
-            return Err(error!(
-                Unsupported,
-                "CUDA aligns memory to {GPU_ALIGNMENT} bytes, not {align}; lower the \
-                 type's `align`"
-            ));
-        }
-        let describe =
-            |error: crate::error::Error| error.at(format_args!("allocating {bytes} bytes"));
         if pinned {
             gpu.context.bind()?;
-            return PinnedBlock::zeroed(bytes)
-                .map(Self::Pinned)
-                .map_err(describe);
+            let block = PinnedBlock::zeroed(bytes).map_err(while_allocating(bytes))?;
+            return Ok(Self::Pinned(block));
         }
-        let block = gpu.allocate(bytes).map_err(describe)?;
-        let clear = Task::Memset(MemsetTask {
-            to: block.0,
-            value: 0,
-            width: 1,
-            count: bytes,
-        });
+        let block = allocate(gpu, bytes)?;
         // SAFETY: the block was allocated on this stream with this size, and nothing else knows it.
-        unsafe { gpu.transfers.issue(&clear) }?;
+        unsafe { clear(&gpu.transfers, block.0, bytes) }?;
         gpu.transfers.synchronize()?;
         Ok(Self::Device(block))
     }
@@ -113,9 +130,7 @@ impl Storage {
             let units = bytes.div_ceil(size_of::<Unit>());
             return Self::zeros(place, Layout::new::<Unit>(), units, false);
         };
-        let describe =
-            |error: crate::error::Error| error.at(format_args!("allocating {bytes} bytes"));
-        let block = gpu.allocate(bytes).map_err(describe)?;
+        let block = allocate(gpu, bytes)?;
         gpu.transfers.synchronize()?;
         Ok(Self::Device(block))
     }
@@ -127,6 +142,7 @@ impl Storage {
             | Self::Heap(address, _)
             | Self::Device(DeviceBlock(address))
             | Self::Pinned(PinnedBlock(address)) => address,
+            Self::Recyclable(ref recyclable) => recyclable.block.0,
         }
     }
 
@@ -150,6 +166,11 @@ impl Storage {
                 // SAFETY: the uses that have not finished precede these events.
                 unsafe { gpu.releases.free(block, pending, &gpu.transfers) }
             }
+            (Self::Recyclable(recyclable), _) => match recyclable.recycle(uses) {
+                // SAFETY: by the caller's promise.
+                Some(block) => unsafe { Self::Device(block).free(place, uses) },
+                None => Ok(()),
+            },
             (Self::Pinned(block), Some(gpu)) => {
                 uses.iter().try_for_each(|used| used.queue.wait(used.any))?;
                 gpu.context.bind()?;

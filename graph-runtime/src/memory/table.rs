@@ -36,7 +36,7 @@ pub(super) struct Table {
 }
 
 pub(super) struct Entry {
-    /// Never reused, unlike slots and addresses.
+    /// Never reused for another allocation, unlike slots and addresses.
     pub id: u64,
     pub place: Place,
     pub storage: Storage,
@@ -203,10 +203,9 @@ impl Registration {
         table().entry(self.slot).note_use(queue, submission, true);
     }
 
-    /// Makes it count as another allocation from now on.
-    pub fn renew_id(&self) {
-        let mut table = table();
-        table.entry(self.slot).id = table.new_id();
+    /// Makes it count as the allocation `id`: a new one, or the one that had this same block.
+    pub fn set_id(&self, id: u64) {
+        table().entry(self.slot).id = id;
     }
 
     pub fn make_read_only(&self) {

@@ -53,6 +53,9 @@ impl Site {
 /// The site of the operation that is passed to `launch` itself.
 pub(crate) static ROOT: Site = Site::new("", "", "", 0);
 
+/// The name of the join that a `wait!` makes.
+pub(crate) const WAIT: &str = "wait!";
+
 /// The part of a flat list that belongs to `node`, given where each node's part ends.
 #[inline(always)]
 pub(crate) fn span(node: usize, end: impl Fn(usize) -> u32) -> Range<usize> {

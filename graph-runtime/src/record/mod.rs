@@ -99,11 +99,12 @@ pub struct Recorder {
     pub(crate) stopwatch: Option<Vec<(Arc<Timestamp>, Label)>>,
 }
 
-/// Ends a launch, also when its body panics.
-struct Running<'r>(&'r mut Recorder);
+/// Ends a launch, also when its body panics. The flag says whether it is inside another's body.
+struct Running<'r>(&'r mut Recorder, bool);
 
 impl Drop for Running<'_> {
     fn drop(&mut self) {
+        crate::sync::set_in_body(self.1);
         let Recorder {
             engine,
             writer,
@@ -152,7 +153,7 @@ impl Recorder {
         }
         let _range = crate::trace::range("launch");
         self.begin(location);
-        let running = Running(self);
+        let running = Running(self, crate::sync::set_in_body(true));
         running.0.node(&ROOT, &[]).update(operation);
         let launched = running.0.finish();
         drop(running);

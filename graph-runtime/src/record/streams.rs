@@ -2,7 +2,7 @@
 
 use super::{Node, Recorder};
 use crate::error::error;
-use crate::plan::{Kind, Site};
+use crate::plan::{Kind, Site, WAIT};
 use std::cell::RefCell;
 use std::ops::{Deref, DerefMut};
 
@@ -135,9 +135,14 @@ impl Recorder {
         } else {
             0
         };
+        let mut node = self.join(nodes);
+        // Under `streams(auto)` a function's start is yet to be replaced, so the event needs a node.
+        if node.0 == self.frame.start.0 && !self.writer.plan.marks.is_empty() {
+            node = self.join(&[node, node]);
+        }
         Event {
             launch: self.writer.claims.id(),
-            node: self.join(nodes),
+            node,
             arm,
         }
     }
@@ -161,9 +166,9 @@ impl Recorder {
              statement, or record it after"
         } else {
             let follows = self.follow_all(stream, Some(event.node));
-            return self.push("wait!", site, None, Kind::Join, follows);
+            return self.push(WAIT, site, None, Kind::Join, follows);
         };
-        self.fail_at("wait!", site, None, error!(InvalidArgument, "{refusal}"));
+        self.fail_at(WAIT, site, None, error!(InvalidArgument, "{refusal}"));
         Node::NONE
     }
 

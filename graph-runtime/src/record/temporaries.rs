@@ -12,7 +12,7 @@ use crate::check::{Demand, Placements};
 use crate::context::Place;
 use crate::error::{Error, Result, error};
 use crate::memory::{
-    Lease, Mode, Plain, Provisional, Registration, SCRATCH_ALIGNMENT, Scratch, Storage,
+    Lease, Mode, Plain, Provisional, Registration, SCRATCH_ALIGNMENT, Scratch, Storage, table,
 };
 use crate::plan::FirstUse;
 use std::panic::Location;
@@ -55,7 +55,7 @@ impl Block {
     /// Copies and library calls name `provisional` as their allocation, and the driver ties them to
     /// the real one. So they must count as changed, even if the new block has an old address.
     fn new(place: Place, bytes: u64, provisional: &Registration) -> Result<Self> {
-        provisional.renew_id();
+        provisional.set_id(table::unique_id());
         let storage = Storage::for_temporaries(place, bytes as usize)?;
         Ok(Self {
             address: storage.address(),

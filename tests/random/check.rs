@@ -2,7 +2,7 @@
 
 use crate::coverage::Coverage;
 use crate::effects::Memory;
-use crate::interpret::{Buffers, single};
+use crate::interpret::{Owners, single};
 use crate::model::{Action, Cut, Model};
 use crate::ordering;
 use crate::program::*;
@@ -23,7 +23,7 @@ macro_rules! ensure {
 /// A device with its buffers, which serve one case after another.
 pub struct Bench {
     device: Device,
-    buffers: Buffers,
+    buffers: Owners,
     pub coverage: Coverage,
     /// The stand-in driver runs nothing, so there only the refusals and the counts are compared.
     computes: bool,
@@ -32,7 +32,7 @@ pub struct Bench {
 impl Bench {
     pub fn new(device: Device) -> Result<Self, Error> {
         let on_device = (0..PINNED).map(|_| device.zeros(BUFFER_LEN));
-        let buffers = Buffers {
+        let buffers = Owners {
             on_device: on_device.collect::<Result<_, _>>()?,
             pinned: device.pinned(BUFFER_LEN)?,
         };
@@ -48,7 +48,10 @@ impl Bench {
     pub fn inspect(&mut self, case: &Case) -> Verdict {
         for (index, launch) in case.launches.iter().enumerate() {
             let model = Model::of(&launch.program);
-            let plan = Plan::of(&self.device, single(&launch.program, 0, &mut self.buffers));
+            let plan = Plan::of(
+                &self.device,
+                single(&launch.program, 0, &mut self.buffers.borrow()),
+            );
             let in_launch = |message| format!("launch {index}: {message}");
             agree_on_races(&plan, &model.races()).map_err(in_launch)?;
             if let Ok(plan) = plan {
@@ -89,7 +92,7 @@ impl Bench {
         }
         let (model, before) = (Model::of(&launch.program), graph.stats());
         let races = model.races();
-        let result = graph.launch(single(&launch.program, 0, &mut self.buffers));
+        let result = graph.launch(single(&launch.program, 0, &mut self.buffers.borrow()));
         let counted = difference(graph.stats(), before);
         self.coverage.add("launches", true);
         agree_on_races(&result, &races)?;
@@ -127,6 +130,9 @@ impl Bench {
         }
         let is_busy = model.nodes.len() as u64 >= passes;
         self.coverage.note_accepted(&model);
+        let shares_bytes = graph.scratch_bytes() < model.temporaries * 4 * BUFFER_LEN;
+        self.coverage
+            .add("with temporaries that share bytes", shares_bytes);
         self.coverage.add("patches", patches);
         self.coverage.add("patched", patches > 0);
         self.coverage
@@ -149,7 +155,7 @@ impl Bench {
         for cut in cuts.take_while(|cut| cut.nodes <= race) {
             model.run(done..cut.nodes, memory);
             done = cut.nodes;
-            if cut.passes == passes && (*memory == actual || !self.computes) {
+            if cut.passes == passes && (memory[..=PINNED] == actual || !self.computes) {
                 self.coverage.add("refused after some passes", done > 0);
                 return Ok(());
             }
@@ -206,4 +212,6 @@ fn patches_from(old: &Model, new: &Model, renewed: Option<usize>) -> Option<u64>
     (old.cuts.is_empty() && new.cuts.is_empty() && old.outline == new.outline)
         .then(|| pairs.filter(|(old, new)| differ(&old.action, &new.action)))
         .map(|changed| changed.count() as u64)
+        // A change to one node can move temporaries and inferred edges anywhere.
+        .filter(|&changed| changed == 0 || new.temporaries + new.inferred_calls == 0)
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 /// Each must turn up in at least this many of 1,000 launches.
-const FLOORS: [(&str, u64); 34] = [
+const FLOORS: [(&str, u64); 38] = [
     ("accepted", 750),
     ("refused as a race", 50),
     ("with concurrent nodes", 600),
@@ -16,6 +16,10 @@ const FLOORS: [(&str, u64); 34] = [
     ("with a loop that has no work", 10),
     ("with a loop of a few kernels", 30),
     ("with empty work", 50),
+    ("with inferred edges", 150),
+    ("with temporaries", 150),
+    ("with temporaries that share bytes", 20),
+    ("with temporaries and cut passes", 10),
     ("with unrolled passes", 30),
     ("with cut passes", 80),
     ("with packs", 20),
@@ -110,6 +114,12 @@ impl Coverage {
         self.add(
             "with a loop of a few kernels",
             model.nodes.iter().any(is_short_loop),
+        );
+        self.add("with inferred edges", model.inferred_calls > 0);
+        self.add("with temporaries", model.temporaries > 0);
+        self.add(
+            "with temporaries and cut passes",
+            model.temporaries > 0 && model.passes > 0,
         );
         self.add("with empty work", model.empty_work > 0);
         self.add("with unrolled passes", model.unrolled_passes > 0);

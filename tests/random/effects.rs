@@ -15,7 +15,15 @@ pub struct Touch {
     pub how: Use,
 }
 
+pub fn conflict(a: Use, b: Use) -> bool {
+    a != b || a == Use::Write
+}
+
 impl Touch {
+    pub fn meets(&self, other: &Self) -> bool {
+        self.buffer == other.buffer && self.elements & other.elements != 0
+    }
+
     /// From the first element to the last.
     pub fn bytes(&self) -> Range<usize> {
         4 * self.elements.trailing_zeros() as usize..4 * (self.elements.ilog2() as usize + 1)
@@ -69,9 +77,7 @@ impl Model {
             .iter()
             .map(|node| node.action.touches())
             .collect();
-        let share = |a: &Touch, b: &Touch| {
-            a.buffer == b.buffer && a.elements & b.elements != 0 && counts(a.how, b.how)
-        };
+        let share = |a: &Touch, b: &Touch| a.meets(b) && counts(a.how, b.how);
         self.concurrent_pairs()
             .filter(|&(earlier, later)| {
                 let mut ours = touches[earlier].iter();
@@ -82,7 +88,7 @@ impl Model {
 
     /// Sorted by the later node.
     pub fn races(&self) -> Vec<(usize, usize)> {
-        self.sharing(|a, b| a != b || a == Use::Write)
+        self.sharing(conflict)
     }
 
     /// Runs the nodes one after another.
@@ -91,6 +97,8 @@ impl Model {
         while next < nodes.end {
             next = match &self.nodes[next].action {
                 Action::Work(work) => {
+                    // Temporaries come after the buffers.
+                    memory.resize(memory.len().max(work.to.buffer + 1), vec![0; BUFFER_LEN]);
                     perform(work, memory);
                     next + 1
                 }

@@ -5,6 +5,9 @@ use crate::program::*;
 use fastrand::Rng;
 
 const LAUNCHES: usize = 5;
+/// How often a case that changes all of its sizes does so, and between how many.
+const RESIZES: usize = 16;
+const SIZES: usize = 4;
 const MAX_LEN: usize = 12;
 /// The kinds of [`Test`].
 const TESTS: u32 = 6;
@@ -16,6 +19,7 @@ pub fn case(seed: u64) -> Case {
         rng: Rng::with_seed(seed),
         ids: 0,
         has_conditionals: false,
+        has_auto_and_temporaries: seed % 3 > 0,
     };
     let mut program = generator.program();
     generator.mend(&mut program);
@@ -42,6 +46,9 @@ pub fn case(seed: u64) -> Case {
             is_observed: rng.u32(..3) == 0,
         });
     }
+    if generator.rng.u32(..16) == 0 {
+        launches.extend(generator.sizes_that_come_back(&program));
+    }
     Case {
         seed,
         cache_size: generator.pick(&[0, 1, 2, 16, 16, 16]),
@@ -53,6 +60,7 @@ struct Generator {
     rng: Rng,
     ids: u32,
     has_conditionals: bool,
+    has_auto_and_temporaries: bool,
 }
 
 impl Generator {
@@ -70,6 +78,26 @@ impl Generator {
         }
     }
 
+    /// Launches in which every length changes at once, as a server's batch size does.
+    fn sizes_that_come_back(&mut self, program: &Statement) -> Vec<Launch> {
+        let sized: [_; SIZES] = std::array::from_fn(|size| {
+            let mut program = program.clone();
+            program.walk(&mut |statement| match &mut statement.form {
+                Form::Work(work) => work.len = work.len.div_ceil(1 + size),
+                Form::Temporary { spare, .. } => *spare = 100 * size,
+                _ => {}
+            });
+            self.mend(&mut program);
+            program
+        });
+        let launch = |_| Launch {
+            program: sized[self.rng.usize(..SIZES)].clone(),
+            renews: None,
+            is_observed: self.rng.u32(..3) == 0,
+        };
+        (0..RESIZES).map(launch).collect()
+    }
+
     fn program(&mut self) -> Statement {
         let style = self.rng.u32(..40);
         self.has_conditionals = style > 1 && self.rng.bool();
@@ -85,7 +113,7 @@ impl Generator {
             // Long enough for the largest packs, and for small ones.
             1..=4 => {
                 let passes = self.rng.usize(8..20) + if style == 1 { 184 } else { 0 };
-                let depth = u32::from(style == 4);
+                let depth = u32::from(style >= 3);
                 let body = self.body(4, depth, true);
                 let repeated = self.statement(Form::Relaunch { passes }, vec![body]);
                 let body = [self.body(2, 0, true), vec![repeated], self.body(2, 0, true)];
@@ -93,6 +121,7 @@ impl Generator {
             }
             5..=11 => (Form::Call { forks: false }, self.body(5, 3, false)),
             12..=17 => (Form::Call { forks: true }, self.thicket(3)),
+            18..=21 => (Form::Auto, self.body(12, 2, false)),
             _ => {
                 let len = self.rng.usize(6..20);
                 (Form::Call { forks: true }, self.body(len, 2, true))
@@ -111,6 +140,10 @@ impl Generator {
                 2..=4 if forks => vec![Form::Record { event }, Form::Wait { event }],
                 roll if depth > 0 && (roll < 2 || (5..9).contains(&roll)) => {
                     body.push(self.compound(depth - 1, forks));
+                    continue;
+                }
+                9 | 10 if depth > 0 && self.has_auto_and_temporaries => {
+                    body.push(self.auto_or_temporary(depth - 1));
                     continue;
                 }
                 _ => vec![Form::Work(self.work())],
@@ -158,6 +191,19 @@ impl Generator {
             roll => return self.conditional(roll - 6, |this| this.short_body(depth, false)),
         };
         let body = self.short_body(depth, forks);
+        self.statement(form, vec![body])
+    }
+
+    fn auto_or_temporary(&mut self, depth: u32) -> Statement {
+        let form = match self.rng.u32(..3) {
+            0 => Form::Auto,
+            _ => Form::Temporary {
+                buffer: self.rng.usize(..FLAGS),
+                spare: self.pick(&[0, 0, 7, 300]),
+            },
+        };
+        let len = self.rng.usize(1..6);
+        let body = self.body(len, depth, false);
         self.statement(form, vec![body])
     }
 
@@ -264,6 +310,7 @@ impl Generator {
                     Test::Countdown { from } => *from = self.rng.u32(..PASSES),
                     _ => {}
                 },
+                (0, Form::Temporary { spare, .. }) => *spare = self.rng.usize(..400),
                 (4, Form::Work(work)) if work.len == 0 && !reshapes => {}
                 (4, form) => self.relocate(form),
                 _ if !reshapes => {}

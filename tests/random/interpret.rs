@@ -6,12 +6,33 @@ use graph_runtime::prelude::*;
 
 const BLOCK: u32 = 4;
 
-pub struct Buffers {
+pub struct Owners {
     pub on_device: Vec<Buffer<u32>>,
     pub pinned: Pinned<u32>,
 }
 
-impl Buffers {
+impl Owners {
+    pub fn borrow(&mut self) -> Buffers<'_> {
+        Buffers {
+            on_device: self.on_device.iter_mut().map(|it| &mut **it).collect(),
+            pinned: &mut self.pinned,
+        }
+    }
+}
+
+pub struct Buffers<'a> {
+    on_device: Vec<&'a mut Slice<u32>>,
+    pinned: &'a mut Slice<u32, OnHost>,
+}
+
+impl Buffers<'_> {
+    fn with<'a>(&'a mut self, buffer: usize, stand_in: &'a mut Slice<u32>) -> Buffers<'a> {
+        let mut on_device: Vec<_> = self.on_device.iter_mut().map(|it| &mut **it).collect();
+        on_device[buffer] = stand_in;
+        let pinned = &mut *self.pinned;
+        Buffers { on_device, pinned }
+    }
+
     fn flag(&mut self, index: usize) -> &mut Slice<u32> {
         &mut self.on_device[FLAGS][index..=index]
     }
@@ -35,13 +56,23 @@ impl Buffers {
 
 /// A statement in a function with one stream.
 #[cuda_graph]
-pub fn single(statement: &Statement, pass: usize, buffers: &mut Buffers) {
+pub fn single(statement: &Statement, pass: usize, buffers: &mut Buffers<'_>) {
     let bodies = &statement.bodies;
     match statement.form {
         Form::Record { .. } | Form::Wait { .. } => {}
         Form::Work(work) => perform(work.in_pass(pass), &mut buffers),
         Form::Call { forks: true } => forked(&bodies[0], pass, &mut buffers),
         Form::Call { forks: false } => serial(&bodies[0], pass, &mut buffers),
+        Form::Auto => inferred(&bodies[0], pass, &mut buffers),
+        Form::Temporary { buffer, spare } => {
+            let mut temporary = scratch!(u32, spare + BUFFER_LEN);
+            fill(&mut temporary[spare..], statement.id);
+            serial(
+                &bodies[0],
+                pass,
+                &mut buffers.with(buffer, &mut temporary[spare..]),
+            );
+        }
         Form::Relaunch { passes } =>
         {
             #[relaunch]
@@ -54,14 +85,21 @@ pub fn single(statement: &Statement, pass: usize, buffers: &mut Buffers) {
 }
 
 #[cuda_graph]
-fn serial(body: &[Statement], pass: usize, buffers: &mut Buffers) {
+fn serial(body: &[Statement], pass: usize, buffers: &mut Buffers<'_>) {
+    for statement in body {
+        single(statement, pass, &mut buffers);
+    }
+}
+
+#[cuda_graph(streams(auto))]
+fn inferred(body: &[Statement], pass: usize, buffers: &mut Buffers<'_>) {
     for statement in body {
         single(statement, pass, &mut buffers);
     }
 }
 
 #[cuda_graph(streams(lane[LANES]))]
-fn forked(body: &[Statement], pass: usize, buffers: &mut Buffers) {
+fn forked(body: &[Statement], pass: usize, buffers: &mut Buffers<'_>) {
     let mut events = [None::<Event>; EVENTS];
     for statement in body {
         match statement.form {
@@ -115,7 +153,13 @@ fn forked(body: &[Statement], pass: usize, buffers: &mut Buffers) {
 }
 
 #[cuda_graph]
-fn conditional(test: Test, flag: usize, arms: &[Vec<Statement>], pass: usize, all: &mut Buffers) {
+fn conditional(
+    test: Test,
+    flag: usize,
+    arms: &[Vec<Statement>],
+    pass: usize,
+    all: &mut Buffers<'_>,
+) {
     match test {
         Test::If => {
             if on_device!(all.flag(flag)) {
@@ -150,7 +194,7 @@ fn conditional(test: Test, flag: usize, arms: &[Vec<Statement>], pass: usize, al
 }
 
 #[cuda_graph]
-fn perform(work: Work, buffers: &mut Buffers) {
+fn perform(work: Work, buffers: &mut Buffers<'_>) {
     let [to, from] = work.spans();
     let Buffers { on_device, pinned } = &mut *buffers;
     match work.kind {

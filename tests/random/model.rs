@@ -2,6 +2,7 @@
 //!
 //! A stream, or an event, is the set of all the nodes that it follows.
 
+use crate::effects::{Touch, conflict};
 use crate::program::*;
 use crate::set::Set;
 use std::mem::discriminant;
@@ -49,6 +50,10 @@ pub struct Model {
     pub outline: Vec<Mark>,
     pub empty_work: usize,
     pub unrolled_passes: usize,
+    pub temporaries: usize,
+    pub inferred_calls: usize,
+    /// The buffers that temporaries stand in for, the innermost last, each with its own number.
+    stand_ins: Vec<(usize, usize)>,
     arms: Vec<(usize, usize)>,
 }
 
@@ -58,6 +63,7 @@ pub enum Mark {
     Work(Kind, bool),
     Test(std::mem::Discriminant<Test>),
     Event(usize),
+    Temporary { spare: usize },
     Enter { forks: bool },
     Leave,
 }
@@ -122,7 +128,11 @@ impl Model {
         stream.insert(self.nodes.len() - 1);
     }
 
-    fn work(&mut self, id: u32, work: Work, stream: &mut Set) {
+    fn work(&mut self, id: u32, mut work: Work, stream: &mut Set) {
+        for place in [&mut work.to, &mut work.from] {
+            let stand_in = self.stand_ins.iter().rfind(|it| it.0 == place.buffer);
+            place.buffer = stand_in.map_or(place.buffer, |it| it.1);
+        }
         self.outline.push(Mark::Work(work.kind, work.len == 0));
         match work.len {
             0 => self.empty_work += 1,
@@ -146,6 +156,15 @@ impl Model {
             Form::Work(work) => self.work(*id, work.in_pass(context.pass), stream),
             Form::Call { forks: false } => self.serial(&bodies[0], context, stream),
             Form::Call { forks: true } => *stream = self.forked(&bodies[0], context, stream),
+            Form::Auto => self.inferred(&bodies[0], context.beside_others(), stream),
+            Form::Temporary { buffer, spare } => {
+                self.outline.push(Mark::Temporary { spare });
+                self.temporaries += 1;
+                self.stand_ins.push((buffer, PINNED + self.temporaries));
+                self.work(*id, Work::filling(buffer, *id), stream);
+                self.serial(&bodies[0], context, stream);
+                self.stand_ins.pop();
+            }
             Form::Relaunch { passes } => self.relaunch(passes, context, |model, context| {
                 model.serial(&bodies[0], context, stream);
             }),
@@ -161,6 +180,26 @@ impl Model {
                 });
             }
         }
+    }
+
+    /// Each statement has a stream of its own, which waits for the statements that it conflicts with.
+    fn inferred(&mut self, body: &[Statement], context: Context, stream: &mut Set) {
+        let (start, mut earlier) = (stream.clone(), Vec::<(Vec<Touch>, Set)>::new());
+        self.inferred_calls += 1;
+        for statement in body {
+            let (first, mut end) = (self.nodes.len(), start.clone());
+            self.single(statement, context, &mut end);
+            let nodes = &mut self.nodes[first..];
+            let ours: Vec<_> = nodes.iter().flat_map(|it| it.action.touches()).collect();
+            let clashes = |a: &Touch| ours.iter().any(|b| a.meets(b) && conflict(a.how, b.how));
+            for (_, awaited) in earlier.iter().filter(|it| it.0.iter().any(clashes)) {
+                nodes.iter_mut().for_each(|it| it.follows.extend(awaited));
+                end.extend(awaited);
+            }
+            stream.extend(&end);
+            earlier.push((ours, end));
+        }
+        self.outline.push(Mark::Leave);
     }
 
     fn mark(&mut self, statement: &Statement) {

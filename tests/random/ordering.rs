@@ -1,9 +1,10 @@
 //! Compares an inspected plan with the model: the same nodes, in exactly the same order.
 
+use crate::effects::Touch;
 use crate::model::{Action, Model, Use};
-use crate::program::{Kind, Test};
+use crate::program::{Kind, PINNED, Test};
 use crate::unfold::unfold;
-use graph_runtime::inspect::{AccessKind, Plan};
+use graph_runtime::inspect::{Access, AccessKind, Plan};
 
 pub fn compare(plan: &Plan, model: &Model) -> Result<(), String> {
     let shown = unfold(plan);
@@ -23,9 +24,14 @@ pub fn compare(plan: &Plan, model: &Model) -> Result<(), String> {
             ));
         }
         let accesses = plan.nodes()[ours.node].accesses.iter();
-        let accesses = accesses.map(|access| (access.bytes.clone(), access.kind));
-        let touches = node.action.touches().into_iter();
-        if !ours.is_repeat && !accesses.eq(touches.map(|touch| (touch.bytes(), kind(touch.how)))) {
+        // The model does not say where in the arena a temporary lies.
+        let agree = |(access, touch): (&Access, &Touch)| {
+            (access.kind, access.bytes.len()) == (kind(touch.how), touch.bytes().len())
+                && (touch.buffer > PINNED || access.bytes == touch.bytes())
+        };
+        let touches = node.action.touches();
+        let is_right = accesses.len() == touches.len() && accesses.zip(&touches).all(agree);
+        if !ours.is_repeat && !is_right {
             return Err(format!("node {later} has the wrong accesses"));
         }
     }

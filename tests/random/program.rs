@@ -47,11 +47,29 @@ pub struct Statement {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Form {
     Work(Work),
-    Record { event: usize },
-    Wait { event: usize },
-    Call { forks: bool },
-    Relaunch { passes: usize },
-    Conditional { test: Test, flag: usize },
+    Record {
+        event: usize,
+    },
+    Wait {
+        event: usize,
+    },
+    Call {
+        forks: bool,
+    },
+    /// A call of a function with `streams(auto)`.
+    Auto,
+    /// In its body a new, filled temporary stands in for `buffer`. It has `spare` further elements.
+    Temporary {
+        buffer: usize,
+        spare: usize,
+    },
+    Relaunch {
+        passes: usize,
+    },
+    Conditional {
+        test: Test,
+        flag: usize,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -131,6 +149,15 @@ impl Work {
             cycles: 0,
             extra_blocks: 0,
             drift: Drift::Nothing,
+        }
+    }
+
+    /// What gives a temporary its first values.
+    pub fn filling(buffer: usize, salt: u32) -> Self {
+        Self {
+            to: Place { buffer, start: 0 },
+            len: BUFFER_LEN,
+            ..Self::on_flag(Kind::Fill, 0, salt)
         }
     }
 

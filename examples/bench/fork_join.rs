@@ -28,6 +28,22 @@ fn simulate(state: &mut State) {
     }
 }
 
+/// The same graph as [`step`], from what the kernels read and write.
+#[cuda_graph(streams(auto))]
+fn step_auto(i: u32, [a, b, c]: &mut State) {
+    first(i, &mut a, &b, &c).grid(1).block(512);
+    left(i, &a, &mut b).grid(1).block(512);
+    right(i, &a, &mut c).grid(64).block(256);
+}
+
+#[cuda_graph]
+fn simulate_auto(state: &mut State) {
+    #[relaunch]
+    for i in 1..=PASSES {
+        step_auto(i, &mut state);
+    }
+}
+
 pub fn run(device: &Device) -> Result<Vec<Row>> {
     let state = [device.zeros(512)?, device.zeros(512)?, device.zeros(16384)?];
     let s1 = raw::stream_of(device)?;
@@ -69,6 +85,7 @@ pub fn run(device: &Device) -> Result<Vec<Row>> {
     ];
     let one_pass = one_pass.instantiate()?;
     let (mut looped, mut stepped) = (Graph::new(device), Graph::new(device));
+    let (mut looped_auto, mut stepped_auto) = (Graph::new(device), Graph::new(device));
 
     let mut contest = Contest {
         case: "fork_join",
@@ -109,6 +126,12 @@ pub fn run(device: &Device) -> Result<Vec<Row>> {
     });
     contest.variant("relaunch", |state| {
         Ok(looped.launch(simulate(state)).map(drop)?)
+    });
+    contest.variant("launch_auto", |state| {
+        Ok((1..=PASSES).try_for_each(|i| stepped_auto.launch(step_auto(i, state)).map(drop))?)
+    });
+    contest.variant("relaunch_auto", |state| {
+        Ok(looped_auto.launch(simulate_auto(state)).map(drop)?)
     });
     contest.variant("relaunch_cold", |state| {
         Ok(Graph::new(device).launch(simulate(state)).map(drop)?)

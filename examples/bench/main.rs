@@ -12,6 +12,7 @@ mod raw;
 mod report;
 mod scaling;
 mod soak;
+mod waiting;
 
 use clap::{Parser, ValueEnum};
 use graph_runtime::{Device, ErrorKind};
@@ -41,6 +42,7 @@ enum Case {
     LargeKernels,
     Pipeline,
     DeviceLoop,
+    Waiting,
     /// The host's time for an unchanged node; needs no GPU
     Overhead,
     /// Building and race checking from 1,000 to 100,000 nodes; needs no GPU
@@ -62,6 +64,7 @@ impl Case {
             Self::LargeKernels => large_kernels::run(device),
             Self::Pipeline => pipeline::run(device),
             Self::DeviceLoop => device_loop::run(device),
+            Self::Waiting => waiting::run(device),
             Self::Overhead => overhead::run(),
             Self::Scaling => scaling::run(device),
             Self::Soak => soak::run(device),

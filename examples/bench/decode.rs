@@ -1,7 +1,7 @@
 //! A chain of 256 small kernels for each step, as in decoding tokens. The host waits after every
 //! step, so the time to patch is not hidden.
 
-use crate::harness::{Contest, Result, Row, hash_all, seed};
+use crate::harness::{Contest, Result, Row, hash_all, seed, tuning_note, warm_up};
 use crate::raw::{self, Call, RawGraph};
 use graph_runtime::prelude::*;
 use kernels::workloads::{LAYER_WORDS, MODULE, layer};
@@ -20,7 +20,7 @@ pub fn decode(position: u32, every: usize, [even, odd]: &mut [Buffer<u32>; 2]) {
 }
 
 pub fn run(device: &Device, case: &'static str, every: usize) -> Result<Vec<Row>> {
-    let state = [device.zeros(LAYER_WORDS)?, device.zeros(LAYER_WORDS)?];
+    let mut state = [device.zeros(LAYER_WORDS)?, device.zeros(LAYER_WORDS)?];
     let stream = raw::stream_of(device)?;
     let [function] = raw::load(&stream, &MODULE, ["layer"])?;
     let buffers = [
@@ -46,7 +46,8 @@ pub fn run(device: &Device, case: &'static str, every: usize) -> Result<Vec<Row>
     let each_step = |step: &dyn Fn(u32) -> Result<()>| {
         (1..=STEPS).try_for_each(|position| step(position).and_then(|()| raw::synchronize(&stream)))
     };
-    let mut graph = Graph::new(device);
+    let (mut graph, mut positions) = (Graph::new(device), 1..);
+    warm_up(|| graph.launch(decode(positions.next().unwrap_or(0), every, &mut state)))?;
 
     let mut contest = Contest {
         case,
@@ -76,5 +77,7 @@ pub fn run(device: &Device, case: &'static str, every: usize) -> Result<Vec<Row>
         Ok((1..=STEPS)
             .try_for_each(|position| graph.launch(decode(position, every, state))?.wait())?)
     });
-    contest.run(device)
+    let mut rows = contest.run(device)?;
+    rows[3].note = tuning_note(&graph);
+    Ok(rows)
 }

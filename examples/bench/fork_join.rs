@@ -1,6 +1,6 @@
 //! 1,024 passes of three small kernels that fork and join, each taking the pass number.
 
-use crate::harness::{Contest, Result, Row, hash_all, seed};
+use crate::harness::{Contest, Result, Row, hash_all, seed, tuning_note};
 use crate::raw::{self, Call, RawGraph};
 use graph_runtime::cudarc::driver::{CudaFunction, CudaStream, LaunchConfig, PushKernelArg};
 use graph_runtime::prelude::*;
@@ -45,7 +45,7 @@ fn simulate_auto(state: &mut State) {
 }
 
 pub fn run(device: &Device) -> Result<Vec<Row>> {
-    let state = [device.zeros(512)?, device.zeros(512)?, device.zeros(16384)?];
+    let mut state = [device.zeros(512)?, device.zeros(512)?, device.zeros(16384)?];
     let s1 = raw::stream_of(device)?;
     let (s2, forked, joined) = (
         s1.fork()?,
@@ -86,6 +86,9 @@ pub fn run(device: &Device) -> Result<Vec<Row>> {
     let one_pass = one_pass.instantiate()?;
     let (mut looped, mut stepped) = (Graph::new(device), Graph::new(device));
     let (mut looped_auto, mut stepped_auto) = (Graph::new(device), Graph::new(device));
+    // Each launch is 38 packs.
+    (0..10).try_for_each(|_| looped.launch(simulate(&mut state))?.wait())?;
+    (0..10).try_for_each(|_| looped_auto.launch(simulate_auto(&mut state))?.wait())?;
 
     let mut contest = Contest {
         case: "fork_join",
@@ -136,7 +139,11 @@ pub fn run(device: &Device) -> Result<Vec<Row>> {
     contest.variant("relaunch_cold", |state| {
         Ok(Graph::new(device).launch(simulate(state)).map(drop)?)
     });
-    contest.run(device)
+    let mut rows = contest.run(device)?;
+    for row in rows.iter_mut().filter(|row| row.variant == "relaunch") {
+        row.note = tuning_note(&looped);
+    }
+    Ok(rows)
 }
 
 /// cudarc's safe launches, whose event tracking finds the order between the streams.

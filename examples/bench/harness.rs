@@ -1,6 +1,6 @@
 //! Runs the variants of a case in turns, and checks each one's output against the first's.
 
-use graph_runtime::{Buffer, Device, Slice};
+use graph_runtime::{Buffer, Device, Error, Graph, Launch, Plain, Slice};
 use std::time::Instant;
 
 pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
@@ -97,9 +97,33 @@ pub fn representative(mut contests: Vec<Vec<Row>>, rank: usize) -> Vec<Row> {
     let mut rows = contests.swap_remove(rank);
     rows.iter_mut().for_each(|row| row.correct = correct);
     if let Some(last) = rows.last_mut() {
-        last.note = format!("all ratios:{ratios}");
+        last.note = format!("all ratios:{ratios} {}", last.note);
     }
     rows
+}
+
+/// Launches until a graph has had its time to tune itself. It has that long in any real run.
+pub fn warm_up(mut launch: impl FnMut() -> std::result::Result<Launch, Error>) -> Result<()> {
+    Ok((0..300).try_for_each(|_| launch()?.wait())?)
+}
+
+/// What the graph chose, and what each candidate measured, on one line.
+pub fn tuning_note(graph: &Graph) -> String {
+    let text = graph
+        .tuning()
+        .map(|tuning| tuning.to_string().replace('\n', ";"));
+    Vec::from_iter(text.iter().flat_map(|text| text.split_whitespace())).join(" ")
+}
+
+pub fn hash_floats<T: Plain + Into<f32>>(slice: &Slice<T>) -> Result<u64> {
+    let values = slice.to_vec()?.into_iter().map(T::into);
+    match values
+        .map(|value: f32| value.is_finite().then(|| value.to_bits()))
+        .collect::<Option<Vec<_>>>()
+    {
+        Some(bits) => Ok(hash(&bits)),
+        None => Err("a result is not finite, so comparing it shows nothing".into()),
+    }
 }
 
 pub fn median(values: &mut [f64]) -> f64 {

@@ -1,7 +1,7 @@
 //! Chains of 64 kernels in 16 sizes, where nothing changes and a replay is hard to beat. The size
 //! that suits the product least stands for the case.
 
-use crate::harness::{Contest, Result, Row, hash_slices, representative};
+use crate::harness::{Contest, Result, Row, hash_slices, representative, tuning_note, warm_up};
 use crate::raw::{self, Call, RawGraph};
 use graph_runtime::prelude::*;
 use kernels::workloads::{MODULE, blend};
@@ -76,6 +76,7 @@ fn run_size(device: &Device, branches: usize, (blocks, rounds): (u32, u32)) -> R
         pairs.push(pair);
     }
     let (replay, mut graph) = (replay.instantiate()?, Graph::new(device));
+    warm_up(|| graph.launch(chains(rounds, &mut pairs)))?;
 
     let mut contest = Contest {
         case: "large_kernels",
@@ -100,5 +101,6 @@ fn run_size(device: &Device, branches: usize, (blocks, rounds): (u32, u32)) -> R
     });
     let mut rows = contest.run(device)?;
     rows[0].note = format!("{branches} x {blocks} blocks, {rounds} rounds");
+    rows[1].note = tuning_note(&graph);
     Ok(rows)
 }

@@ -3,9 +3,12 @@
 mod chart;
 mod decode;
 mod device_loop;
+mod duel;
 mod fork_join;
+mod habits;
 mod harness;
 mod large_kernels;
+mod llama_shapes;
 mod overhead;
 mod pipeline;
 mod raw;
@@ -17,6 +20,7 @@ mod waiting;
 use clap::{Parser, ValueEnum};
 use graph_runtime::{Device, ErrorKind};
 use harness::{Result, Row};
+use llama_shapes::{LLAMA_1B, LLAMA_8B, LLAMA_135M, LLAMA_500M};
 
 #[derive(Parser)]
 #[command(about = "Times graphs against hand-written driver code")]
@@ -43,6 +47,19 @@ enum Case {
     Pipeline,
     DeviceLoop,
     Waiting,
+    RestrictLoops,
+    NarrowThenWide,
+    FanOut,
+    SmallCopies,
+    CheckedKernels,
+    #[value(name = "llama_135m")]
+    Llama135m,
+    #[value(name = "llama_500m")]
+    Llama500m,
+    #[value(name = "llama_1b")]
+    Llama1b,
+    #[value(name = "llama_8b")]
+    Llama8b,
     /// The host's time for an unchanged node; needs no GPU
     Overhead,
     /// Building and race checking from 1,000 to 100,000 nodes; needs no GPU
@@ -65,6 +82,15 @@ impl Case {
             Self::Pipeline => pipeline::run(device),
             Self::DeviceLoop => device_loop::run(device),
             Self::Waiting => waiting::run(device),
+            Self::RestrictLoops => habits::restrict_loops(device),
+            Self::NarrowThenWide => habits::narrow_then_wide(device),
+            Self::FanOut => habits::fan_out(device),
+            Self::SmallCopies => habits::small_copies(device),
+            Self::CheckedKernels => habits::checked_kernels(device),
+            Self::Llama135m => llama_shapes::run(device, "llama_135m", LLAMA_135M),
+            Self::Llama500m => llama_shapes::run(device, "llama_500m", LLAMA_500M),
+            Self::Llama1b => llama_shapes::run(device, "llama_1b", LLAMA_1B),
+            Self::Llama8b => llama_shapes::run(device, "llama_8b", LLAMA_8B),
             Self::Overhead => overhead::run(),
             Self::Scaling => scaling::run(device),
             Self::Soak => soak::run(device),

@@ -9,7 +9,7 @@ use graph_runtime::cudarc::driver::{
     CudaContext, CudaEvent, CudaFunction, CudaStream, DevicePtr, result, sys,
 };
 use graph_runtime::cudarc::nvrtc::Ptx;
-use graph_runtime::{Device, Module, Slice};
+use graph_runtime::{Device, Module, Plain, Slice};
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
@@ -61,10 +61,12 @@ pub fn load<const N: usize>(
         .expect("there is one function for each name"))
 }
 
-pub fn address(device: &Device, slice: &Slice<u32>) -> Result<u64> {
+pub fn address<T: Plain>(device: &Device, slice: &Slice<T>) -> Result<u64> {
     let stream = stream_of(device)?;
     device.lend(|scope| Ok(scope.view(slice)?.device_ptr(&stream).0))
 }
+
+const MAX_ARGUMENTS: usize = 6;
 
 /// A kernel launch. Each argument sits in the low bytes of a word, and unused words are ignored.
 #[derive(Clone, Copy)]
@@ -72,12 +74,12 @@ pub struct Call {
     function: sys::CUfunction,
     grid: u32,
     block: u32,
-    arguments: [u64; 5],
+    arguments: [u64; MAX_ARGUMENTS],
 }
 
 impl Call {
     pub fn new(function: &CudaFunction, grid: u32, block: u32, given: &[u64]) -> Self {
-        let mut arguments = [0; 5];
+        let mut arguments = [0; MAX_ARGUMENTS];
         arguments[..given.len()].copy_from_slice(given);
         Self {
             function: function.cu_function(),
@@ -87,13 +89,16 @@ impl Call {
         }
     }
 
-    fn pointers(&self) -> [*mut c_void; 5] {
+    fn pointers(&self) -> [*mut c_void; MAX_ARGUMENTS] {
         self.arguments
             .each_ref()
             .map(|argument| std::ptr::from_ref(argument).cast_mut().cast())
     }
 
-    fn node_params(&self, pointers: &mut [*mut c_void; 5]) -> sys::CUDA_KERNEL_NODE_PARAMS {
+    fn node_params(
+        &self,
+        pointers: &mut [*mut c_void; MAX_ARGUMENTS],
+    ) -> sys::CUDA_KERNEL_NODE_PARAMS {
         // SAFETY: the struct is integers and pointers, for which zero is valid.
         let blank = unsafe { std::mem::zeroed() };
         sys::CUDA_KERNEL_NODE_PARAMS {
@@ -137,6 +142,11 @@ pub fn order(event: &CudaEvent, earlier: &CudaStream, later: &CudaStream) -> Res
 
 pub fn copy(to: u64, from: u64, bytes: usize, stream: &CudaStream) -> Result<()> {
     driver!(cuMemcpyAsync(to, from, bytes, stream.cu_stream()));
+    Ok(())
+}
+
+pub fn fill(to: u64, value: u32, words: usize, stream: &CudaStream) -> Result<()> {
+    driver!(cuMemsetD32Async(to, value, words, stream.cu_stream()));
     Ok(())
 }
 

@@ -2,21 +2,31 @@
 
 use crate::harness::Row;
 
-pub const HEADING: &str = "case           variant                     us a step  output";
+pub const HEADING: &str = "case              variant                     us a step  output";
 
 /// The case, the product's variant, the baseline, and how many times faster the product should be.
-const TARGETS: [(&str, &str, &str, f64); 11] = [
+const TARGETS: &[(&str, &str, &str, f64)] = &[
     ("fork_join", "relaunch", "streams", 5.0),
     ("fork_join", "relaunch", "set_params", 1.9),
-    ("fork_join", "relaunch", "replay", 1.25),
+    ("fork_join", "relaunch", "replay", 1.55),
     ("fork_join", "relaunch_cold", "streams", 2.5),
     ("fork_join", "launch", "set_params", 0.95),
-    ("decode_32", "launch", "set_params", 1.45),
+    ("decode_32", "launch", "set_params", 1.65),
     ("decode_256", "launch", "set_params", 1.6),
     ("large_kernels", "launch", "replay", 0.98),
     ("pipeline", "launch", "serial", 1.7),
     ("pipeline", "launch", "streams", 0.97),
     ("device_loop", "launch", "host_loop", 2.5),
+    ("device_loop", "launch", "while_node", 1.25),
+    ("restrict_loops", "launch", "replay", 0.97),
+    ("narrow_then_wide", "launch", "replay", 0.97),
+    ("fan_out", "launch", "replay", 0.97),
+    ("small_copies", "launch", "replay", 1.3),
+    ("checked_kernels", "launch", "replay", 1.3),
+    ("llama_135m", "launch", "replay", 1.28),
+    ("llama_500m", "launch", "replay", 1.25),
+    ("llama_1b", "launch", "replay", 1.10),
+    ("llama_8b", "launch", "replay", 1.02),
 ];
 
 pub struct Comparison {
@@ -54,7 +64,7 @@ pub fn line(
     }: &Row,
 ) -> String {
     let verdict = if *correct { "right" } else { "WRONG" };
-    format!("{case:<14} {variant:<24} {microseconds:>12.3}  {verdict}  {note}")
+    format!("{case:<17} {variant:<24} {microseconds:>12.3}  {verdict}  {note}")
         .trim_end()
         .to_owned()
 }

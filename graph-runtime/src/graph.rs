@@ -4,7 +4,7 @@ use crate::context::Launch;
 use crate::device::Device;
 use crate::error::{Error, Result};
 use crate::executor::Stats;
-use crate::inspect::{Profile, Statement};
+use crate::inspect::{Profile, Statement, Tuning};
 use crate::options::Options;
 use crate::record::{Operation, Recorder};
 use crate::sync::outside_node;
@@ -110,6 +110,12 @@ impl Graph {
     /// submission.
     pub fn last_patched(&self) -> &[Statement] {
         &self.recorder().engine.history().patched
+    }
+
+    /// How the latest shape's kernels overlap, and what each candidate measured. `None` if it is
+    /// not tuned: tuning is off, or it has conditionals or no programmatic edges.
+    pub fn tuning(&self) -> Option<Tuning> {
+        self.recorder().engine.tuning()
     }
 
     /// Why the latest executable was built, or `None` before the first.

@@ -17,8 +17,8 @@ pub enum Executor {
 
 /// Settings for [`Graph::with_options`](crate::Graph::with_options).
 ///
-/// The variables `GRAPH_RUNTIME_EXECUTOR` (`graph`, `streams` or `streams-sync`) and
-/// `GRAPH_RUNTIME_PROGRAMMATIC_EDGES` (`on` or `off`) override them.
+/// The variables `GRAPH_RUNTIME_EXECUTOR` (`graph`, `streams` or `streams-sync`),
+/// `GRAPH_RUNTIME_PROGRAMMATIC_EDGES` and `GRAPH_RUNTIME_TUNING` (`on` or `off`) override them.
 ///
 /// ```
 /// # use graph_runtime::{prelude::*, Executor, Options};
@@ -33,10 +33,19 @@ pub struct Options(Settings);
 pub(crate) struct Settings {
     pub executor: Executor,
     pub programmatic_edges: bool,
+    pub tuning: TuningMode,
     pub cache_size: usize,
     pub host_seed: Option<u64>,
     /// Builds graphs as for a driver of this version, so that a newer one can test them.
     pub older_driver: Option<i32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum TuningMode {
+    On,
+    Off,
+    /// For tests: launches take these strategies in turn, by index. One past the last is a survey.
+    Forced(&'static [usize]),
 }
 
 impl Default for Options {
@@ -44,6 +53,7 @@ impl Default for Options {
         Self(Settings {
             executor: Executor::Graph,
             programmatic_edges: true,
+            tuning: TuningMode::On,
             cache_size: 16,
             host_seed: None,
             older_driver: None,
@@ -52,7 +62,7 @@ impl Default for Options {
 }
 
 impl Options {
-    /// The defaults: a CUDA graph with programmatic edges, and 16 cached shapes.
+    /// The defaults: a CUDA graph with programmatic edges that tunes itself, and 16 cached shapes.
     pub fn new() -> Self {
         Self::default()
     }
@@ -66,6 +76,13 @@ impl Options {
     /// Whether eligible kernels may start before their predecessors have ended.
     pub fn programmatic_edges(mut self, on: bool) -> Self {
         self.0.programmatic_edges = on;
+        self
+    }
+
+    /// Whether a graph that is launched often tries several ways to overlap its kernels, on those
+    /// launches, and keeps the fastest. Results are the same in each.
+    pub fn tuning(mut self, on: bool) -> Self {
+        self.0.tuning = if on { TuningMode::On } else { TuningMode::Off };
         self
     }
 
@@ -87,6 +104,12 @@ impl Options {
         self
     }
 
+    #[doc(hidden)]
+    pub fn __with_strategies(mut self, schedule: &'static [usize]) -> Self {
+        self.0.tuning = TuningMode::Forced(schedule);
+        self
+    }
+
     pub(crate) fn as_given(&self) -> Settings {
         self.0
     }
@@ -101,7 +124,9 @@ impl Options {
             "GRAPH_RUNTIME_PROGRAMMATIC_EDGES",
             &[("on", true), ("off", false)],
         )?;
+        let modes = [("on", TuningMode::On), ("off", TuningMode::Off)];
         Ok(Settings {
+            tuning: variable("GRAPH_RUNTIME_TUNING", &modes)?.unwrap_or(self.0.tuning),
             executor: variable("GRAPH_RUNTIME_EXECUTOR", &executors)?.unwrap_or(self.0.executor),
             programmatic_edges: edges.unwrap_or(self.0.programmatic_edges),
             ..self.0

@@ -1,8 +1,10 @@
 //! The kernels of the examples and the benchmark: their declarations, and their twins for the host.
 
 pub mod bfs;
+pub mod decoder_shapes;
 pub mod fork_join;
 pub mod gpt2;
+pub mod habits;
 pub mod heat;
 pub mod quicksort;
 pub mod recurrent;
@@ -14,8 +16,10 @@ use graph_runtime::Module;
 /// Every module, for compiling them all without a GPU.
 pub static MODULES: &[&Module] = &[
     &bfs::MODULE,
+    &decoder_shapes::MODULE,
     &fork_join::MODULE,
     &gpt2::MODULE,
+    &habits::MODULE,
     &heat::MODULE,
     &quicksort::MODULE,
     &recurrent::MODULE,

@@ -10,3 +10,4 @@ mod patching;
 mod programs;
 #[path = "../stand_in/mod.rs"]
 mod stand_in;
+mod tuning;

@@ -22,7 +22,7 @@ fn check(module: &Module, architecture: u32) -> Vec<String> {
         .ptx(architecture)
         .unwrap_or_else(|error| panic!("{error}"));
     assert_eq!(ptxas::assemble(&ptx), Ok(()));
-    rewrite(&ptx, |_| true).map_or_else(Vec::new, |rewritten| {
+    rewrite(&ptx, |_| true).map_or(Vec::new(), |rewritten| {
         assert_eq!(ptxas::assemble(&rewritten.ptx), Ok(()));
         variants::assert_are_safe(&ptx, &rewritten);
         rewritten.eligible
@@ -41,6 +41,9 @@ fn real_kernels_get_variants_unless_a_rule_forbids_it() {
         "calls",
         "variables",
         "dot",
+        "printing",
+        "asserting",
+        "constant",
     ];
     assert_eq!(check(&OPTIMIZED, 90), expected);
     assert_eq!(check(&OPTIMIZED, 75), expected);

@@ -63,7 +63,7 @@ fn the_rewriter_never_panics() {
     for seed in 0..count {
         let ptx = mutant(seed);
         let outcome = std::panic::catch_unwind(|| rewrite(&ptx, |_| true));
-        rewritten += u64::from(outcome.unwrap_or_else(|_| panic!("on:\n{ptx}")).is_some());
+        rewritten += u64::from(outcome.unwrap_or_else(|_| panic!("on:\n{ptx}")).is_ok());
     }
     println!("{rewritten} of {count} mutants were rewritten");
     assert!(count / 2 < rewritten && rewritten < count);
@@ -75,7 +75,7 @@ fn the_rewriter_survives_a_cut_at_any_byte() {
     let counts: Vec<_> = cuts
         .map(|it| it.map_or(0, |it| it.eligible.len()))
         .collect();
-    assert_eq!((counts[0], counts[SAMPLE.len()]), (0, 2));
+    assert_eq!((counts[0], counts[SAMPLE.len()]), (0, 3));
 }
 
 #[test]
@@ -83,7 +83,7 @@ fn the_rewriter_survives_a_cut_at_any_byte() {
 fn what_ptxas_accepts_it_also_accepts_rewritten() {
     let (count, mut accepted) = (count(600), 0);
     for ptx in (0..count).map(mutant) {
-        let Some(rewritten) = rewrite(&ptx, |_| true) else {
+        let Ok(rewritten) = rewrite(&ptx, |_| true) else {
             continue;
         };
         match ptxas::assemble(&rewritten.ptx) {

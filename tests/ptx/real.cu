@@ -64,12 +64,17 @@ __global__ void dot(float* __restrict__ to, const float* __restrict__ x, int n) 
   to[threadIdx.x] = sum;
 }
 
+__global__ void printing(int n) { printf("{ %d; // .entry\n", n); }
+__global__ void asserting(float* __restrict__ to, const float* __restrict__ x, int n) {
+  assert(threadIdx.x < n);
+  to[threadIdx.x] = x[threadIdx.x];
+}
+__global__ void constant(float* to) { *to = weighted(threadIdx.x); }
+
 __global__ void plain_row(float* __restrict__ to, const float* __restrict__ x, int n) {
   for (int i = threadIdx.x; i < n; i += 256) to[i] = x[i] * 2;
 }
 __global__ void plain_callee(float* to, const float* x) { *to = cached(x, threadIdx.x); }
-__global__ void plain_printf(int n) { printf("{ %d; // .entry\n", n); }
-__global__ void plain_constant(float* to) { *to = weighted(threadIdx.x); }
 __global__ void plain_indirect(float* x, int n) {
   float (*volatile function)(float) = n ? twice : halved;
   *x = function(*x);

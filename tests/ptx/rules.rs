@@ -6,13 +6,11 @@ use graph_runtime::__private::rewrite;
 const HEADER: &str = ".version 8.2\n.target sm_90";
 
 /// Valid instructions that rule out a kernel, in itself or in anything that it calls.
-const FORBIDDEN: [&str; 21] = [
+const FORBIDDEN: [&str; 19] = [
     "tex.1d.v4.u32.s32 {%r0, %r1, %r2, %r3}, [%rd0, {%r0}];",
     "tld4.r.2d.v4.u32.f32 {%r0, %r1, %r2, %r3}, [%rd0, {%r0, %r1}];",
     "suld.b.1d.b32.trap {%r0}, [%rd0, {%r1}];",
     "sust.b.1d.b32.trap [%rd0, {%r1}], {%r0};",
-    "ld.const.u32 %r0, [weight];",
-    "cvta.const.u64 %rd0, weight; ld.u32 %r0, [%rd0];",
     "ldu.global.u32 %r0, [%rd0];",
     "prefetch.tensormap [%rd0];",
     "cp.async.bulk.tensor.1d.global.shared::cta.bulk_group [%rd0, {%r0}], [%r1];",
@@ -59,7 +57,7 @@ fn module(header: &str, attributes: &str, instructions: &str) -> String {
 }
 
 fn eligible(ptx: &str) -> Vec<String> {
-    rewrite(ptx, |_| true).map_or_else(Vec::new, |rewritten| rewritten.eligible)
+    rewrite(ptx, |_| true).map_or(Vec::new(), |rewritten| rewritten.eligible)
 }
 
 #[test]
@@ -163,15 +161,24 @@ fn a_cluster_kernel_is_ruled_out() {
 }
 
 #[test]
-fn a_pointer_into_constant_memory_rules_out_the_module() {
-    let ptx = module(HEADER, "", "ret;") + ".global .u64 pointer = generic(weight);\n";
-    assert!(eligible(&ptx).is_empty());
+fn the_kernels_that_may_read_constants_are_listed() {
+    let reading = |ptx: &str| rewrite(ptx, |_| true).unwrap().reading_constants;
+    for read in [
+        "ld.const.u32 %r0, [weight];",
+        "cvta.const.u64 %rd0, weight; ld.u32 %r0, [%rd0];",
+    ] {
+        assert_eq!(reading(&module(HEADER, "", read)), ["direct", "indirect"]);
+    }
+    let ptx = module(HEADER, "", "ret;");
+    assert!(reading(&ptx).is_empty());
+    let with_pointer = ptx + ".global .u64 pointer = generic(weight);\n";
+    assert_eq!(reading(&with_pointer), ["direct", "indirect", "bystander"]);
 }
 
 #[test]
 fn the_header_is_raised_only_as_far_as_needed() {
     for (header, expected) in [
-        ("7.0 sm_80", Some("7.8 sm_90")),
+        ("7.0 sm_80", Some("8.0 sm_90")),
         ("8.4 sm_86", Some("8.4 sm_90")),
         ("8.0 sm_90a", Some("8.0 sm_90a")),
         ("8.8 sm_100f", Some("8.8 sm_100f")),
@@ -182,8 +189,9 @@ fn the_header_is_raised_only_as_far_as_needed() {
     ] {
         let spelled = |short: &str| format!(".version {}\n", short.replace(' ', "\n.target "));
         let rewritten = rewrite(&module(&spelled(header), "", "ret;"), |_| true);
-        let actual =
-            rewritten.map(|it| it.ptx[..it.ptx.find("\n.address_size").unwrap()].to_owned());
+        let actual = rewritten
+            .ok()
+            .map(|it| it.ptx[..it.ptx.find("\n.address_size").unwrap()].to_owned());
         assert_eq!(actual, expected.map(spelled));
     }
 }
@@ -204,7 +212,7 @@ fn raising_the_version_breaks_no_old_instruction() {
 
 #[test]
 #[ignore = "needs NVRTC and ptxas"]
-fn a_guard_fits_into_every_form_of_parameter_list() {
+fn the_control_fits_into_every_form_of_parameter_list() {
     for list in [
         "",
         ".maxntid 32",
@@ -215,22 +223,22 @@ fn a_guard_fits_into_every_form_of_parameter_list() {
     ] {
         let ptx = format!("{HEADER} .address_size 64 .entry kernel {list} {{ ret; }}");
         let rewritten = rewrite(&ptx, |_| true).unwrap().ptx;
-        assert!(rewritten.contains(".u64 __graph_guard)"), "{list}");
+        assert!(rewritten.contains("__graph_control[48])"), "{list}");
         assert_eq!(ptxas::assemble(&rewritten), Ok(()), "{list}");
     }
 }
 
 #[test]
-fn a_module_that_uses_the_name_of_the_guard_is_left_alone() {
-    let ptx = module(HEADER, "", "ret;") + ".global .u64 __graph_guard;\n";
+fn a_module_that_uses_the_name_of_the_control_is_left_alone() {
+    let ptx = module(HEADER, "", "ret;") + ".global .u64 __graph_control;\n";
     assert!(eligible(&ptx).is_empty());
 }
 
 #[test]
 fn only_wanted_kernels_get_variants_and_only_once() {
     let rewritten = rewrite(SAMPLE, |name| name != "looping").unwrap();
-    assert_eq!(rewritten.eligible, ["calling"]);
+    assert_eq!(rewritten.eligible, ["calling", "constant"]);
     variants::assert_are_safe(SAMPLE, &rewritten);
-    assert!(rewrite(&rewritten.ptx, |_| true).is_none());
-    assert!(rewrite(SAMPLE, |_| false).is_none());
+    assert!(rewrite(&rewritten.ptx, |_| true).is_err());
+    assert!(rewrite(SAMPLE, |_| false).unwrap().eligible.is_empty());
 }

@@ -3,56 +3,47 @@
 use graph_runtime::__private::Rewritten;
 use std::collections::{BTreeMap, BTreeSet};
 
-const WAIT: &str = "griddepcontrol.wait;";
-const TRIGGER: &str = "griddepcontrol.launch_dependents;";
-/// What follows the wait of a guarded variant, in this order.
-const GUARD: [&str; 4] = ["[__graph_guard]", TRIGGER, "ld.global.u32", "ret;"];
-
 /// Takes PTX laid out as NVRTC does it, where a function's opening brace has a line to itself.
 pub fn assert_are_safe(original: &str, rewritten: &Rewritten) {
     let (before, after) = (bodies(original), bodies(&rewritten.ptx));
-    assert_eq!(after.len(), before.len() + 3 * rewritten.eligible.len());
+    assert_eq!(after.len(), before.len() + rewritten.eligible.len());
+    for (name, body) in &before {
+        assert_eq!(after[name], *body, "`{name}` was changed");
+    }
     for kernel in &rewritten.eligible {
+        let variant = format!("{kernel}__graph_variant");
+        // Each piece that a variant gains is one line.
+        let (_, code) = after[&*variant]
+            .split_once("launch_dependents;")
+            .expect("it opens");
+        let (early, late) = code
+            .split_once("$graph_wait: griddepcontrol.wait;")
+            .expect("it waits");
+        let (early, detour) = early.rsplit_once("\n\t").expect("it has a detour");
+        let (_, late) = late
+            .split_once("launch_dependents;")
+            .expect("it can trigger");
         assert_eq!(
-            after[&**kernel], before[&**kernel],
-            "`{kernel}` was changed"
+            early.to_owned() + late,
+            before[&**kernel].replace(".nc", "")
         );
-        for (suffix, prologue) in [
-            ("wait", &[WAIT][..]),
-            ("trigger", &[WAIT, TRIGGER]),
-            ("guard", &[WAIT]),
-        ] {
-            let variant = format!("{kernel}__graph_{suffix}");
-            let (early, late) = after[&*variant]
-                .split_once(&format!("\n\t{}", prologue.join("\n\t")))
-                .expect("it waits");
-            let late = if suffix == "guard" {
-                after_guard(late)
-            } else {
-                late
-            };
-            let early: Vec<_> = early
-                .split('\n')
-                .filter(|line| !line.contains("%graph_p"))
-                .collect();
-            let early = early.join("\n");
-            assert_eq!(early.clone() + late, before[&**kernel].replace(".nc", ""));
-            assert_only_computes(&early);
-            for function in reached_from(&variant, &after) {
-                assert!(
-                    !after[function].contains(".nc") || function.starts_with("__internal_"),
-                    "`{variant}` reaches a read-only load in `{function}`"
-                );
-            }
+        let (before_errand, _) = detour
+            .split_once("griddepcontrol.wait;")
+            .expect("an errand waits");
+        assert!(
+            !["ld.global", "st.", "ret;"]
+                .iter()
+                .any(|it| before_errand.contains(it)),
+            "{detour}"
+        );
+        assert_only_computes(early);
+        for function in reached_from(&variant, &after) {
+            assert!(
+                !after[function].contains(".nc") || function.starts_with("__internal_"),
+                "`{variant}` reaches a read-only load in `{function}`"
+            );
         }
     }
-}
-
-fn after_guard(code: &str) -> &str {
-    let (guard, rest) = code.split_once('}').expect("it has a guard");
-    let places = GUARD.map(|part| guard.find(part));
-    assert!(places[0].is_some() && places.is_sorted(), "{guard}");
-    rest
 }
 
 /// Nothing before the wait may touch memory, branch, be branched to, or read a clock.

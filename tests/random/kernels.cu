@@ -19,22 +19,23 @@ extern "C" __global__ void mix(unsigned* __restrict__ to, const unsigned* __rest
   to[t] = value;
 }
 
-// Reads late.
+// Reads late, and from a constant table.
 extern "C" __global__ void blend(unsigned* to, const unsigned* from, unsigned salt,
                                  unsigned cycles, unsigned n) {
   unsigned t = thread_index();
   if (t >= n) return;
   spin(cycles);
-  to[t] = to[t] * 17 + (from[t] ^ salt);
+  to[t] = to[t] * (PRIMES[0] + 14) + (from[t] ^ salt);
 }
 
-// Constant memory keeps this one on plain edges.
+// A read-only load after a store keeps this one on plain edges.
 extern "C" __global__ void look_up(unsigned* to, const unsigned* from, unsigned salt,
                                    unsigned cycles, unsigned n) {
   unsigned t = thread_index();
   if (t >= n) return;
   spin(cycles);
-  to[t] = to[t] * PRIMES[from[t] % 4] + salt;
+  unsigned old = atomicExch(&to[t], salt);
+  to[t] = old * PRIMES[__ldg(from + t) % 4] + salt;
 }
 
 extern "C" __global__ void add(unsigned* to, const unsigned* __restrict__ from, unsigned salt,
@@ -50,6 +51,7 @@ extern "C" __global__ void decide(unsigned* to, const unsigned* from, unsigned s
   unsigned t = thread_index();
   if (t >= n) return;
   spin(cycles);
+  assert(n > 0);
   to[t] = (to[t] + from[t] + salt) % 4;
 }
 

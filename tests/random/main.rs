@@ -33,6 +33,9 @@ const GPU_THREADS: usize = 6;
 /// Fewer programs than this say nothing about the generator.
 const FAIR_SAMPLE: u64 = 400;
 
+/// The six strategies of tuning, and its survey.
+const EVERY_TURN: &[usize] = &[0, 1, 2, 3, 4, 5, 6];
+
 type Check = (&'static str, fn(&mut Bench, &Case) -> Verdict);
 
 #[test]
@@ -56,7 +59,7 @@ fn the_host_matches_the_model_in_any_legal_order() {
 #[test]
 #[ignore = "needs a GPU"]
 fn every_gpu_executor_matches_the_model() {
-    let checks: [Check; 3] = [
+    let checks: [Check; 5] = [
         ("plain streams", |bench, case| {
             bench.run(case, &Options::new().executor(Executor::Streams))
         }),
@@ -66,10 +69,20 @@ fn every_gpu_executor_matches_the_model() {
         ("the graph with programmatic edges", |bench, case| {
             bench.run(case, &graph_options(case))
         }),
+        ("one of the candidates of tuning", |bench, case| {
+            let index = case.seed as usize / 4 % EVERY_TURN.len();
+            bench.run(
+                case,
+                &graph_options(case).__with_strategies(&EVERY_TURN[index..=index]),
+            )
+        }),
+        ("another candidate at each launch", |bench, case| {
+            bench.run(case, &switching(case))
+        }),
     ];
     let (device, seeds) = (Device::cuda(0).unwrap(), seeds(GPU_PROGRAMS));
     let coverage = check_all(&device, seeds.clone(), GPU_THREADS, &checks);
-    println!("on {}, counting each of three executors:", device.name());
+    println!("on {}, counting each of five ways to run:", device.name());
     report(&seeds, &coverage);
 }
 
@@ -90,9 +103,14 @@ mod with_nvrtc_the_graphs_are_built_and_patched {
 
     fn on(machine: Machine, has_early_starts: bool, has_switches: bool) -> Outcome {
         machine.run(|driver| {
-            let checks: [Check; 1] = [("the stand-in", |bench, case| {
-                bench.run(case, &Options::new())
-            })];
+            let checks: [Check; 2] = [
+                ("the stand-in", |bench, case| {
+                    bench.run(case, &Options::new())
+                }),
+                ("the stand-in, switching", |bench, case| {
+                    bench.run(case, &switching(case))
+                }),
+            ];
             let seeds = seeds(HOST_PROGRAMS);
             report(
                 &seeds,
@@ -130,6 +148,12 @@ fn graph_options(case: &Case) -> Options {
         0 => Options::new().__for_driver(12_040),
         _ => Options::new(),
     }
+}
+
+fn switching(case: &Case) -> Options {
+    let mut random = fastrand::Rng::with_seed(case.seed);
+    let schedule = std::iter::repeat_with(|| random.usize(..EVERY_TURN.len())).take(9);
+    Options::new().__with_strategies(Vec::from_iter(schedule).leak())
 }
 
 fn seeds(default_count: u64) -> Range<u64> {

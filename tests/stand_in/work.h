@@ -7,6 +7,22 @@ typedef struct { CopySide from, to; size_t width, rows; } Copy;
 typedef struct { uint64_t to, pitch; unsigned value, width; size_t count; } Memset;
 typedef struct { int type, reserved[3]; uint64_t handle; int kind; unsigned count; Object** bodies; } Conditional;
 
+enum { CONTROL_BYTES = 48 };
+
+// The further argument of a variant.
+static char* describe_control(const uint64_t* words) {
+  const char* flags[] = {"triggers before", "triggers after", "guarded", "timed"};
+  char* text = strdup("");
+  for (int bit = 0; bit < 4; bit++)
+    if (words[0] >> (bit < 2 ? bit : bit + 8) & 1) append(&text, format("; %s", flags[bit]));
+  REQUIRE(!words[1] || holder_of(words[1], 8), "the guard or the time has no memory");
+  for (const uint64_t* fetch = words + 2; fetch < words + 6; fetch += 2) {
+    REQUIRE(!fetch[1] || holder_of(fetch[0], (uint32_t)fetch[1]), "a prefetch leaves its buffer");
+    if (fetch[1]) append(&text, format("; fetches %u", (uint32_t)fetch[1]));
+  }
+  return text;
+}
+
 static char* describe_kernel(const Kernel* kernel) {
   ALIVE(kernel->function, FUNCTION);
   REQUIRE(kernel->grid[0] && kernel->block[0], "the grid or the block is empty");
@@ -17,7 +33,11 @@ static char* describe_kernel(const Kernel* kernel) {
     memcpy(&word, kernel->arguments[index], size < 8 ? size : 8);
     // Device addresses are those from `fresh_address`, and are shown as `*`.
     int is_address = size == 8 && word >> 32 && word >> 32 < 1 << 14;
-    REQUIRE(!is_address || holder_of(word & ~7ull, 0), "an argument is not allocated");
+    REQUIRE(!is_address || holder_of(word, 0), "an argument is not allocated");
+    if (size == CONTROL_BYTES && strstr(kernel->function->text, "__graph_variant")) {
+      append(&text, describe_control(kernel->arguments[index]));
+      break;
+    }
     append(&text, format("%s%s", index ? ", " : "", is_address ? "*" : format("%ld", word)));
   }
   return append(&text, strdup(")")), text;

@@ -22,7 +22,7 @@ on_every_executor!(gpu:
         return blocks;
     }
     extern "C" {
-    __global__ void any(unsigned* size) { *size = cluster_size(); }
+    __global__ void unfixed(unsigned* size) { *size = cluster_size(); }
     __global__ void __cluster_dims__(2, 1, 1) pairs(unsigned* size) { *size = cluster_size(); }
     __global__ void __cluster_dims__(4, 1, 1) fours(unsigned* size) { *size = cluster_size(); }
     __global__ void __cluster_dims__(16, 1, 1) sixteens(unsigned* size) { *size = cluster_size(); }
@@ -32,7 +32,7 @@ on_every_executor!(gpu:
     }
 "#)]
 unsafe extern "C" {
-    safe fn any(size: &mut u32);
+    safe fn unfixed(size: &mut u32);
     safe fn pairs(size: &mut u32);
     safe fn fours(size: &mut u32);
     safe fn sixteens(size: &mut u32);
@@ -47,10 +47,10 @@ fn through_cudarc<const N: usize>(rig: &Rig, names: [&str; N]) -> Outcome<[CudaF
 
 fn swapped_kernels_bring_their_own_clusters(rig: &Rig) -> Outcome {
     let ([mut size], mut graph) = (rig.buffers(1), rig.graph());
-    let functions = through_cudarc(rig, ["any", "pairs", "fours"])?;
+    let functions = through_cudarc(rig, ["unfixed", "pairs", "fours"])?;
     for expected in [2u32, 4, 1, 4, 2] {
         match expected {
-            1 => graph.launch(any(&mut size).grid(8).block(1)),
+            1 => graph.launch(unfixed(&mut size).grid(8).block(1)),
             2 => graph.launch(pairs(&mut size).grid(8).block(1)),
             _ => graph.launch(fours(&mut size).grid(8).block(1)),
         }?;
@@ -64,7 +64,10 @@ fn swapped_kernels_bring_their_own_clusters(rig: &Rig) -> Outcome {
 }
 
 fn a_library_call_runs_with_the_cluster_that_it_chose(rig: &Rig) -> Outcome {
-    let library = Library::new(&rig.device, through_cudarc(rig, ["any", "pairs", "fours"])?)?;
+    let library = Library::new(
+        &rig.device,
+        through_cudarc(rig, ["unfixed", "pairs", "fours"])?,
+    )?;
     let ([mut size], mut graph) = (rig.buffers(1), rig.graph());
     // The kernel, the cluster given at launch, and the cluster that results.
     for (kernel, given, expected) in [
@@ -133,7 +136,12 @@ fn a_grid_can_count_clusters(rig: &Rig) -> Outcome {
 fn clusters_of_sixteen_run(rig: &Rig) -> Outcome {
     let ([mut size], mut graph) = (rig.buffers(1), rig.graph());
     for (cluster, expected) in [([16, 1, 1], 16), ([1, 16, 1], 16), ([4, 1, 3], 12)] {
-        graph.launch(any(&mut size).grid((16, 16, 3)).block(32).cluster(cluster))?;
+        graph.launch(
+            unfixed(&mut size)
+                .grid((16, 16, 3))
+                .block(32)
+                .cluster(cluster),
+        )?;
         assert_eq!(size.to_vec()?, [expected]);
     }
     graph.launch(sixteens(&mut size).grid(32).block(32))?;

@@ -11,6 +11,7 @@ mod callers_streams;
 mod conditionals;
 mod cublas;
 mod driver_faults;
+mod early_starts;
 mod faults;
 mod inferred_edges;
 mod inspection;

@@ -43,15 +43,8 @@ fn without_the_guard_and_with_the_trigger_first_they_are_stale() -> Outcome {
     let unguarded = original.replace(")\n{\n", &format!(")\n{{\n{TRIGGER}\n{WAIT}\n"));
     assert!(stale_runs(&unguarded, "")? > RUNS / 2);
 
-    let rewritten = rewrite(&original, |_| true)
-        .ok_or("no kernel is eligible")?
-        .ptx;
-    let guarded = rewritten.replace(
-        &format!("{WAIT}\n\t{TRIGGER}"),
-        &format!("{TRIGGER}\n\t{WAIT}"),
-    );
-    assert!(guarded != rewritten);
-    assert_eq!(stale_runs(&guarded, "__graph_trigger")?, 0);
+    let rewritten = rewrite(&original, |_| true)?.ptx;
+    assert_eq!(stale_runs(&rewritten, "__graph_variant")?, 0);
     Ok(())
 }
 
@@ -67,6 +60,8 @@ fn stale_runs(ptx: &str, suffix: &str) -> Outcome<u32> {
         ("slow_set", [key, 5, DELAY.into(), 1]),
         ("look_up", [table, key, found, 1]),
     ];
+    // A variant's further argument, which has it trigger before its wait.
+    let mut control = [1u64, 0, 0, 0, 0, 0];
     let (mut graph, mut exec, mut nodes, mut stale) = (null_mut(), null_mut(), [null_mut(); 2], 0);
     // SAFETY: the arguments suit the kernels and lie inside `memory`, which outlives the launches,
     // and zero is valid for every field of the parameters.
@@ -75,7 +70,9 @@ fn stale_runs(ptx: &str, suffix: &str) -> Outcome<u32> {
         for (node, (name, mut arguments)) in nodes.iter_mut().zip(calls) {
             let mut pointers = arguments
                 .each_mut()
-                .map(|argument| std::ptr::from_mut(argument).cast());
+                .map(|argument| std::ptr::from_mut(argument).cast())
+                .to_vec();
+            pointers.push(control.as_mut_ptr().cast());
             let params = sys::CUDA_KERNEL_NODE_PARAMS {
                 func: module
                     .load_function(&format!("{name}{suffix}"))?

@@ -145,6 +145,14 @@ impl Function {
         self.attribute(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)
     }
 
+    pub fn registers(&self) -> Result<u32> {
+        self.attribute(CU_FUNC_ATTRIBUTE_NUM_REGS)
+    }
+
+    pub fn static_shared_bytes(&self) -> Result<u32> {
+        self.attribute(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)
+    }
+
     /// The kernel's `__cluster_dims__`, or zeros.
     pub fn required_cluster(&self) -> Result<[u32; 3]> {
         Ok([
@@ -180,8 +188,7 @@ impl Function {
 
     /// Opts in to all the shared memory that a block can have, and returns the dynamic part.
     pub fn allow_shared_memory(&self, per_block: u32) -> Result<u32> {
-        let dynamic =
-            per_block.saturating_sub(self.attribute(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?);
+        let dynamic = per_block.saturating_sub(self.static_shared_bytes()?);
         let attribute = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
         // SAFETY: the function is loaded.
         unsafe { call!(cuFuncSetAttribute(self.raw, attribute, dynamic as i32)) }?;

@@ -2,6 +2,7 @@
 
 use super::{Event, Function, Graph, Stream, call};
 use crate::error::{Result, error};
+use crate::ptx::CONTROL_WORDS;
 use cudarc::driver::sys;
 use smallvec::SmallVec;
 use std::ffi::c_void;
@@ -29,8 +30,8 @@ pub(crate) struct KernelTask<'a> {
     pub sizes: &'a [usize],
     /// The arguments, each starting on a new word.
     pub arguments: &'a [u64],
-    /// The further argument of a guarded variant, which `sizes` leaves out.
-    pub guard: Option<u64>,
+    /// The further argument of a variant, which `sizes` leaves out.
+    pub control: Option<[u64; CONTROL_WORDS]>,
 }
 
 /// `rows` rows of `width` bytes, between any two kinds of memory.
@@ -64,8 +65,8 @@ impl KernelTask<'_> {
             pointers.push(argument.as_ptr().cast_mut().cast());
             rest = after;
         }
-        if let Some(guard) = &self.guard {
-            pointers.push(std::ptr::from_ref(guard).cast_mut().cast());
+        if let Some(control) = &self.control {
+            pointers.push(control.as_ptr().cast_mut().cast());
         }
     }
 

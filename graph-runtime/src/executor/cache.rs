@@ -53,6 +53,12 @@ impl Cache {
         Ok(ShapeId(self.latest))
     }
 
+    /// The executables of the shape that was used last.
+    pub fn latest_executables(&self) -> &[Executable] {
+        let latest = self.entries.iter().max_by_key(|entry| entry.last_used);
+        latest.map_or(&[], |entry| &entry.executables)
+    }
+
     pub fn entry(&mut self, shape: ShapeId) -> &mut Entry {
         &mut self.entries[shape.0]
     }

@@ -4,7 +4,7 @@ use super::backend::{Backend, Submission};
 use super::cache::Cache;
 use super::executable::Executable;
 use super::graph::{Captures, Patched};
-use super::history::{History, reason_for_miss};
+use super::history::{History, Tuning, reason_for_miss};
 use super::pack::{Pack, SealedPlans};
 use crate::check::Layout;
 use crate::context::{BufferReuse, Keep, Launch, Outcome, SubmissionId};
@@ -69,6 +69,16 @@ impl Engine {
 
     pub fn history(&self) -> &History {
         &self.runner.history
+    }
+
+    pub fn tuning(&self) -> Option<Tuning> {
+        // After a `#[relaunch]` loop its largest pack says more than its last.
+        let executables = self.runner.cache.latest_executables().iter();
+        executables
+            .max_by_key(|it| it.passes())?
+            .graph
+            .as_ref()?
+            .tuning()
     }
 
     pub fn device(&self) -> &Device {
@@ -202,7 +212,7 @@ impl Runner {
             held.find_changes(plans, &mut self.changed);
             let patched = match (&mut self.backend, graph) {
                 (Backend::Graph(backend), Some(graph)) => {
-                    backend.patch(graph, pack, &self.changed, held)?
+                    backend.patch(graph, pack, &entry.layout, &self.changed, held)?
                 }
                 _ => Patched::Done,
             };

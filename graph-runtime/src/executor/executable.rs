@@ -17,13 +17,17 @@ pub(super) struct Executable {
 }
 
 /// For each plan of the pack, its words and where each node's end.
+#[derive(Clone)]
 pub(super) struct HeldParameters(Vec<(Vec<u64>, Vec<[u32; 2]>)>);
 
 impl HeldParameters {
-    #[inline]
-    pub fn words_of(&self, at: PackNode) -> &[u64] {
-        let (words, ends) = &self.0[at.pass];
-        &words[span(at.node, |node| ends[node][0])]
+    pub fn of(plans: &[Plan]) -> Self {
+        Self(
+            plans
+                .iter()
+                .map(|it| (it.words.clone(), it.ends.clone()))
+                .collect(),
+        )
     }
 
     /// Lists the nodes whose parameters differ from those held, in order.

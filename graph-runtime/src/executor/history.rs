@@ -1,7 +1,8 @@
-//! What a graph remembers of its builds and patches.
+//! What a graph remembers of its builds, patches and tuning.
 
 use crate::plan::{Difference, Kind, PackNode, Plan, Shape, Statement};
 use std::fmt;
+use std::time::Duration;
 
 /// What a [`Graph`](crate::Graph) has done. The host and streams executors count what a CUDA graph would do.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -24,6 +25,41 @@ impl fmt::Display for Stats {
             "builds: {}, patches: {}, launches: {}",
             self.builds, self.patches, self.launches
         )
+    }
+}
+
+/// How a graph's kernels overlap, from [`Graph::tuning`](crate::Graph::tuning). It prints as a table.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Tuning {
+    /// The name of the candidate that launches run with. Names may change between releases.
+    pub chosen: &'static str,
+    /// Whether the trials are over, or the launches too short to have any.
+    pub is_settled: bool,
+    /// What the latest trials measured.
+    pub candidates: Vec<Candidate>,
+    /// Executables built for trials, which [`Stats`] does not count.
+    pub builds: u64,
+    /// Nodes patched for trials, which [`Stats`] does not count.
+    pub patches: u64,
+}
+
+/// One way to overlap a graph's kernels; see [`Tuning`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Candidate {
+    /// As [`Tuning::chosen`].
+    pub name: &'static str,
+    /// The GPU's time for one launch, or for one pack of `#[relaunch]` passes.
+    pub time: Duration,
+}
+
+impl fmt::Display for Tuning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let state = if self.is_settled { "settled" } else { "so far" };
+        write!(f, "{}, {state}", self.chosen)?;
+        (self.candidates.iter())
+            .try_for_each(|it| write!(f, "\n{:10.1} us  {}", it.time.as_secs_f64() * 1e6, it.name))
     }
 }
 

@@ -13,6 +13,6 @@ mod pack;
 mod streams;
 mod tasks;
 
-pub use history::Stats;
+pub use history::{Candidate, Stats, Tuning};
 
 pub(crate) use engine::Engine;

@@ -34,6 +34,7 @@ fn pack_size(available: usize, nodes: usize, done: u64) -> usize {
 pub(super) struct Pack<'a> {
     plans: &'a mut [Plan],
     pub kernels: &'a Kernels,
+    pub claims: &'a Claims,
     pub shape: ShapeId,
     /// How many passes of an outermost loop end in it.
     pub passes: u64,
@@ -121,7 +122,7 @@ impl SealedPlans {
     /// Admits the plans' claims, and returns them in packs. `done` plans have run before them.
     pub fn admit<'a>(
         &'a mut self,
-        claims: &Claims,
+        claims: &'a Claims,
         device: &Device,
         kernels: &'a Kernels,
         done: u64,
@@ -159,6 +160,7 @@ impl SealedPlans {
             Some(Pack {
                 plans: plans.split_off_mut(..size)?,
                 kernels,
+                claims,
                 shape,
                 passes: seals
                     .split_off(..size)?

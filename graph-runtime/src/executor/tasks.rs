@@ -5,43 +5,24 @@ use crate::driver::{CopyTask, KernelTask, MemsetTask, Task, code};
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::kernel::builtin::{Builtin, PATTERN_BYTES};
 use crate::kernel::{Function, Kernels};
-use crate::plan::{Geometry, TaskWork, write_value};
-use crate::ptx::guard_argument;
+use crate::plan::{CopyParameters, Geometry, TaskWork, write_value};
+use crate::ptx::Control;
 
-/// How a kernel runs when it has programmatic edges.
-#[derive(Clone, Copy)]
-pub(super) struct Variant {
-    pub triggers_early: bool,
-    /// The address of a word that is 0 when the kernel is to be skipped.
-    pub guard: Option<u64>,
-}
-
+/// With a `control`, the kernel runs as its variant.
 #[inline]
 fn kernel_task<'a>(
     function: &'a Function,
     geometry: Geometry,
     arguments: &'a [u64],
-    variant: Option<Variant>,
+    control: Option<&Control>,
 ) -> Result<KernelTask<'a>> {
-    let (code, guard) = match (variant, &function.variants) {
-        (None, _) => (&function.plain, None),
-        (
-            Some(Variant {
-                triggers_early,
-                guard,
-            }),
-            Some([wait, trigger, guarded]),
-        ) => match guard {
-            Some(address) => (guarded, Some(guard_argument(address, triggers_early))),
-            None => (if triggers_early { trigger } else { wait }, None),
-        },
-        (Some(_), None) => {
-            return Err(error!(
-                Unsupported,
-                "the kernel cannot start early; switch programmatic edges off"
-            ));
-        }
-    };
+    let code = control.map_or(Some(&function.plain), |_| function.variant.as_ref());
+    let code = code.ok_or_else(|| {
+        error!(
+            Unsupported,
+            "the kernel cannot start early; switch programmatic edges off"
+        )
+    })?;
     Ok(KernelTask {
         function: code,
         grid: geometry.grid,
@@ -51,7 +32,7 @@ fn kernel_task<'a>(
         cooperative: false,
         sizes: &function.sizes,
         arguments,
-        guard,
+        control: control.map(|control| control.words(geometry.blocks())),
     })
 }
 
@@ -60,9 +41,9 @@ pub(super) fn builtin_task<'a>(
     gpu: &'static Gpu,
     kernel: Builtin,
     arguments: &'a [u64],
-    variant: Option<Variant>,
+    control: Option<&Control>,
 ) -> Result<Task<'a>> {
-    kernel_task(kernel.on(gpu)?, Geometry::linear(1, 1), arguments, variant).map(Task::Kernel)
+    kernel_task(kernel.on(gpu)?, Geometry::linear(1, 1), arguments, control).map(Task::Kernel)
 }
 
 /// Calls `apply` with the task for `work`.
@@ -71,7 +52,7 @@ pub(super) fn with_task<R>(
     gpu: &'static Gpu,
     kernels: &Kernels,
     work: TaskWork<'_>,
-    variant: Option<Variant>,
+    control: Option<&Control>,
     apply: impl FnOnce(&Task<'_>) -> Result<R>,
 ) -> Result<R> {
     let mut words;
@@ -83,7 +64,7 @@ pub(super) fn with_task<R>(
             Task::Kernel(KernelTask {
                 cluster: kind.cluster(),
                 cooperative: kind.is_cooperative(),
-                ..kernel_task(function, header.geometry(), arguments, variant)?
+                ..kernel_task(function, header.geometry(), arguments, control)?
             })
         }
         TaskWork::Copy(copy) => Task::Copy(CopyTask {
@@ -117,7 +98,7 @@ pub(super) fn with_task<R>(
                 Builtin::Fill.on(gpu)?,
                 geometry,
                 &words,
-                variant,
+                control,
             )?)
         }
         TaskWork::Timestamp(timestamp) => {
@@ -125,6 +106,64 @@ pub(super) fn with_task<R>(
         }
     };
     apply(&task).map_err(|error| explain_refusal(&task, error))
+}
+
+/// As [`with_task`], but a kernel does a copy or a memset.
+pub(super) fn with_transfer<R>(
+    gpu: &'static Gpu,
+    kernels: &Kernels,
+    work: TaskWork<'_>,
+    control: Option<&Control>,
+    apply: impl FnOnce(&Task<'_>) -> Result<R>,
+) -> Result<R> {
+    let (sides, width, rows, value) = match work {
+        TaskWork::Copy(CopyParameters {
+            to,
+            from,
+            width,
+            rows,
+        }) => (
+            [to.address, from.address, to.pitch as u64, from.pitch as u64],
+            width,
+            rows,
+            0,
+        ),
+        TaskWork::Memset(fill, pattern) => {
+            let value = u32::from_ne_bytes(std::array::from_fn(|at| pattern[at % fill.width]));
+            ([fill.to, 0, 0, 0], fill.count * fill.width, 1, value)
+        }
+        TaskWork::Kernel(..) | TaskWork::Fill(..) | TaskWork::Timestamp(_) => {
+            return with_task(gpu, kernels, work, control, apply);
+        }
+    };
+    let all_bits = sides.iter().fold(width as u64, |bits, word| bits | word);
+    let unit = [16, 4, 2]
+        .into_iter()
+        .find(|&unit| all_bits.is_multiple_of(unit))
+        .unwrap_or(1);
+    let (width, count) = (width as u64 / unit, (width * rows) as u64 / unit);
+    let [to, from, to_pitch, from_pitch] = sides;
+    let arguments = [
+        to,
+        from,
+        to_pitch,
+        from_pitch,
+        width,
+        count,
+        unit,
+        value.into(),
+    ];
+    // No more threads than the passes have counted on.
+    let blocks = (count * unit.min(4))
+        .div_ceil(4 * 256)
+        .min(8 * u64::from(gpu.properties.multiprocessors));
+    let geometry = Geometry::linear(blocks as u32, 256);
+    apply(&Task::Kernel(kernel_task(
+        Builtin::Transfer.on(gpu)?,
+        geometry,
+        &arguments,
+        control,
+    )?))
 }
 
 /// The rules of a kernel from a cubin or from cudarc are only known to the driver.

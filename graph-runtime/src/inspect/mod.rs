@@ -25,6 +25,7 @@ mod draw;
 mod outline;
 mod profile;
 
+pub use crate::executor::{Candidate, Tuning};
 pub use crate::plan::Statement;
 pub use profile::{Profile, Span};
 

@@ -13,6 +13,7 @@ pub(crate) const PATTERN_BYTES: usize = 256;
 pub(crate) enum Builtin {
     Fill,
     Nothing,
+    Transfer,
     Repeat,
     Select,
     Gate,
@@ -42,13 +43,14 @@ const fn module(path: &'static str, ptx: &'static str, kernels: &'static [Signat
     }
 }
 
-/// The kernels that fill memory and that wait for device-side launches.
+/// The kernels that fill and copy memory, and that wait for device-side launches.
 pub static BASIC: Module = module(
     "basic.ptx",
     include_str!("basic.ptx"),
     &[
         signature("fill", &[WORD, WORD, WORD, WORD, PATTERN]),
         signature("nothing", &[]),
+        signature("transfer", &[WORD; 8]),
     ],
 );
 
@@ -72,6 +74,7 @@ impl Builtin {
         let (module, index) = match self {
             Self::Fill => (&BASIC, 0),
             Self::Nothing => (&BASIC, 1),
+            Self::Transfer => (&BASIC, 2),
             Self::Repeat => (&CONDITIONS, 0),
             Self::Select => (&CONDITIONS, 1),
             Self::Gate => (&CONDITIONS, 2),

@@ -11,8 +11,10 @@ const PORTABLE_CLUSTER: u64 = 8;
 
 pub(crate) struct Function {
     pub plain: driver::Function,
-    /// The variants for programmatic edges, in the order of [`crate::ptx::VARIANTS`].
-    pub variants: Option<[driver::Function; 3]>,
+    /// The same with a wait, for programmatic edges.
+    pub variant: Option<driver::Function>,
+    /// Whether the variant may read constant memory before its wait.
+    pub reads_constants: bool,
     pub sizes: Vec<usize>,
     pub limits: Limits,
     pub launches_kernels: bool,
@@ -24,6 +26,9 @@ pub(crate) struct Function {
 pub(crate) struct Limits {
     pub threads: u32,
     pub shared_bytes: u32,
+    /// What each thread and each block take.
+    pub registers: u32,
+    pub static_shared_bytes: u32,
     pub required_cluster: [u32; 3],
     /// Only known for a kernel whose PTX we have seen.
     pub required_block: Option<[u32; 3]>,
@@ -34,6 +39,8 @@ impl Limits {
     pub const HOST: Self = Self {
         threads: 1024,
         shared_bytes: 227 * 1024,
+        registers: 0,
+        static_shared_bytes: 0,
         required_cluster: [0; 3],
         required_block: None,
     };
@@ -50,6 +57,8 @@ impl Function {
         let limits = Limits {
             threads: plain.max_threads()?,
             shared_bytes: plain.allow_shared_memory(gpu.properties.shared_bytes_per_block)?,
+            registers: plain.registers()?,
+            static_shared_bytes: plain.static_shared_bytes()?,
             required_cluster: if has_clusters {
                 plain.required_cluster()?
             } else {
@@ -60,7 +69,8 @@ impl Function {
         Ok(Self {
             sizes: plain.parameter_sizes(parameters)?,
             plain,
-            variants: None,
+            variant: None,
+            reads_constants: false,
             limits,
             launches_kernels,
             largest_cluster: OnceLock::new(),
@@ -108,7 +118,7 @@ impl Function {
                 cooperative: false,
                 sizes: &self.sizes,
                 arguments: &vec![0; self.sizes.iter().sum()],
-                guard: None,
+                control: None,
             };
             gpu.context.bind()?;
             let mut graph = driver::Graph::new(gpu.context)?;
@@ -118,18 +128,13 @@ impl Function {
         has_clusters && *self.grid_counts_clusters.get_or_init(|| offer().is_ok())
     }
 
-    /// Takes the variants if they accept every launch that the original does.
-    pub fn offer_variants(&mut self, gpu: &Gpu, variants: [driver::Function; 3]) -> Result<()> {
-        for variant in &variants {
-            let shared_bytes =
-                variant.allow_shared_memory(gpu.properties.shared_bytes_per_block)?;
-            if variant.max_threads()? < self.limits.threads
-                || shared_bytes < self.limits.shared_bytes
-            {
-                return Ok(());
-            }
+    /// Takes the variant if it accepts every launch that the original does.
+    pub fn offer_variant(&mut self, gpu: &Gpu, variant: driver::Function) -> Result<()> {
+        let shared_bytes = variant.allow_shared_memory(gpu.properties.shared_bytes_per_block)?;
+        if variant.max_threads()? >= self.limits.threads && shared_bytes >= self.limits.shared_bytes
+        {
+            self.variant = Some(variant);
         }
-        self.variants = Some(variants);
         Ok(())
     }
 }

@@ -120,12 +120,14 @@ impl Module {
             let mut function = Function::new(gpu, plain, launches_kernels, count)?;
             check_sizes(kernel, &function.sizes)?;
             function.limits.required_block = required_blocks.get(name).copied();
-            if eligible.contains(name) {
-                let [wait, trigger, guarded] =
-                    ptx::VARIANTS.map(|(suffix, _)| module.function(&format!("{name}{suffix}")));
-                function.offer_variants(gpu, [wait?, trigger?, guarded?])?;
+            if let Some(rewritten) = eligible.as_ref().filter(|it| it.eligible.contains(name)) {
+                function.offer_variant(
+                    gpu,
+                    module.function(&format!("{name}{}", ptx::VARIANT_SUFFIX))?,
+                )?;
+                function.reads_constants = rewritten.reading_constants.contains(name);
             }
-            if function.variants.is_none() {
+            if function.variant.is_none() {
                 log::debug!(
                     "kernel `{}` of `{}` keeps plain edges",
                     kernel.name,
@@ -168,25 +170,25 @@ impl Module {
         image: &[u8],
         kernels: &[String],
         launches_kernels: bool,
-    ) -> Result<(driver::Module, Vec<String>)> {
+    ) -> Result<(driver::Module, Option<ptx::Rewritten>)> {
         if matches!(self.code, Code::Cubin(_)) {
-            return Ok((driver::Module::load(image)?, Vec::new()));
+            return Ok((driver::Module::load(image)?, None));
         }
         let text = String::from_utf8_lossy(image);
         let text = without_bom(&text);
         if launches_kernels {
-            return Ok((driver::Module::link(text, &device_runtime()?)?, Vec::new()));
+            return Ok((driver::Module::link(text, &device_runtime()?)?, None));
         }
         let is_wanted = |entry: &str| {
             self.kernels.iter().zip(kernels).any(|(kernel, name)| {
-                name == entry && ptx::has_room_for_guard(&kernel.parameter_sizes())
+                name == entry && ptx::has_room_for_control(&kernel.parameter_sizes())
             })
         };
         if gpu.properties.architecture >= 90
-            && let Some(rewritten) = ptx::rewrite(text, is_wanted)
+            && let Ok(rewritten) = ptx::rewrite(text, is_wanted)
         {
             match driver::Module::load(rewritten.ptx.as_bytes()) {
-                Ok(module) => return Ok((module, rewritten.eligible)),
+                Ok(module) => return Ok((module, Some(rewritten))),
                 Err(error) => log::warn!("`{}` falls back to plain edges: {error}", self.path),
             }
         }
@@ -203,7 +205,7 @@ impl Module {
             }
             loaded => loaded,
         };
-        Ok((module?, Vec::new()))
+        Ok((module?, None))
     }
 
     fn missing(

@@ -7,7 +7,7 @@ use crate::device::Device;
 use crate::driver;
 use crate::error::{Result, error};
 use crate::memory::{Mode, Region};
-use crate::plan::{Geometry, KernelHeader, KernelId, KernelKind, Kind, Shape};
+use crate::plan::{Edges, Geometry, KernelHeader, KernelId, KernelKind, Kind, Shape};
 use cudarc::driver::CudaFunction;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -31,7 +31,10 @@ pub(crate) struct Entry {
     pub function: Option<Arc<Function>>,
     /// The symbols that it uses, with lengths in bytes.
     pub variables: Vec<(Region, Mode)>,
-    pub(super) limits: Limits,
+    pub limits: Limits,
+    /// What it may read before its wait: symbols by their slots, and a bit for each of its slices.
+    pub early_symbols: Vec<u32>,
+    pub early_slices: u64,
     kind: KernelKind,
 }
 
@@ -144,6 +147,15 @@ impl Kernels {
                 .variables
                 .push((region, if writes { Mode::Write } else { Mode::Read }));
         }
+        // A constant that is not declared has no buffer, so nothing can write it.
+        let reads_constants = entry.function.as_ref().is_some_and(|it| it.reads_constants);
+        if reads_constants && entry.kind.edges() == Edges::Variant && !module.variables.is_empty() {
+            entry.kind = KernelKind::new(Edges::VariantReadingEarly, false);
+            for variable in module.variables {
+                let found = module.variable_on(&self.device, variable.name)?;
+                entry.early_symbols.push(found.registration.slot());
+            }
+        }
         let (id, index) = (declaration.assign_id(), KernelId(self.entries.len() as u32));
         self.by_declaration
             .resize(self.by_declaration.len().max(id + 1), None);
@@ -184,15 +196,21 @@ impl Kernels {
 
     fn new_entry(&self, function: Option<Arc<Function>>, launches_kernels: bool) -> Entry {
         let loaded = function.as_deref();
-        let has_variants = loaded.is_some_and(|function| function.variants.is_some());
+        let has_variants = loaded.is_some_and(|function| function.variant.is_some());
         let launches_kernels =
             launches_kernels || loaded.is_some_and(|function| function.launches_kernels);
-        let kind = KernelKind::new(self.programmatic_edges && has_variants, launches_kernels);
+        let edges = match self.programmatic_edges && has_variants {
+            true => Edges::Variant,
+            false => Edges::Plain,
+        };
+        let kind = KernelKind::new(edges, launches_kernels);
         let limits = loaded.map_or(Limits::HOST, |function| function.limits);
         Entry {
             declaration: None,
             function,
             variables: Vec::new(),
+            early_symbols: Vec::new(),
+            early_slices: 0,
             limits,
             kind,
         }

@@ -1,6 +1,8 @@
 //! The graph IR: one node for each CUDA node, in a list for each CUDA graph.
 
+use super::triggers::Load;
 use crate::plan::{PackNode, Plan};
+use crate::ptx::Trigger;
 use smallvec::SmallVec;
 use std::fmt::Write;
 use std::ops::{Index, IndexMut};
@@ -38,8 +40,12 @@ pub(crate) struct Node {
     pub after: NodeIds,
     /// Whether the edges into it are programmatic.
     pub starts_early: bool,
-    /// Set if it runs as a variant: how many blocks of other kernels may run beside it.
-    pub beside: Option<u64>,
+    /// Whether a kernel of the runtime does this copy or fill.
+    pub is_transfer: bool,
+    /// Whether it runs as its kernel's variant, which obeys `trigger` and `guard`.
+    pub is_variant: bool,
+    pub trigger: Trigger,
+    pub load: Load,
     /// The loop whose gate can have it skipped.
     pub guard: Option<ConditionId>,
 }
@@ -97,7 +103,10 @@ impl Body {
             op,
             after: after.into_iter().collect(),
             starts_early: false,
-            beside: None,
+            is_transfer: false,
+            is_variant: false,
+            trigger: Trigger::AtEnd,
+            load: Load::default(),
             guard: None,
         });
         NodeId(self.nodes.len() - 1)
@@ -105,6 +114,26 @@ impl Body {
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (NodeId, &Node)> {
         (self.nodes.iter().enumerate()).map(|(index, node)| (NodeId(index), node))
+    }
+
+    /// For each node, the length of the longest path to it. Nodes at one depth are taken to run
+    /// side by side.
+    pub(super) fn depths(&self) -> Vec<usize> {
+        let mut depths = Vec::<usize>::with_capacity(self.nodes.len());
+        for node in &self.nodes {
+            depths.push(
+                node.after
+                    .iter()
+                    .map(|id| depths[id.0] + 1)
+                    .max()
+                    .unwrap_or(0),
+            );
+        }
+        depths
+    }
+
+    pub(super) fn has_conditional(&self) -> bool {
+        self.nodes.iter().any(|node| node.op.is_conditional())
     }
 
     /// The conditional and the condition of the loop whose body this is.
@@ -150,6 +179,9 @@ impl Ir {
                     }
                 };
                 text.extend(node.guard.map(|guard| format!(" guarded by c{}", guard.0)));
+                text.extend(node.is_transfer.then_some(" by a kernel"));
+                let triggers = node.trigger != Trigger::AtEnd;
+                text.extend(triggers.then(|| format!(" triggering {:?}", node.trigger)));
                 let edge = if node.starts_early { "~" } else { "" };
                 text.extend(node.after.first().map(|_| " after"));
                 text.extend(node.after.iter().map(|it| format!(" {edge}{}", it.0)));

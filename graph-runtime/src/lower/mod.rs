@@ -4,22 +4,27 @@ mod flatten;
 mod ir;
 mod overlap;
 mod split;
+mod transfers;
+mod triggers;
 mod unroll;
 mod verify;
 mod workarounds;
 
 pub(crate) use ir::{BodyId, ConditionId, ConditionalKind, FlagTest, Ir, Node, NodeId, Op};
-pub(crate) use overlap::triggers_early;
+pub(crate) use transfers::{MAX_TRANSFER_BYTES, transfer_bytes};
+pub(crate) use triggers::{Strategy, choose_triggers, note_start_times, update_load};
 
 use crate::check::Section;
 use crate::error::{Result, error};
-use crate::plan::{Kind, PackNode, Plan};
+use crate::kernel::Kernels;
+use crate::plan::{Edges, Kind, PackNode, Plan};
 
 /// What the passes know of the GPU and its driver.
 #[derive(Clone, Copy)]
 pub(crate) struct Target {
     pub multiprocessors: u32,
     pub threads_per_multiprocessor: u32,
+    pub shared_bytes_per_block: u32,
     /// The compute capability, such as 90.
     pub architecture: u32,
     /// As the driver gives it: 12_080 for CUDA 12.8.
@@ -37,19 +42,33 @@ pub(crate) struct Input<'a> {
     pub plans: &'a [Plan],
     /// The steps of each.
     pub steps: &'a Section,
+    pub kernels: &'a Kernels,
     pub target: Target,
+    /// Whether edges may be programmatic at all.
+    pub overlaps: bool,
+    /// In order, the kernels that read something before their wait which the launch writes.
+    pub held_back: &'a [PackNode],
 }
 
 impl Input<'_> {
     fn kind(&self, at: PackNode) -> Kind {
         self.plans[at.pass].kind(at.node)
     }
+
+    fn edges(&self, at: PackNode) -> Edges {
+        match self.kind(at) {
+            Kind::Kernel(kind) if self.overlaps => kind.edges(),
+            _ => Edges::Plain,
+        }
+    }
 }
 
-const PASSES: [fn(&mut Ir, &Input<'_>); 4] = [
+const PASSES: [fn(&mut Ir, &Input<'_>); 6] = [
     unroll::unroll,
     workarounds::avoid_driver_faults,
+    transfers::use_kernels,
     overlap::choose_edges,
+    triggers::start_cautiously,
     split::split,
 ];
 

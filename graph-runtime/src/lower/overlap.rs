@@ -1,35 +1,33 @@
 //! Choosing which edges are programmatic.
+//!
+//! This reads [`Input::held_back`], and assumes that no further kernel joins that list.
 
+use super::Input;
 use super::ir::{FlagTest, Ir, Node, NodeId, Op};
-use super::{Input, Target};
-use crate::plan::{Geometry, Kind};
+use crate::plan::Edges;
+
+/// With more nodes than this side by side, programmatic edges were up to three times as slow.
+const MAX_WIDTH: usize = 8;
 
 /// Makes the edges into a kernel programmatic where it and all its dependencies are eligible.
 pub(super) fn choose_edges(ir: &mut Ir, input: &Input<'_>) {
-    for body in &mut ir.bodies {
-        // The driver accepts programmatic edges beside conditional nodes, but with version 580 such
-        // graphs fault under compute-sanitizer.
-        if body.nodes.iter().any(|node| node.op.is_conditional()) {
-            continue;
-        }
-        // Nodes at one depth are taken to run side by side.
-        let (mut depths, mut blocks_at) = (Vec::<usize>::new(), vec![0u64; body.nodes.len()]);
-        for node in &body.nodes {
-            let depth = node
-                .after
-                .iter()
-                .map(|id| depths[id.0] + 1)
-                .max()
-                .unwrap_or(0);
-            blocks_at[depth] = blocks_at[depth].saturating_add(blocks(node, input));
-            depths.push(depth);
-        }
+    // The driver accepts programmatic edges beside conditional nodes, but with version 580 such
+    // graphs fault under compute-sanitizer.
+    for body in ir.bodies.iter_mut().filter(|body| !body.has_conditional()) {
+        let (depths, mut widths) = (body.depths(), vec![0; body.nodes.len()]);
+        depths.iter().for_each(|&depth| widths[depth] += 1);
         for id in (0..body.nodes.len()).map(NodeId) {
-            let linked: Vec<_> = body[id].after.iter().copied().chain([id]).collect();
-            if linked.len() > 1 && linked.iter().all(|&id| may_overlap(&body[id], input)) {
+            let ends: Vec<_> = body[id].after.iter().copied().chain([id]).collect();
+            let is_eligible =
+                |id: &NodeId| may_overlap(&body[*id], input) && widths[depths[id.0]] <= MAX_WIDTH;
+            if (2..=MAX_WIDTH + 1).contains(&ends.len())
+                && ends.iter().all(is_eligible)
+                && !is_held_back(&body[id], input)
+            {
                 body[id].starts_early = true;
-                for id in linked {
-                    body[id].beside = Some(blocks_at[depths[id.0]] - blocks(&body[id], input));
+                for id in ends {
+                    let has_own_wait = |at| input.edges(at) == Edges::Own;
+                    body[id].is_variant = !body[id].op.source().is_some_and(has_own_wait);
                 }
             }
         }
@@ -39,35 +37,13 @@ pub(super) fn choose_edges(ir: &mut Ir, input: &Input<'_>) {
 /// Whether the node can be at either end of a programmatic edge.
 pub(super) fn may_overlap(node: &Node, input: &Input<'_>) -> bool {
     match node.op {
-        Op::Work(at) => matches!(input.kind(at), Kind::Kernel(kind) if kind.is_programmatic()),
+        Op::Work(at) => node.is_transfer || input.edges(at) != Edges::Plain,
         // A loop's last test keeps a plain edge, since with a programmatic one driver 580 faults.
         Op::FlagTest(_, _, test) => test == FlagTest::Gate,
         Op::Empty | Op::Spacer | Op::Conditional(..) => false,
     }
 }
 
-fn blocks(node: &Node, input: &Input<'_>) -> u64 {
-    let Op::Work(at) = node.op else {
-        return may_overlap(node, input).into();
-    };
-    match input.plans[at.pass].kernel_header(at.node) {
-        Some(header) => header.geometry().blocks(),
-        // What these launch is not known, so they count as filling the GPU.
-        None if matches!(input.kind(at), Kind::Library | Kind::Fill) => u32::MAX.into(),
-        None => 0,
-    }
-}
-
-/// Whether a kernel should let its dependents start as soon as it runs, rather than as it ends.
-///
-/// Started dependents sit on multiprocessors until they may go on. That hides their launch latency
-/// on a GPU with room to spare, and costs up to half the speed on a full one. Beside other branches
-/// they also crowd the running blocks together, so the bar is higher there.
-pub(crate) fn triggers_early(target: &Target, geometry: &Geometry, beside: u64) -> bool {
-    let multiprocessors = u64::from(target.multiprocessors);
-    let capacity = multiprocessors * u64::from(target.threads_per_multiprocessor);
-    match beside {
-        0 => geometry.blocks() <= 4 * multiprocessors && geometry.threads() <= capacity / 2,
-        _ => geometry.blocks().saturating_add(beside) <= multiprocessors * 3 / 4,
-    }
+pub(super) fn is_held_back(node: &Node, input: &Input<'_>) -> bool {
+    (node.op.source()).is_some_and(|at| input.held_back.binary_search(&at).is_ok())
 }

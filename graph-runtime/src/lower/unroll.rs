@@ -6,9 +6,9 @@
 //!
 //! This reads the grids. A patch may enlarge them, which makes skipping slower but not wrong.
 
+use super::Input;
 use super::ir::{Body, FlagTest, Ir, Node, NodeId, Op};
-use super::{Input, triggers_early};
-use crate::plan::{TaskWork, Work};
+use crate::plan::Edges;
 
 /// The most kernels and gates that follow the first pass. Skipping this many costs about as much as
 /// going round once, so only a loop that ends after one pass is the slower for it.
@@ -35,7 +35,7 @@ pub(super) fn unroll(ir: &mut Ir, input: &Input<'_>) {
                     node.op.clone(),
                     after.chain(node.after.is_empty().then_some(gate)),
                 );
-                unrolled[copy].guard = Some(condition);
+                (unrolled[copy].guard, unrolled[copy].is_variant) = (Some(condition), true);
             }
             ends = repeat.after.iter().map(copy_of).collect();
         }
@@ -49,8 +49,10 @@ fn is_quick_to_skip(node: &Node, input: &Input<'_>) -> bool {
     let Op::Work(at) = node.op else {
         return false;
     };
-    let Work::Task(TaskWork::Kernel(kind, header, _)) = input.plans[at.pass].work(at.node) else {
-        return false;
-    };
-    kind.is_programmatic() && triggers_early(&input.target, &header.geometry(), 0)
+    let multiprocessors = u64::from(input.target.multiprocessors);
+    let capacity = multiprocessors * u64::from(input.target.threads_per_multiprocessor);
+    let geometry = (input.plans[at.pass].kernel_header(at.node)).map(|header| header.geometry());
+    matches!(input.edges(at), Edges::Variant | Edges::VariantReadingEarly)
+        && geometry
+            .is_some_and(|it| it.blocks() <= 4 * multiprocessors && it.threads() <= capacity / 2)
 }

@@ -2,7 +2,7 @@
 
 use super::Input;
 use super::ir::{Body, FlagTest, Ir, NodeId, NodeIds, Op};
-use super::overlap::may_overlap;
+use super::overlap::{is_held_back, may_overlap};
 use super::workarounds::{is_loop_of_one_kernel, needs_spacer};
 use crate::check::Section;
 use crate::plan::PackNode;
@@ -32,7 +32,7 @@ pub(super) fn verify(ir: &Ir, input: &Input<'_>) -> Verdict {
 
 fn verify_patterns(body: &Body, input: &Input<'_>) -> Verdict {
     ensure(!is_loop_of_one_kernel(body, input), "a loop is one kernel")?;
-    let has_conditional = body.nodes.iter().any(|node| node.op.is_conditional());
+    let has_conditional = body.has_conditional();
     for (id, node) in body.iter() {
         let mut earlier = node.after.iter().map(|&id| &body[id]);
         let is_spaced = (body.nodes.get(id.0 + 1))
@@ -46,7 +46,10 @@ fn verify_patterns(body: &Body, input: &Input<'_>) -> Verdict {
         if node.starts_early {
             let can = input.target.architecture >= 90 && !has_conditional;
             let may = may_overlap(node, input) && earlier.all(|it| may_overlap(it, input));
-            ensure(can && may, "an edge may not be programmatic")?;
+            ensure(
+                can && may && !is_held_back(node, input),
+                "an edge may not be programmatic",
+            )?;
         }
     }
     Ok(())

@@ -291,6 +291,16 @@ impl Claims {
         self.id
     }
 
+    /// Whether the launch has recorded a write of the allocation so far.
+    #[inline]
+    pub fn writes(&self, slot: u32) -> bool {
+        let mark = self
+            .marks
+            .get(slot as usize)
+            .map_or(0, |it| it.load(Relaxed));
+        mark & (WRITE | SHARED_WRITE) != 0
+    }
+
     #[inline(always)]
     pub fn claim(&mut self, slot: u32, mode: Mode) {
         let bits = mode.bit() | mode.bit() << PENDING_SHIFT;

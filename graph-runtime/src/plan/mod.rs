@@ -16,7 +16,7 @@ pub(crate) use label::{Label, Scope, ScopeKind};
 pub(crate) use parameters::*;
 pub(crate) use relocate::FirstUse;
 pub(crate) use resources::{Job, LibraryHandle, Timestamp};
-pub(crate) use shape::{Difference, KernelKind, Kind, Shape};
+pub(crate) use shape::{Difference, Edges, KernelKind, Kind, Shape};
 pub(crate) use words::{bytes_of, push_value, take_value, write_value};
 
 use crate::memory::{Mode, Region};

@@ -64,34 +64,45 @@ impl Kind {
     }
 }
 
-/// A kernel node's traits and launch attributes: three flags, then four bits for each side of its
-/// cluster.
+/// What lets a kernel be at the ends of programmatic edges.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Edges {
+    Plain,
+    Variant,
+    /// Its variant may read symbols before it waits.
+    VariantReadingEarly,
+    /// Its own code waits, and may read slices before that.
+    Own,
+}
+
+/// A kernel node's traits and launch attributes: two bits for its [`Edges`], two flags, and four
+/// bits for each side of its cluster.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct KernelKind(u16);
 
 impl KernelKind {
-    pub fn new(programmatic: bool, launches_kernels: bool) -> Self {
-        Self(u16::from(programmatic) | u16::from(launches_kernels) << 1)
+    pub(crate) fn new(edges: Edges, launches_kernels: bool) -> Self {
+        Self(if launches_kernels { 4 } else { edges as u16 })
     }
 
     /// Either attribute rules out programmatic edges. A cluster has at most 16 blocks, so a side
     /// of 16 can be stored as 0.
     pub fn with_attributes(self, cooperative: bool, cluster: [u8; 3]) -> Self {
         let [x, y, z] = cluster.map(|side| u16::from(side % 16));
-        Self(self.0 & 2 | u16::from(cooperative) << 2 | x << 4 | y << 8 | z << 12)
+        Self(self.0 & 4 | u16::from(cooperative) << 3 | x << 4 | y << 8 | z << 12)
     }
 
-    /// Whether it can be at either end of a programmatic edge.
-    pub fn is_programmatic(self) -> bool {
-        self.0 & 1 != 0
+    pub(crate) fn edges(self) -> Edges {
+        use Edges::*;
+        [Plain, Variant, VariantReadingEarly, Own][usize::from(self.0 & 3)]
     }
 
     pub fn launches_kernels(self) -> bool {
-        self.0 & 2 != 0
+        self.0 & 4 != 0
     }
 
     pub fn is_cooperative(self) -> bool {
-        self.0 & 4 != 0
+        self.0 & 8 != 0
     }
 
     /// Zeros for no clusters.

@@ -2,31 +2,25 @@
 //!
 //! Such an edge starts a kernel before its predecessor has ended, so a variant waits before it
 //! touches memory. Variants are clones inside the same module, where they share its `__device__`
-//! variables.
+//! variables. The original code stays as it is.
 
+mod control;
 mod flow;
-mod guard;
 mod lex;
 mod prologue;
 mod scan;
 
-pub(crate) use guard::{guard_argument, has_room_for_guard};
+pub(crate) use control::{
+    CONTROL_WORDS, Control, Errand, PREFETCHES, Trigger, has_room_for_control,
+};
 
 use lex::Token;
 use scan::Function;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 
-/// The suffix of each variant's name, and the instructions it gains. The second lets dependents
-/// start as soon as the kernel itself may run, instead of when it ends. The third has a guard.
-pub(crate) const VARIANTS: [(&str, &str); 3] = [
-    ("__graph_wait", "\n\tgriddepcontrol.wait;"),
-    (
-        "__graph_trigger",
-        "\n\tgriddepcontrol.wait;\n\tgriddepcontrol.launch_dependents;",
-    ),
-    (guard::NAME, guard::ENTER),
-];
+/// What a variant's name has after its kernel's.
+pub(crate) const VARIANT_SUFFIX: &str = "__graph_variant";
 
 /// A module with variants added.
 #[derive(Debug)]
@@ -35,91 +29,108 @@ pub struct Rewritten {
     pub ptx: String,
     /// The kernels that have variants.
     pub eligible: Vec<String>,
+    /// Those of them that may read constant memory, which ptxas can do before the wait.
+    pub reading_constants: Vec<String>,
+    /// The other kernels that were wanted, each with what rules it out.
+    pub ruled_out: BTreeMap<String, String>,
 }
 
 type Edit<'a> = (Range<usize>, &'a str);
 
-/// Adds variants of each eligible kernel that `wanted` accepts; `None` if there are none.
-pub fn rewrite(ptx: &str, wanted: impl Fn(&str) -> bool) -> Option<Rewritten> {
-    let tokens = lex::tokens(ptx)?;
-    let has = |text| tokens.iter().any(|token| token.text == text);
-    // A pointer in an initializer could lead an ordinary load into constant memory.
-    if VARIANTS.iter().any(|(suffix, _)| ptx.contains(suffix)) || (has(".const") && has("generic"))
-    {
-        return None;
-    }
-    let edits = raise_target(&tokens)?;
-    let functions = scan::functions(&tokens)?;
-    let by_name = functions
+/// Adds a variant of each eligible kernel that `wanted` accepts. The error is what rules out the
+/// whole module.
+pub fn rewrite(ptx: &str, wanted: impl Fn(&str) -> bool) -> Result<Rewritten, &'static str> {
+    const UNKNOWN: &str = "its PTX has a form that is not understood";
+    let tokens = lex::tokens(ptx).ok_or(UNKNOWN)?;
+    if [VARIANT_SUFFIX, control::NAME, "%graph_", "$graph_"]
         .iter()
-        .enumerate()
-        .map(|(index, function)| (function.name.text, index))
+        .any(|name| ptx.contains(name))
+    {
+        return Err("its PTX uses a name that variants need");
+    }
+    let header = raise_target(&tokens)
+        .ok_or("its PTX is a debug build, or older than version 6.4 or sm_70")?;
+    let functions = scan::functions(&tokens).ok_or(UNKNOWN)?;
+    let by_name = (functions.iter())
+        .map(|function| (function.name.text, function))
         .collect();
-    let (mut clones, mut eligible) = (String::new(), Vec::new());
-    for entry in functions
-        .iter()
-        .filter(|function| function.is_entry && wanted(function.name.text))
-    {
-        if !is_eligible(entry, &functions, &by_name) {
-            continue;
-        }
-        eligible.push(entry.name.text.to_owned());
-        let prefetch = entry
-            .outer_parameters
-            .map(prologue::prefetch)
-            .unwrap_or_default();
-        let (guard_at, ref guard) = entry.guard;
-        // The first variant is for large grids, where every block would pay for the prefetch.
-        let additions = [("", ""), ("", &*prefetch), (&**guard, &*prefetch)];
-        for ((suffix, wait), (parameter, prefetch)) in VARIANTS.into_iter().zip(additions) {
-            let name_end = entry.name.end();
-            let mut edits = vec![
-                (name_end..name_end, suffix),
-                (guard_at..guard_at, parameter),
-                (entry.body_start..entry.body_start, prefetch),
-                (entry.wait_at..entry.wait_at, wait),
-            ];
-            edits.extend(plain_loads(entry));
-            clones.push_str("\n.visible ");
-            clones.push_str(&apply(ptx, entry.span.clone(), edits)?);
-            clones.push('\n');
-        }
-    }
-    let ptx = apply(ptx, 0..ptx.len(), edits)? + &clones;
-    (!eligible.is_empty()).then_some(Rewritten { ptx, eligible })
-}
-
-/// ptxas moves `ld.global.nc` above the wait, where it would read stale data.
-fn plain_loads<'a>(function: &Function<'_>) -> impl Iterator<Item = Edit<'a>> {
-    function
-        .read_only_loads
-        .iter()
-        .map(|span| (span.clone(), ""))
-}
-
-/// Whether `entry` and all that it calls are on the allow-list, and a variant would be as fast.
-fn is_eligible(
-    entry: &Function<'_>,
-    functions: &[Function<'_>],
-    by_name: &HashMap<&str, usize>,
-) -> bool {
-    let (mut reached, mut unvisited) = (BTreeSet::new(), vec![entry]);
-    while let Some(function) = unvisited.pop() {
-        // Variants share their callees with the original kernels, so those keep their loads. The
-        // math library's only read its own tables.
-        let keeps_loads = !function.is_entry && !function.name.text.starts_with("__internal_");
-        if !function.allowed || (keeps_loads && !function.read_only_loads.is_empty()) {
-            return false;
-        }
-        for &callee in &function.callees {
-            match by_name.get(callee) {
-                Some(&index) if reached.insert(index) => unvisited.push(&functions[index]),
-                Some(_) => {}
-                None => return false,
+    // A pointer in an initializer could lead an ordinary load into constant memory.
+    let has = |text| tokens.iter().any(|token| token.text == text);
+    let points_to_constants = has(".const") && has("generic");
+    let mut rewritten = Rewritten {
+        ptx: apply(ptx, 0..ptx.len(), header).ok_or(UNKNOWN)?,
+        eligible: Vec::new(),
+        reading_constants: Vec::new(),
+        ruled_out: BTreeMap::new(),
+    };
+    for entry in (functions.iter()).filter(|it| it.is_entry && wanted(it.name.text)) {
+        let name = entry.name.text.to_owned();
+        match check_eligible(entry, &by_name) {
+            Err(reason) => _ = rewritten.ruled_out.insert(name, reason),
+            Ok(reads_constants) => {
+                rewritten.ptx += &format!("\n.visible {}\n", variant(ptx, entry).ok_or(UNKNOWN)?);
+                let is_reader = reads_constants || points_to_constants;
+                rewritten
+                    .reading_constants
+                    .extend(is_reader.then(|| name.clone()));
+                rewritten.eligible.push(name);
             }
         }
     }
-    !flow::has_load_behind_obstacle(&entry.flow)
+    Ok(rewritten)
+}
+
+fn variant(ptx: &str, entry: &Function<'_>) -> Option<String> {
+    let (opening, wait) = (control::opening(), control::wait(entry.first_parameter));
+    let insertions = [
+        (entry.name.end(), VARIANT_SUFFIX),
+        (entry.control.0, &*entry.control.1),
+        (entry.body_start, &*opening),
+        (entry.wait_at, &*wait),
+    ];
+    // ptxas moves `ld.global.nc` above the wait, where it would read stale data.
+    let removals = entry.read_only_loads.iter().map(|span| (span.clone(), ""));
+    let edits = insertions.map(|(at, text)| (at..at, text)).into_iter();
+    apply(ptx, entry.span.clone(), edits.chain(removals).collect())
+}
+
+/// Checks that `entry` and all that it calls are on the allow-list, and that a variant would be as
+/// fast. Returns whether they read constant memory.
+fn check_eligible(
+    entry: &Function<'_>,
+    by_name: &HashMap<&str, &Function<'_>>,
+) -> Result<bool, String> {
+    let (mut reached, mut unvisited, mut reads_constants) = (BTreeSet::new(), vec![entry], false);
+    while let Some(function) = unvisited.pop() {
+        let name = function.name.text;
+        match function.forbidden {
+            Some("griddepcontrol") => {
+                return Err("it has its own `griddepcontrol`; declare it `#[programmatic]`".into());
+            }
+            Some(word) => return Err(format!("it uses `{word}`")),
+            // Variants share their callees with the original kernels, so those keep their loads.
+            // The math library's only read its own tables.
+            None if function.is_entry || name.starts_with("__internal_") => {}
+            None if function.read_only_loads.is_empty() => {}
+            None => return Err(format!("it calls `{name}`, which has read-only loads")),
+        }
+        reads_constants |= function.reads_constants;
+        for &callee in function.callees.iter().filter(|&&it| reached.insert(it)) {
+            match by_name.get(callee) {
+                Some(function) => unvisited.push(function),
+                None if matches!(callee, scan::ASSERT | "vprintf") => {}
+                None => return Err(format!("it calls `{callee}`, which is not in its module")),
+            }
+        }
+    }
+    match flow::has_load_behind_obstacle(&entry.flow) {
+        true => Err(
+            "it has a read-only load (`const __restrict__` or `__ldg`) after a store or a \
+            barrier, which would be slower in a variant"
+                .into(),
+        ),
+        false => Ok(reads_constants),
+    }
 }
 
 /// The block size of each kernel that was compiled for only one.
@@ -131,7 +142,7 @@ pub(crate) fn required_blocks(ptx: &str) -> HashMap<String, [u32; 3]> {
         .collect()
 }
 
-/// `griddepcontrol` needs PTX 7.8 and sm_90. Code for targets before sm_70 may count on warps in
+/// A bulk prefetch needs PTX 8.0 and sm_90. Code for targets before sm_70 may count on warps in
 /// lockstep, PTX 6.4 removed `shfl` and `vote` without `.sync`, and debug sections name the
 /// original functions, so all three are left alone.
 fn raise_target(tokens: &[Token<'_>]) -> Option<Vec<Edit<'static>>> {
@@ -154,7 +165,7 @@ fn raise_target(tokens: &[Token<'_>]) -> Option<Vec<Edit<'static>>> {
             .trim_end_matches(['a', 'f']),
     )?;
     let edits = [
-        (version < (7, 8)).then(|| (major.start..minor.end(), "7.8")),
+        (version < (8, 0)).then(|| (major.start..minor.end(), "8.0")),
         (architecture < 90).then(|| (target.start..target.end(), "sm_90")),
     ];
     (architecture >= 70 && version >= (6, 4)).then(|| edits.into_iter().flatten().collect())

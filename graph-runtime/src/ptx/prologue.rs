@@ -1,9 +1,7 @@
 //! What a variant does before it waits.
 //!
 //! A kernel that starts early has time to spare, and whatever it leaves until after the wait is on
-//! the critical path. So it first does its opening arithmetic and, if its grid is small, pulls its
-//! parameters into the constant cache. Neither can depend on a predecessor, and the wait still
-//! precedes every access to memory and every branch.
+//! the critical path. So it first does its opening arithmetic, which cannot depend on a predecessor.
 
 use super::lex::Token;
 use super::scan::DECLARATIONS;
@@ -29,32 +27,12 @@ pub(super) fn end_of_arithmetic(body: &[Token<'_>]) -> Option<usize> {
     Some(statements.take_while(may_precede).last()?.last()?.end())
 }
 
-/// The names of the first and the last parameter, between which the rest share cache lines.
-pub(super) fn outer_parameters<'a>(header: &[Token<'a>]) -> Option<[&'a str; 2]> {
+/// The name of the first parameter that can be loaded.
+pub(super) fn first_parameter<'a>(header: &[Token<'a>]) -> Option<&'a str> {
     let list = header.split(|token| token.text == ")").next()?;
     let is_opaque = |token: &Token<'_>| token.text.starts_with('.') && token.text.ends_with("ref");
-    let name = |parameter: &[Token<'a>]| {
-        let is_name =
-            |text: &&str| text.starts_with(|c: char| c.is_alphabetic() || "_$%".contains(c));
-        parameter.iter().map(|token| token.text).find(is_name)
-    };
-    let mut parameters = list
-        .split(|token| token.text == ",")
-        .filter(|parameter| !parameter.iter().any(is_opaque));
-    let first = name(parameters.next()?)?;
-    Some([
-        first,
-        parameters.next_back().and_then(name).unwrap_or(first),
-    ])
-}
-
-/// Loads a byte of each parameter. ptxas would drop or delay an unused load, so the bytes decide
-/// whether to sleep for no time.
-pub(super) fn prefetch([first, last]: [&str; 2]) -> String {
-    format!(
-        "\n\t{{ .reg .u32 %graph_a, %graph_b; .reg .pred %graph_p; \
-         ld.param.u8 %graph_a, [{first}]; ld.param.u8 %graph_b, [{last}]; \
-         add.u32 %graph_a, %graph_a, %graph_b; setp.eq.u32 %graph_p, %graph_a, 509; \
-         @%graph_p nanosleep.u32 0; }}"
-    )
+    let is_name = |text: &&str| text.starts_with(|c: char| c.is_alphabetic() || "_$%".contains(c));
+    let mut parameters = list.split(|token| token.text == ",");
+    let first = parameters.find(|parameter| !parameter.iter().any(is_opaque))?;
+    first.iter().map(|token| token.text).find(is_name)
 }

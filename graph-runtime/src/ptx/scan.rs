@@ -2,7 +2,7 @@
 
 use super::flow::Flow;
 use super::lex::Token;
-use super::{guard, prologue};
+use super::{control, prologue};
 use std::ops::Range;
 
 /// Instructions that are correct after `griddepcontrol.wait`, and that ptxas does not move above
@@ -22,8 +22,10 @@ pub(super) const DECLARATIONS: [&str; 6] = [
     ".pragma",
     ".branchtargets",
 ];
-/// Constant memory, tensor maps and bulk copies, clusters, and the registers of grid barriers.
-const FORBIDDEN_PARTS: [&str; 5] = [".const", ".tensor", ".bulk", "cluster", "%envreg"];
+/// Tensor maps and bulk copies, clusters, and the registers of grid barriers.
+const FORBIDDEN_PARTS: [&str; 4] = [".tensor", ".bulk", "cluster", "%envreg"];
+/// What `assert` calls. It never returns.
+pub(super) const ASSERT: &str = "__assertfail";
 
 pub(super) struct Function<'a> {
     pub name: Token<'a>,
@@ -34,11 +36,12 @@ pub(super) struct Function<'a> {
     pub body_start: usize,
     /// Where a variant's wait goes.
     pub wait_at: usize,
-    pub outer_parameters: Option<[&'a str; 2]>,
-    /// Where the guarded variant's further parameter goes, and its text.
-    pub guard: (usize, String),
-    /// Whether the function itself, leaving its callees aside, is on the allow-list.
-    pub allowed: bool,
+    pub first_parameter: Option<&'a str>,
+    /// Where a variant's further parameter goes, and its text.
+    pub control: (usize, String),
+    /// The first word of the function itself, leaving its callees aside, that is not allowed.
+    pub forbidden: Option<&'a str>,
+    pub reads_constants: bool,
     pub callees: Vec<&'a str>,
     /// The `.nc` of each read-only load.
     pub read_only_loads: Vec<Range<usize>>,
@@ -92,17 +95,21 @@ pub(super) fn functions<'a>(tokens: &[Token<'a>]) -> Option<Vec<Function<'a>>> {
             body_start: tokens[open].end(),
             wait_at: prologue::end_of_arithmetic(&tokens[open + 1..close])
                 .unwrap_or(tokens[open].end()),
-            outer_parameters: prologue::outer_parameters(&tokens[name + 1..open]),
-            guard: guard::declaration(&tokens[name..skip_parentheses(tokens, name + 1)?])?,
-            allowed: false,
+            first_parameter: prologue::first_parameter(&tokens[name + 1..open]),
+            control: control::declaration(&tokens[name..skip_parentheses(tokens, name + 1)?])?,
+            forbidden: None,
+            reads_constants: tokens[open..close]
+                .iter()
+                .any(|token| token.text == ".const"),
             callees: Vec::new(),
             read_only_loads: Vec::new(),
             flow: Vec::new(),
             required_block: required_block(&tokens[name + 1..open]),
         };
-        function.allowed = !tokens[name].text.starts_with('.')
-            && !tokens[name + 1..close].iter().any(is_forbidden)
-            && function.scan_body(&tokens[open + 1..close]).is_some();
+        let odd_name = Some(&tokens[name]).filter(|name| name.text.starts_with('.'));
+        let forbidden = odd_name.or(tokens[name + 1..close].iter().find(|it| is_forbidden(it)));
+        let stopped_at = function.scan_body(&tokens[open + 1..close]).err();
+        function.forbidden = forbidden.map(|token| token.text).or(stopped_at);
         functions.push(function);
         at = close + 1;
     }
@@ -130,8 +137,8 @@ fn is_forbidden(token: &Token<'_>) -> bool {
 }
 
 impl<'a> Function<'a> {
-    /// `None` at the first statement that is not on the allow-list.
-    fn scan_body(&mut self, mut rest: &[Token<'a>]) -> Option<()> {
+    /// Fails with the first word of the first statement that is not on the allow-list.
+    fn scan_body(&mut self, mut rest: &[Token<'a>]) -> Result<(), &'a str> {
         let mut is_predicated = false;
         while let Some(first) = rest.first() {
             is_predicated |= first.text == "@";
@@ -145,18 +152,25 @@ impl<'a> Function<'a> {
                 ("@", _) => 2,
                 // It has no semicolon, and ends with a file, a line and a column.
                 (".loc", _) if rest.get(4).is_some_and(|token| token.text == ",") => {
-                    rest.iter().position(|token| token.text == "inlined_at")? + 4
+                    rest.iter()
+                        .position(|token| token.text == "inlined_at")
+                        .ok_or(first.text)?
+                        + 4
                 }
                 (".loc", _) => 4,
                 _ => {
-                    let len = rest.iter().position(|token| token.text == ";")?;
-                    self.scan_statement(&rest[..len], std::mem::take(&mut is_predicated))?;
+                    let len = rest
+                        .iter()
+                        .position(|token| token.text == ";")
+                        .ok_or(first.text)?;
+                    self.scan_statement(&rest[..len], std::mem::take(&mut is_predicated))
+                        .ok_or(first.text)?;
                     len
                 }
             };
-            rest = rest.get(len..)?;
+            rest = rest.get(len..).ok_or(first.text)?;
         }
-        Some(())
+        Ok(())
     }
 
     fn scan_statement(&mut self, statement: &[Token<'a>], is_predicated: bool) -> Option<()> {
@@ -197,7 +211,7 @@ impl<'a> Function<'a> {
                 let after_results = &rest[skip_parentheses(rest, modifiers)?..];
                 let target = after_results.iter().find(|token| token.text != ",")?;
                 self.callees.push(target.text);
-                Some(Flow::Obstacle)
+                (target.text != ASSERT).then_some(Flow::Obstacle)
             }
             _ => None,
         };

@@ -2,16 +2,21 @@
 
 #![allow(unsafe_code, reason = "it launches graphs")]
 
+mod update;
+
+pub(super) use update::Setting;
+
 use super::nodes::NodeResources;
 use super::{Captures, GraphBackend};
+use crate::check::Layout;
 use crate::context::Place;
 use crate::driver::{self, Exec, Graph, GraphRef, Stream};
 use crate::error::{Error, Result};
 use crate::executor::backend::Submission;
 use crate::executor::pack::Pack;
-use crate::lower::{BodyId, ConditionalKind, Ir, Node, NodeId, Op, Target};
+use crate::lower::{BodyId, ConditionalKind, Input, Ir, Node, NodeId, Op, Target, lower};
 use crate::memory::Buffer;
-use crate::plan::{Kind, PackNode};
+use crate::plan::{Edges, Kind, PackNode};
 use smallvec::SmallVec;
 use std::ops::Range;
 
@@ -19,12 +24,18 @@ pub(super) struct Instance {
     /// Launched in order.
     parts: Vec<Exec>,
     ir: Ir,
+    target: Target,
     resources: NodeResources,
     /// For each node of each pass, the CUDA nodes that hold its parameters.
     placed: Vec<SmallVec<[Placed; 1]>>,
     plan_len: usize,
     /// Patches left until the parts before theirs have been launched, in order.
     deferred: Vec<(usize, PackNode)>,
+    /// The nodes whose kernel or geometry the latest update changed, in order.
+    resized: Vec<PackNode>,
+    setting: Setting,
+    /// The kernels that may read something before their wait, and were not held back for it.
+    early_readers: Vec<PackNode>,
 }
 
 #[derive(Clone, Copy)]
@@ -37,30 +48,49 @@ struct Placed {
 }
 
 impl Instance {
+    /// Builds it for the cautious strategy, or without `overlaps` for that of plain edges.
     pub fn new(
         backend: &GraphBackend,
-        target: Target,
-        ir: Ir,
         pack: &Pack<'_>,
+        layout: &Layout,
         captures: &Captures,
+        overlaps: bool,
     ) -> Result<Self> {
-        let plans = pack.plans();
-        let callbacks = pack
-            .nodes()
-            .filter(|at| plans[at.pass].kind(at.node) == Kind::Callback);
+        let (plans, target) = (pack.plans(), backend.target()?);
+        let of_kind = |wanted: fn(Kind) -> bool| {
+            pack.nodes()
+                .filter(move |at| wanted(plans[at.pass].kind(at.node)))
+        };
+        let reads_early = |kind| matches!(kind, Kind::Kernel(it) if matches!(it.edges(), Edges::VariantReadingEarly | Edges::Own));
+        let (held_back, early_readers): (Vec<_>, _) = (of_kind(reads_early).filter(|_| overlaps))
+            .partition(|&at| update::reads_early_what_is_written(pack, at));
+        let ir = lower(&Input {
+            plans,
+            steps: &layout.root,
+            kernels: pack.kernels,
+            target,
+            overlaps,
+            held_back: &held_back,
+        })?;
+        let callbacks = of_kind(|kind| kind == Kind::Callback);
         let mut instance = Self {
             parts: Vec::new(),
             resources: NodeResources {
                 gpu: backend.gpu,
-                target,
                 callbacks: callbacks.map(|at| (at, Default::default())).collect(),
                 conditions: vec![None; ir.conditions],
                 loop_words: Buffer::zeros(Place::Gpu(backend.gpu), 2 * ir.conditions)?,
+                prefetches: Vec::new(),
+                survey: None,
             },
             ir,
+            target,
             placed: pack.nodes().map(|_| SmallVec::new()).collect(),
             plan_len: plans[0].len(),
             deferred: Vec::new(),
+            resized: Vec::new(),
+            setting: Setting::CAUTIOUS,
+            early_readers,
         };
         let mut borders: Vec<_> = instance.ir.part_starts.iter().map(|id| id.0).collect();
         borders.push(instance.ir.bodies[0].nodes.len());
@@ -90,7 +120,7 @@ impl Instance {
         let mut handles = Vec::with_capacity(ids.len());
         for id in ids.clone().map(NodeId) {
             let node = self.ir.bodies[body.0][id].clone();
-            let handle = self.add(graph, &node, pack, captures)?;
+            let handle = self.add(graph, (id, &node), pack, captures)?;
             for earlier in node
                 .after
                 .iter()
@@ -116,7 +146,7 @@ impl Instance {
     fn add(
         &mut self,
         graph: GraphRef<'_>,
-        node: &Node,
+        (id, node): (NodeId, &Node),
         pack: &Pack<'_>,
         captures: &Captures,
     ) -> Result<driver::Node> {
@@ -131,7 +161,8 @@ impl Instance {
             *handle = Some(graph.new_condition().map_err(locate)?);
         }
         let Op::Conditional(_, condition, kind, ref bodies) = node.op else {
-            let added = (self.resources).with_task(node, pack, captures, |task| graph.add(task));
+            let added =
+                (self.resources).with_task((id, node), pack, captures, |task| graph.add(task));
             return added.map_err(locate);
         };
         let kind = match kind {
@@ -152,7 +183,7 @@ impl Instance {
     /// Patches a node, or leaves that until the earlier parts are running. Only new arguments for
     /// the `same_launch` wait: the driver cannot refuse those, so a refusal still submits nothing.
     #[inline]
-    pub fn patch(
+    fn patch(
         &mut self,
         pack: &Pack<'_>,
         captures: &Captures,
@@ -169,7 +200,7 @@ impl Instance {
                 &mut self.parts[placed.part],
             );
             // SAFETY: see `Placed::handle`.
-            (self.resources).with_task(node, pack, captures, |task| unsafe {
+            (self.resources).with_task((placed.id, node), pack, captures, |task| unsafe {
                 exec.patch(placed.handle, task)
             })?;
         }

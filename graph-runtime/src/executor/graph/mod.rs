@@ -3,21 +3,25 @@
 mod capture;
 mod instance;
 mod nodes;
+mod prefetch;
+mod tuned;
+mod tuner;
 
 pub(super) use capture::Captures;
 
 use super::backend::Submission;
 use super::executable::HeldParameters;
+use super::history::Tuning;
 use super::pack::Pack;
 use crate::check::Layout;
 use crate::context::Gpu;
 use crate::driver::Stream;
-use crate::error::Result;
-use crate::lower::{Input, Target, lower};
-use crate::options::Settings;
-use crate::plan::{KernelHeader, PackNode, take};
+use crate::error::{Result, error};
+use crate::lower::Target;
+use crate::options::{Settings, TuningMode};
+use crate::plan::PackNode;
 use capture::Capturer;
-use instance::Instance;
+use tuned::{TunedGraph, Update};
 
 pub(super) struct GraphBackend {
     gpu: &'static Gpu,
@@ -28,7 +32,7 @@ pub(super) struct GraphBackend {
 
 /// An instantiated pack. It must outlive its launches, for the sake of its loops' memory.
 pub(super) struct GraphExecutable {
-    instance: Instance,
+    tuned: TunedGraph,
     captures: Captures,
     /// The library calls that issued no work. Their functions run at each launch, as on streams.
     empty_calls: Vec<PackNode>,
@@ -59,6 +63,7 @@ impl GraphBackend {
         Ok(Target {
             multiprocessors: partition.unwrap_or(gpu.multiprocessors),
             threads_per_multiprocessor: gpu.threads_per_multiprocessor,
+            shared_bytes_per_block: gpu.shared_bytes_per_block,
             architecture: gpu.architecture,
             driver_version: self.settings.older_driver.unwrap_or(gpu.driver_version),
         })
@@ -73,13 +78,24 @@ impl GraphBackend {
     ) -> Result<GraphExecutable> {
         let missing = pack.nodes().filter(|at| !captures.contains_key(at));
         captures.append(&mut self.capturer.capture(&self.stream, pack, missing)?);
-        let input = Input {
-            plans: pack.plans(),
-            steps: &layout.root,
-            target: self.target()?,
-        };
+        let mut tuned = TunedGraph::new(self, pack, layout, &captures)?;
+        if let TuningMode::Forced(_) = self.settings.tuning {
+            let held = &HeldParameters::of(pack.plans());
+            let (captures, changed) = (&captures, &[][..]);
+            let forced = tuned.update(
+                self,
+                Update {
+                    pack,
+                    layout,
+                    captures,
+                    changed,
+                    held,
+                },
+            );
+            forced.map_err(|reason| error!(Driver, "{reason}"))?;
+        }
         Ok(GraphExecutable {
-            instance: Instance::new(self, input.target, lower(&input)?, pack, &captures)?,
+            tuned,
             empty_calls: capture::empty_calls(&captures, pack),
             captures,
         })
@@ -91,6 +107,7 @@ impl GraphBackend {
         &mut self,
         graph: &mut GraphExecutable,
         pack: &Pack<'_>,
+        layout: &Layout,
         changed: &[PackNode],
         held: &HeldParameters,
     ) -> Result<Patched> {
@@ -102,16 +119,20 @@ impl GraphBackend {
             let reason = format!("{} changed its launch attributes", pack.label(at));
             return refused(reason, &mut graph.captures);
         }
-        for &at in changed {
-            let header = pack.plans()[at.pass].kernel_header(at.node);
-            let same_launch =
-                header.is_some_and(|new| new == take::<KernelHeader>(&mut held.words_of(at)));
-            if let Err(error) = graph.instance.patch(pack, &graph.captures, at, same_launch) {
-                let reason = format!("the driver refused a patch of {}: {error}", pack.label(at));
-                return refused(reason, &mut graph.captures);
-            }
+        let captures = &graph.captures;
+        match graph.tuned.update(
+            self,
+            Update {
+                pack,
+                layout,
+                captures,
+                changed,
+                held,
+            },
+        ) {
+            Ok(()) => Ok(Patched::Done),
+            Err(reason) => refused(reason, &mut graph.captures),
         }
-        Ok(Patched::Done)
     }
 
     /// Captures the changed and the empty library calls again, and returns one that no patch fits.
@@ -139,6 +160,12 @@ impl GraphBackend {
         pack: &mut Pack<'_>,
         to: &mut Submission<'_>,
     ) -> Result<()> {
-        (graph.instance).launch(&self.stream, pack, &graph.captures, to)
+        (graph.tuned).launch(&self.stream, pack, &graph.captures, to)
+    }
+}
+
+impl GraphExecutable {
+    pub fn tuning(&self) -> Option<Tuning> {
+        self.tuned.report()
     }
 }

@@ -1,27 +1,32 @@
 //! The driver's task for each node of the IR, the same for adding it and for patching it.
 
 use super::Captures;
+use super::prefetch::Prefetches;
 use crate::context::Gpu;
 use crate::driver::{Condition, Task};
 use crate::error::{Result, error};
 use crate::executor::callbacks::CallbackQueue;
 use crate::executor::pack::Pack;
-use crate::executor::tasks::{Variant, builtin_task, with_task};
+use crate::executor::tasks::{builtin_task, with_task, with_transfer};
 use crate::kernel::builtin::Builtin;
-use crate::lower::{ConditionId, FlagTest, Node, Op, Target, triggers_early};
+use crate::lower::{ConditionId, FlagTest, Node, NodeId, Op};
 use crate::memory::Buffer;
-use crate::plan::{Geometry, Kind, MAX_CASES, PackNode, Work};
+use crate::plan::{Kind, MAX_CASES, PackNode, Work};
+use crate::ptx::{Control, Errand};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// What the nodes of one instance refer to, besides the pack and the captures.
 pub(super) struct NodeResources {
     pub gpu: &'static Gpu,
-    pub target: Target,
     pub callbacks: BTreeMap<PackNode, Arc<CallbackQueue>>,
     pub conditions: Vec<Option<Condition>>,
     /// For each condition, a word that counts its loop's passes and one that guards a pass.
     pub loop_words: Buffer<u64>,
+    /// By node, and empty unless the strategy prefetches. A graph with conditionals never does.
+    pub prefetches: Vec<Prefetches>,
+    /// During a survey, the address of a word for each node, in which it notes the time.
+    pub survey: Option<u64>,
 }
 
 impl NodeResources {
@@ -34,37 +39,37 @@ impl NodeResources {
     #[inline]
     pub fn with_task<R>(
         &self,
-        node: &Node,
+        (id, node): (NodeId, &Node),
         pack: &Pack<'_>,
         captures: &Captures,
         apply: impl FnOnce(&Task<'_>) -> Result<R>,
     ) -> Result<R> {
-        let variant = |geometry| {
-            let guard = node.guard.map(|condition| self.loop_words(condition)[1]);
-            let triggers_early = triggers_early(&self.target, &geometry, node.beside.unwrap_or(0));
-            (node.beside.is_some() || guard.is_some()).then_some(Variant {
-                triggers_early,
-                guard,
-            })
-        };
+        let control = node.is_variant.then(|| {
+            let guard = node.guard.map(|it| Errand::Guard(self.loop_words(it)[1]));
+            Control {
+                trigger: node.trigger,
+                errand: guard.or(self.survey.map(|it| Errand::NoteTime(it + 8 * id.0 as u64))),
+                prefetches: self.prefetches.get(id.0).cloned().unwrap_or_default(),
+            }
+        });
+        let control = control.as_ref();
         let at = match node.op {
             Op::Work(at) => at,
             Op::Empty | Op::Conditional(..) => return apply(&Task::Empty),
             Op::Spacer => return apply(&builtin_task(self.gpu, Builtin::Nothing, &[], None)?),
             Op::FlagTest(at, condition, test) => {
                 let (kernel, arguments) = self.flag_test(pack, at, condition, test);
-                let variant = variant(Geometry::linear(1, 1));
-                return apply(&builtin_task(self.gpu, kernel, &arguments, variant)?);
+                return apply(&builtin_task(self.gpu, kernel, &arguments, control)?);
             }
         };
         let plan = &pack.plans()[at.pass];
         match plan.work(at.node) {
             // A `match` with no arms is the only conditional that gets here.
             Work::Join | Work::While(_) | Work::Select(..) => apply(&Task::Empty),
-            Work::Task(work) => {
-                let variant = (plan.kernel_header(at.node)).and_then(|it| variant(it.geometry()));
-                with_task(self.gpu, pack.kernels, work, variant, apply)
+            Work::Task(work) if node.is_transfer => {
+                with_transfer(self.gpu, pack.kernels, work, control, apply)
             }
+            Work::Task(work) => with_task(self.gpu, pack.kernels, work, control, apply),
             Work::Callback(_) => apply(&self.callbacks[&at].task()),
             Work::Library(_) => {
                 let is_in_arm = plan.scopes[plan.details[at.node].scope as usize].arm != 0;

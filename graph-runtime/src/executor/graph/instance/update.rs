@@ -1,0 +1,173 @@
+//! Bringing an instance up to date with a pack and a strategy, and what the tuner asks of it.
+
+use super::Instance;
+use crate::executor::graph::Captures;
+use crate::executor::graph::prefetch::{Prefetches, prefetches};
+use crate::executor::pack::Pack;
+use crate::lower::{self, MAX_TRANSFER_BYTES, Node, Strategy, choose_triggers};
+use crate::plan::{Kind, PackNode};
+
+/// How an instance's variants are told to run.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::executor::graph) struct Setting {
+    pub strategy: Strategy,
+    /// The address of a word for each node, in which it is to note the time.
+    pub survey: Option<u64>,
+}
+
+impl Setting {
+    pub const CAUTIOUS: Self = Self {
+        strategy: Strategy::Cautious,
+        survey: None,
+    };
+}
+
+/// Whether the kernel could read, before its wait, an allocation that this launch writes.
+pub(super) fn reads_early_what_is_written(pack: &Pack<'_>, at: PackNode) -> bool {
+    let plan = &pack.plans()[at.pass];
+    plan.kernel_header(at.node).is_some_and(|header| {
+        let entry = pack.kernels.entry(header.kernel());
+        let slices = (0..64).zip(plan.accesses_of(at.node));
+        let early =
+            slices.filter(|(bit, it)| entry.early_slices >> bit & 1 != 0 && it.address != 0);
+        let mut slots = early
+            .map(|(_, it)| it.slot)
+            .chain(entry.early_symbols.iter().copied());
+        slots.any(|slot| pack.claims.writes(slot))
+    })
+}
+
+fn prefetches_of(node: &Node, pack: &Pack<'_>) -> Prefetches {
+    match node.op.source() {
+        Some(at) if node.is_variant && node.starts_early && !node.is_transfer => {
+            prefetches(pack.plans()[at.pass].accesses_of(at.node))
+        }
+        _ => Prefetches::default(),
+    }
+}
+
+impl Instance {
+    /// Gives the `changed` nodes their new parameters, and returns how
+    /// many more it patched for the setting. After an error, which says why, it must be rebuilt.
+    #[inline]
+    pub fn update(
+        &mut self,
+        pack: &Pack<'_>,
+        captures: &Captures,
+        changed: &[PackNode],
+        setting: Setting,
+    ) -> Result<usize, String> {
+        let loads_changed = self.check_assumptions(pack, changed)?;
+        let mut all = Vec::new();
+        if loads_changed || setting != self.setting {
+            self.apply(setting, pack, &mut all);
+        }
+        // A length can change with no parameter, and a prefetch must stay inside its buffer.
+        for (node, fetched) in (self.ir.bodies[0].nodes.iter()).zip(&mut self.resources.prefetches)
+        {
+            let wanted = prefetches_of(node, pack);
+            if wanted != *fetched {
+                *fetched = wanted;
+                all.extend(node.op.source());
+            }
+        }
+        if !all.is_empty() {
+            all.extend(changed);
+            all.sort_unstable();
+            all.dedup();
+        }
+        for &at in if all.is_empty() { changed } else { &all } {
+            let is_kernel = matches!(pack.plans()[at.pass].kind(at.node), Kind::Kernel(_));
+            let same_launch = is_kernel && self.resized.binary_search(&at).is_err();
+            let refusal =
+                |error| format!("the driver refused a patch of {}: {error}", pack.label(at));
+            self.patch(pack, captures, at, same_launch)
+                .map_err(refusal)?;
+        }
+        Ok(all.len().saturating_sub(changed.len()))
+    }
+
+    /// Checks what the passes took for granted, and says whether a node's load has changed.
+    #[inline]
+    fn check_assumptions(&mut self, pack: &Pack<'_>, changed: &[PackNode]) -> Result<bool, String> {
+        let is_broken = |at: &&PackNode| reads_early_what_is_written(pack, **at);
+        if let Some(&at) = self.early_readers.iter().find(is_broken) {
+            return Err(format!(
+                "the launch now writes what {} reads early",
+                pack.label(at)
+            ));
+        }
+        let mut loads_changed = false;
+        self.resized.clear();
+        for &at in changed {
+            for placed in &self.placed[at.pass * self.plan_len + at.node] {
+                let node = &mut self.ir.bodies[placed.body.0][placed.id];
+                let bytes = || lower::transfer_bytes(&pack.plans()[at.pass], at.node);
+                if node.is_transfer && bytes() > Some(MAX_TRANSFER_BYTES) {
+                    return Err(format!("{} is no longer small", pack.label(at)));
+                }
+                let old = node.load.header;
+                loads_changed |= lower::update_load(node, pack.plans(), pack.kernels, &self.target);
+                if node.load.header != old {
+                    self.resized.push(at);
+                }
+            }
+        }
+        Ok(loads_changed)
+    }
+
+    /// Chooses the triggers anew, and adds the nodes that must be patched for it to `stale`.
+    #[cold]
+    fn apply(&mut self, setting: Setting, pack: &Pack<'_>, stale: &mut Vec<PackNode>) {
+        let old = std::mem::replace(&mut self.setting, setting);
+        for body in &mut self.ir.bodies {
+            let triggers = choose_triggers(body, pack.plans(), setting.strategy);
+            for (node, trigger) in body.nodes.iter_mut().zip(triggers) {
+                if node.trigger != trigger || (node.is_variant && old.survey != setting.survey) {
+                    stale.extend(node.op.source());
+                }
+                node.trigger = trigger;
+            }
+        }
+        let (nodes, fetched) = (&self.ir.bodies[0].nodes, &mut self.resources.prefetches);
+        if setting.strategy == Strategy::Prefetch {
+            fetched.resize(nodes.len(), Prefetches::default());
+        } else {
+            let was_fetching = nodes
+                .iter()
+                .zip(fetched.drain(..))
+                .filter(|(_, it)| *it != Prefetches::default());
+            stale.extend(was_fetching.filter_map(|(node, _)| node.op.source()));
+        }
+        self.resources.survey = setting.survey;
+    }
+
+    pub fn nodes(&self) -> usize {
+        self.ir.bodies[0].nodes.len()
+    }
+
+    /// With conditionals, a launch's time depends on its data more than on any strategy.
+    pub fn is_tunable(&self) -> bool {
+        self.ir.conditions == 0 && self.ir.bodies[0].nodes.iter().any(|node| node.starts_early)
+    }
+
+    /// Takes the times that a survey noted, and returns the strategies that differ for this graph.
+    pub fn candidates(&mut self, times: &[u64], pack: &Pack<'_>) -> Vec<Strategy> {
+        let graph = &mut self.ir.bodies[0];
+        lower::note_start_times(graph, times);
+        let fetches =
+            (graph.nodes.iter()).any(|node| prefetches_of(node, pack) != Prefetches::default());
+        let mut seen = Vec::new();
+        let is_new = |&strategy: &Strategy| {
+            let special = [
+                strategy == Strategy::PlainEdges,
+                strategy == Strategy::Prefetch && fetches,
+            ];
+            let way = (special, choose_triggers(graph, pack.plans(), strategy));
+            let is_new = !seen.contains(&way);
+            seen.push(way);
+            is_new
+        };
+        Strategy::ALL.into_iter().filter(is_new).collect()
+    }
+}

@@ -1,0 +1,222 @@
+//! Which strategy each launch of an executable runs with. This sees only numbers, and no GPU.
+//!
+//! Now and then a launch is timed. If launches are long enough to repay it, and unlike those that
+//! were tuned for, a survey times the kernels and the candidates take turns. They go forwards and
+//! then backwards, so that work which grows from launch to launch favours none of them.
+
+use crate::lower::Strategy;
+use std::collections::VecDeque;
+
+/// A graph that is launched a few times pays nothing.
+const FIRST_CHECK: u64 = 24;
+/// Trials cost about half a millisecond, which shorter launches do not repay.
+const LEAST_MICROSECONDS: f32 = 25.0;
+/// Checks are this far apart, and a check costs a few microseconds.
+const MICROSECONDS_BETWEEN_CHECKS: f32 = 8000.0;
+const LAUNCHES_BETWEEN_CHECKS: u64 = 16;
+/// So many checks in a row must find the work to have doubled or halved.
+const SURPRISES: u32 = 3;
+/// The timed launches of a turn. One more comes first, since it uploads the patches.
+const SAMPLES: usize = 3;
+/// Rounds of a turn forwards and one backwards; after the first, only close candidates go on.
+const ROUNDS: usize = 3;
+const FINALISTS: usize = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Turn {
+    Run(Strategy),
+    /// The launch's time is to be reported, in order, with [`Tuner::note_time`].
+    Time(Strategy),
+    /// The launch runs cautiously and times its kernels; [`Tuner::note_candidates`] follows.
+    Survey,
+}
+
+pub(super) struct Tuner {
+    pub chosen: Strategy,
+    /// Each candidate of the latest trials, with its time in microseconds in each round.
+    pub scores: Vec<(Strategy, Vec<f32>)>,
+    launches: u64,
+    schedule: VecDeque<Turn>,
+    phase: Phase,
+    /// How long a launch took when the choice was made.
+    expected: Option<f32>,
+}
+
+enum Phase {
+    Watching {
+        next_check: u64,
+        surprises: u32,
+    },
+    Checking {
+        surprises: u32,
+    },
+    Surveying,
+    /// The candidates of this round in their order, its times so far, and the noise of each turn.
+    Trying {
+        order: Vec<Strategy>,
+        times: Vec<f32>,
+        noise: Vec<f32>,
+    },
+}
+
+fn median(values: &[f32]) -> f32 {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f32::total_cmp);
+    sorted[sorted.len() / 2]
+}
+
+impl Tuner {
+    pub fn new() -> Self {
+        Self {
+            chosen: Strategy::Cautious,
+            scores: Vec::new(),
+            launches: 0,
+            schedule: VecDeque::new(),
+            phase: Phase::Watching {
+                next_check: FIRST_CHECK,
+                surprises: 0,
+            },
+            expected: None,
+        }
+    }
+
+    /// Whether it has no trials before it for now.
+    pub fn is_settled(&self) -> bool {
+        match self.phase {
+            Phase::Watching { surprises, .. } | Phase::Checking { surprises } => {
+                self.expected.is_some() && surprises == 0
+            }
+            Phase::Surveying | Phase::Trying { .. } => false,
+        }
+    }
+
+    #[inline]
+    pub fn next_turn(&mut self) -> Turn {
+        self.launches += 1;
+        match self.phase {
+            Phase::Watching {
+                next_check,
+                surprises,
+            } if self.launches >= next_check => {
+                self.phase = Phase::Checking { surprises };
+                Turn::Time(self.chosen)
+            }
+            _ => self.schedule.pop_front().unwrap_or(Turn::Run(self.chosen)),
+        }
+    }
+
+    /// Takes the strategies that differ for this graph. The first is the cautious one.
+    pub fn note_candidates(&mut self, candidates: Vec<Strategy>) {
+        self.scores = candidates.iter().map(|&it| (it, Vec::new())).collect();
+        self.start_round(candidates, Vec::new());
+    }
+
+    fn start_round(&mut self, order: Vec<Strategy>, noise: Vec<f32>) {
+        for &strategy in order.iter().chain(order.iter().rev()) {
+            self.schedule.push_back(Turn::Run(strategy));
+            self.schedule.extend([Turn::Time(strategy); SAMPLES]);
+        }
+        let times = Vec::new();
+        self.phase = Phase::Trying {
+            order,
+            times,
+            noise,
+        };
+    }
+
+    pub fn note_time(&mut self, microseconds: f32) {
+        match &mut self.phase {
+            &mut Phase::Checking { surprises } => self.check(microseconds, surprises),
+            Phase::Trying {
+                order,
+                times,
+                noise,
+            } => {
+                times.push(microseconds);
+                if times.len() == 2 * SAMPLES * order.len() {
+                    let (order, times, noise) = (order.clone(), times.clone(), noise.clone());
+                    self.end_round(order, &times, noise);
+                }
+            }
+            Phase::Watching { .. } | Phase::Surveying => {}
+        }
+    }
+
+    fn check(&mut self, microseconds: f32, surprises: u32) {
+        let is_expected = |expected: f32| (0.5..2.0).contains(&(microseconds / expected));
+        let is_untuned = self.scores.is_empty();
+        let is_surprise = match self.expected {
+            _ if is_untuned => microseconds >= LEAST_MICROSECONDS,
+            expected => !expected.is_some_and(is_expected),
+        };
+        if !is_surprise {
+            self.expected.get_or_insert(microseconds);
+            self.watch(microseconds);
+        } else if surprises + 1 < SURPRISES {
+            self.phase = Phase::Watching {
+                next_check: 0,
+                surprises: surprises + 1,
+            };
+        } else {
+            (self.chosen, self.phase) = (Strategy::Cautious, Phase::Surveying);
+            self.schedule.push_back(Turn::Survey);
+        }
+    }
+
+    fn watch(&mut self, microseconds: f32) {
+        let pause = (MICROSECONDS_BETWEEN_CHECKS / microseconds.max(1.0)) as u64;
+        let next_check = self.launches + pause.max(LAUNCHES_BETWEEN_CHECKS);
+        self.phase = Phase::Watching {
+            next_check,
+            surprises: 0,
+        };
+    }
+
+    fn end_round(&mut self, mut order: Vec<Strategy>, times: &[f32], mut noise: Vec<f32>) {
+        let turns: Vec<_> = times.chunks(SAMPLES).map(median).collect();
+        for (turn, middle) in times.chunks(SAMPLES).zip(&turns) {
+            noise.push(
+                turn.iter()
+                    .map(|time| (time / middle - 1.0).abs())
+                    .sum::<f32>()
+                    / 1.7,
+            );
+        }
+        for (strategy, scores) in &mut self.scores {
+            let at = order.iter().position(|it| it == strategy);
+            scores.extend(at.map(|at| (turns[at] + turns[turns.len() - 1 - at]) / 2.0));
+        }
+        let rounds = self.scores_of(order[0]).len();
+        let mean = |strategy| self.scores_of(strategy).iter().sum::<f32>() / rounds as f32;
+        // About twice the standard error of the ratio of two means.
+        let doubt = 1.4 * median(&noise) / (rounds as f32).sqrt();
+        let has_cautious = order.contains(&Strategy::Cautious);
+        order.sort_by(|&a, &b| mean(a).total_cmp(&mean(b)));
+        let (leader, best) = (order[0], mean(order[0]));
+        let beats_cautious_by =
+            |margin: f32| !has_cautious || mean(Strategy::Cautious) > best * (1.0 + margin);
+        let chosen = if beats_cautious_by(0.003 + doubt) {
+            leader
+        } else {
+            Strategy::Cautious
+        };
+        let (expected, keeps_cautious) = (mean(chosen), !beats_cautious_by(0.02 + 2.0 * doubt));
+        order.retain(|&it| it != Strategy::Cautious && mean(it) <= best * (1.02 + doubt));
+        order.truncate(FINALISTS);
+        order.extend(keeps_cautious.then_some(Strategy::Cautious));
+        self.chosen = chosen;
+        if rounds < ROUNDS && order.len() > 1 {
+            return self.start_round(order, noise);
+        }
+        self.expected = Some(expected);
+        self.watch(expected);
+    }
+
+    fn scores_of(&self, strategy: Strategy) -> &[f32] {
+        let found = self.scores.iter().find(|(it, _)| *it == strategy);
+        found.map_or(&[], |(_, scores)| scores)
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,145 @@
+//! What tuning and the choice of triggers ask of the driver. To the stand-in all launches take
+//! equally long, and no kernel notes a time.
+
+use crate::programs::*;
+use crate::stand_in::{H100, Outcome};
+use graph_runtime::Options;
+use graph_runtime::prelude::*;
+
+/// For each kernel node that was added or patched, what its variant is told to do.
+fn controls(calls: &str) -> Vec<&str> {
+    let kernels = calls
+        .lines()
+        .filter_map(|line| Some(line.split_once(">>>(")?.1.split_once(')')?.0));
+    kernels
+        .map(|arguments| arguments.split_once("; ").map_or("", |it| it.1))
+        .collect()
+}
+
+#[test]
+fn trials_end_and_leave_the_counts_alone() -> Outcome {
+    H100.run(|driver| {
+        let device = Device::cuda(0)?;
+        let (mut graph, mut buffers) = (Graph::new(&device), buffers(&device));
+        let mut launch = |times| (0..times).try_for_each(|_| graph.launch(chain(&[1; 8], 0, &mut buffers))?.wait());
+        launch(1)?;
+        driver.calls();
+        launch(19)?;
+        assert_eq!(driver.calls(), "stream 3: launch 0\nstream 3: record an event\n".repeat(19));
+        launch(280)?;
+        let trials = driver.calls();
+        assert!(["; timed", "instantiate 1", "launch 1", "destroy 1\n"].iter().all(|it| trials.contains(it)));
+        launch(300)?;
+        assert!(!driver.calls().contains("patch"));
+        let (stats, tuning) = (graph.stats(), graph.tuning().ok_or("it is not tuned")?);
+        assert_eq!((stats.builds, stats.patches, tuning.builds), (1, 0, 1));
+        let table = "cautious, settled\n     100.0 us  cautious\n     100.0 us  plain edges\n     100.0 us  wait only";
+        assert_eq!(tuning.to_string(), table);
+        Ok(())
+    })
+}
+
+fn assert_is_not_tuned(variables: &[(&str, &str)], options: Options) -> Outcome {
+    H100.run_with(variables, |driver| {
+        let device = Device::cuda(0)?;
+        let (mut graph, mut buffers) = (Graph::with_options(&device, options), buffers(&device));
+        (0..100).try_for_each(|_| graph.launch(chain(&[1; 8], 0, &mut buffers))?.wait())?;
+        let calls = driver.calls();
+        assert!(calls.contains('~') && !calls.contains("patch") && graph.tuning().is_none());
+        Ok(())
+    })
+}
+
+#[test]
+fn an_option_switches_it_off() -> Outcome {
+    assert_is_not_tuned(&[], Options::new().tuning(false))
+}
+
+#[test]
+fn a_variable_switches_it_off() -> Outcome {
+    assert_is_not_tuned(&[("GRAPH_RUNTIME_TUNING", "off")], Options::new())
+}
+
+#[test]
+fn a_graph_that_was_left_behind_catches_up() -> Outcome {
+    H100.run(|driver| {
+        let device = Device::cuda(0)?;
+        let options = Options::new().__with_strategies(&[1, 0, 0, 1]);
+        let (mut graph, mut buffers) = (Graph::with_options(&device, options), buffers(&device));
+        for value in [1, 2, 3, 3] {
+            driver.calls();
+            graph.launch(fork_join(value, &mut buffers))?;
+        }
+        assert_eq!(
+            driver.calls(),
+            "patch 1.0: step<<<1, 512>>>(*, *, 3)\nstream 3: launch 1\n"
+        );
+        Ok(())
+    })
+}
+
+#[test]
+fn a_kernel_stops_triggering_when_its_dependent_grows_wide() -> Outcome {
+    H100.run(|driver| {
+        let device = Device::cuda(0)?;
+        let (mut graph, mut buffers) = (Graph::new(&device), buffers(&device));
+        graph.launch(chain(&[1, 8], 0, &mut buffers))?;
+        assert_eq!(controls(&driver.calls()), ["triggers after", ""]);
+        graph.launch(chain(&[1, 4096], 0, &mut buffers))?;
+        assert_eq!(controls(&driver.calls()), ["", ""]);
+        assert_eq!((graph.stats().builds, graph.stats().patches), (1, 1));
+        Ok(())
+    })
+}
+
+#[cuda_graph]
+fn twice(x: &mut Slice<u32>, weights: &Slice<u32>) {
+    step(&mut x, &weights, 0).grid(1).block(32);
+    step(&mut x, &weights, 0).grid(4096).block(256);
+    step(&mut x, &weights[..1], 0).grid(1).block(32);
+}
+
+#[test]
+fn a_prefetch_follows_a_length_that_no_parameter_holds() -> Outcome {
+    H100.run(|driver| {
+        let device = Device::cuda(0)?;
+        let mut graph = Graph::with_options(&device, Options::new().__with_strategies(&[5]));
+        let (mut x, weights) = (device.zeros(1)?, device.zeros(2 << 20)?);
+        graph.launch(twice(&mut x, &weights))?;
+        assert_eq!(
+            controls(&driver.calls())[3..],
+            ["triggers before", "triggers after; fetches 4194304"]
+        );
+        graph.launch(twice(&mut x, &weights[..1 << 15]))?;
+        assert_eq!(
+            controls(&driver.calls()),
+            ["triggers after; fetches 131072"]
+        );
+        Ok(())
+    })
+}
+
+#[cuda_graph(streams(lane[64]))]
+fn fan_out(width: usize, root: &mut Slice<u32>, leaves: &mut Slice<u32>) {
+    #[stream(lane[0])]
+    step(&mut root, &leaves[..0], 0).grid(1).block(32);
+    let ready = record!(lane[0]);
+    for (index, leaf) in leaves[..width].chunks_mut(1).enumerate() {
+        wait!(lane[index], ready);
+        #[stream(lane[index])]
+        step(leaf, &root, 0).grid(1).block(32);
+    }
+}
+
+#[test]
+fn a_wide_fan_out_keeps_plain_edges() -> Outcome {
+    H100.run(|driver| {
+        let device = Device::cuda(0)?;
+        let [mut root, mut leaves, _] = buffers(&device);
+        for (width, programmatic_edges) in [(8, 8), (9, 0)] {
+            Graph::new(&device).launch(fan_out(width, &mut root, &mut leaves))?;
+            assert_eq!(driver.calls().matches('~').count(), programmatic_edges);
+        }
+        Ok(())
+    })
+}

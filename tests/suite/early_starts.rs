@@ -1,0 +1,200 @@
+//! Each kind of node that can start early, behind a slow writer and under every strategy.
+
+use crate::rig::*;
+use std::sync::atomic::AtomicU32;
+
+/// The six strategies of tuning, and its survey.
+const EVERY_TURN: &[usize] = &[0, 1, 2, 3, 4, 5, 6];
+const DELAY: u32 = 100;
+
+#[cuda_kernels(code = r#"
+    __constant__ unsigned FIXED[2] = {0, 1};
+    __global__ void careful(unsigned* __restrict__ to, const unsigned* __restrict__ from) {
+        assert(blockDim.x == 1);
+        if (*from == 12345678) printf("never\n");
+        *to = *from * FIXED[gridDim.x];
+    }
+    __global__ void await_flag(unsigned* flag, unsigned* seen) {
+        for (long long start = clock64(); !(*seen = atomicAdd(flag, 0)) && clock64() - start < 400000000;) {}
+    }
+    __global__ void set_flag(unsigned* flag) { atomicAdd(flag, 1); }
+"#)]
+unsafe extern "C" {
+    #[launch(grid = 1, block = 1)]
+    safe fn careful(to: &mut u32, from: &u32);
+    #[launch(grid = 1, block = 1)]
+    safe fn await_flag(flag: &AtomicU32, seen: &mut u32);
+    #[launch(grid = 1, block = 1)]
+    safe fn set_flag(flag: &AtomicU32);
+}
+
+#[cuda_kernels(code = r#"
+    __constant__ unsigned SETTING[1];
+    __global__ void read_setting(unsigned* to) { *to = SETTING[0]; }
+"#)]
+unsafe extern "C" {
+    static SETTING: [u32; 1];
+    #[launch(grid = 1, block = 1)]
+    #[reads(SETTING)]
+    safe fn read_setting(to: &mut u32);
+}
+
+/// Runs `check` ten times under each strategy, with a new value each time.
+fn under_every_strategy(mut check: impl FnMut(&Rig, &mut Graph, u32) -> Outcome) -> Outcome {
+    let rig = Rig::gpu(Executor::Graph);
+    let mut graph = Graph::with_options(&rig.device, Options::new().__with_strategies(EVERY_TURN));
+    (1..=70).try_for_each(|value| check(&rig, &mut graph, value))?;
+    assert!(graph.tuning().is_some(), "there was no programmatic edge");
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_kernel_with_assert_printf_and_a_table_sees_the_write() -> Outcome {
+    under_every_strategy(|rig, graph, value| {
+        let [mut x, mut y] = rig.buffers(1);
+        graph.launch(write_then_careful(value, &mut x, &mut y))?;
+        assert_eq!(y.to_vec()?, [value]);
+        Ok(())
+    })
+}
+
+#[cuda_graph]
+fn write_then_careful(value: u32, x: &mut Slice<u32>, y: &mut Slice<u32>) {
+    slow_set(&mut x, value, DELAY);
+    careful(&mut y, &x);
+}
+
+#[cuda_graph]
+fn set_then_read(value: u32, target: &mut Slice<u32>, seen: &mut Slice<u32>) {
+    slow_set(&mut target, value, DELAY);
+    read_setting(&mut seen);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_constant_that_the_launch_writes_is_read_after_the_write() -> Outcome {
+    let rig = Rig::gpu(Executor::Graph);
+    let (mut setting, [mut other, mut seen]) = (SETTING.on(&rig.device)?, rig.buffers(1));
+    let mut graph = Graph::with_options(&rig.device, Options::new().__with_strategies(&[4]));
+    graph.launch(set_then_read(1, &mut other, &mut seen))?;
+    assert!(graph.tuning().is_some(), "there was no programmatic edge");
+    for value in 1..50 {
+        graph.launch(set_then_read(value, &mut setting, &mut seen))?;
+        assert_eq!(seen.to_vec()?, [value]);
+    }
+    assert_eq!(graph.stats().builds, 2);
+    Ok(())
+}
+
+#[cuda_graph]
+fn through_transfers(value: u32, skip: usize, [a, b, c, d]: &mut [Buffer<u32>; 4]) {
+    slow_set(&mut a, value, DELAY);
+    copy(&mut b[skip..], &a[skip..]);
+    slow_copy(&mut c, &b, DELAY);
+    fill(&mut b[skip..], 0);
+    copy_2d(&mut d[skip..], 8, &c[4..], 4, 4 - skip, 8);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn small_copies_and_fills_wait_for_their_turn() -> Outcome {
+    under_every_strategy(|rig, graph, value| {
+        let (mut buffers, skip) = (rig.buffers(64), value as usize / 7 % 2);
+        graph.launch(through_transfers(value, skip, &mut buffers))?;
+        let expected = (0..64).map(|at| value * u32::from((skip..4).contains(&(at % 8))));
+        assert_eq!(buffers[3].to_vec()?, Vec::from_iter(expected));
+        assert_eq!(buffers[1].to_vec()?, [0; 64]);
+        Ok(())
+    })
+}
+
+#[cuda_graph]
+fn set_and_move<T: Plain>(
+    value: T,
+    at: std::ops::Range<usize>,
+    [a, b]: &mut [Buffer<T>; 2],
+    x: &mut Slice<u32>,
+) {
+    bump(&mut x, 1);
+    fill(&mut a[at.clone()], value);
+    copy(&mut b[1..][at.clone()], &a[at]);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn kernels_that_copy_and_fill_take_any_size_and_alignment() -> Outcome {
+    fn check<T: Plain + PartialEq + std::fmt::Debug + Default>(rig: &Rig, value: T) -> Outcome {
+        let ([mut x], mut graph) = (rig.buffers(1), rig.graph());
+        for at in [0..1, 0..16, 1..4, 15..47, 2..4099, 0..100_000, 0..9_000_000] {
+            let mut pair = [rig.device.zeros(at.end + 9)?, rig.device.zeros(at.end + 9)?];
+            graph.launch(set_and_move(value, at.clone(), &mut pair, &mut x))?;
+            let mut expected = vec![T::default(); at.end + 9];
+            expected[1..][at.clone()].fill(value);
+            assert!(pair[1].to_vec()? == expected, "{value:?} at {at:?}");
+        }
+        assert!(
+            graph
+                .last_build_reason()
+                .is_some_and(|it| it.ends_with("is no longer small"))
+        );
+        Ok(())
+    }
+    let rig = Rig::gpu(Executor::Graph);
+    check(&rig, 0x81u8)?;
+    check(&rig, 0x8182u16)?;
+    check(&rig, 0x8182_8384u32)?;
+    check(&rig, [1u8, 2, 3])
+}
+
+#[cuda_graph(streams(a, b))]
+fn handshake([flag, seen, x, y]: &mut [Buffer<u32>; 4]) {
+    #[stream(a)]
+    {
+        await_flag(&flag, &mut seen);
+        add(&mut x, 1).grid(4096).block(256);
+    }
+    #[stream(b)]
+    {
+        slow_set(&mut y, 1, DELAY);
+        add(&mut y, 1).grid(1).block(1024);
+        set_flag(&flag);
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn blocks_do_not_fill_the_gpu_behind_a_kernel_that_polls() -> Outcome {
+    under_every_strategy(|rig, graph, _| {
+        let mut buffers = rig.buffers(1);
+        graph.launch(handshake(&mut buffers))?;
+        assert_eq!(buffers[1].to_vec()?, [1]);
+        Ok(())
+    })
+}
+
+#[cuda_graph]
+fn forty_steps(step: u32, [x, y]: &mut [Buffer<u32>; 2]) {
+    for _ in 0..20 {
+        add(&mut x, step).grid(64).block(256);
+        copy(&mut y, &x);
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn tuning_settles_and_leaves_results_and_counts_alone() -> Outcome {
+    let rig = Rig::gpu(Executor::Graph);
+    let (mut buffers, mut graph) = (rig.buffers(1 << 16), rig.graph());
+    for step in 1..=300 {
+        graph.launch(forty_steps(step, &mut buffers))?.wait()?;
+    }
+    assert_eq!(buffers[1].to_vec()?, vec![20 * 150 * 301; 1 << 16]);
+    assert_eq!(counts(&graph), (1, 20 * 299, 300));
+    let tuning = graph.tuning().ok_or("it is not tuned")?;
+    assert!(
+        tuning.candidates.len() >= 4 && tuning.builds == 1,
+        "{tuning:?}"
+    );
+    Ok(())
+}

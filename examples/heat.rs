@@ -46,13 +46,6 @@ impl Simulation {
     }
 }
 
-/// A hot disc, and a hot left edge.
-fn start() -> Vec<f32> {
-    let is_hot = |x: i32, y: i32| x == 0 || (x - 150).pow(2) + (y - 75).pow(2) < 35 * 35;
-    let row = |y| (0..PLATE.width as i32).map(move |x| f32::from(is_hot(x, y)));
-    (0..PLATE.height as i32).flat_map(row).collect()
-}
-
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let path = std::env::args().nth(1).unwrap_or("heat.png".to_owned());
     let device = common::device()?;
@@ -69,10 +62,12 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     );
 
     let mut graph = Graph::new(&device);
-    simulation.current.copy_from_slice(&start())?;
+    simulation
+        .current
+        .copy_from_slice(&common::hot_disc(PLATE))?;
     graph.launch(simulation.run(STEPS, &sender))?;
     drop(sender);
-    let (mut expected, mut worst, mut count) = (start(), 0.0f32, 0);
+    let (mut expected, mut worst, mut count) = (common::hot_disc(PLATE), 0.0f32, 0);
     for (step, cells) in snapshots {
         println!(
             "step {step} of {STEPS}: the centre of the disc is at {:.3}",
@@ -87,8 +82,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("{}", graph.stats());
     let result = simulation.current.to_vec()?;
     worst = worst.max(common::largest_difference(&result, &expected));
-    write_picture(&path, &result)?;
-    println!("wrote {path}");
+    common::write_picture(&path, PLATE.width, &result)?;
 
     let (ignored, _) = mpsc::channel();
     common::time_beside_streams(&device, |graph| {
@@ -124,17 +118,4 @@ fn reference_step(cells: &[f32]) -> Vec<f32> {
         }
     }
     next
-}
-
-fn write_picture(path: &str, cells: &[f32]) -> Result<(), Box<dyn std::error::Error>> {
-    let colour = |heat: &f32| {
-        [0.0, 1.0, 2.0].map(|channel| ((3.0 * heat - channel).clamp(0.0, 1.0) * 255.0) as u8)
-    };
-    let file =
-        std::fs::File::create(path).map_err(|error| format!("cannot write {path}: {error}"))?;
-    let mut encoder = png::Encoder::new(file, PLATE.width, PLATE.height);
-    encoder.set_color(png::ColorType::Rgb);
-    Ok(encoder
-        .write_header()?
-        .write_image_data(&cells.iter().flat_map(colour).collect::<Vec<_>>())?)
 }

@@ -26,6 +26,13 @@ on_gpu() {
   [ $status -eq 0 ] && grep -q '^verified' <<<"$output" && ! grep -q 'host executor' <<<"$output"
 }
 
+# NCCL takes one rank for each GPU of a host, so each rank claims a host of its own.
+two_ranks() (
+  export PMI_SIZE=2 NCCL_SOCKET_IFNAME=lo NCCL_NET=Socket NCCL_IB_DISABLE=1 NCCL_RAS_ENABLE=0
+  PMI_RANK=1 NCCL_HOSTID=1 timeout 300 "$@" &
+  PMI_RANK=0 NCCL_HOSTID=0 timeout 300 "$@" && wait $!
+)
+
 run_tests() {
   for test in "$bundle"/tests/*; do
     step "$(basename "$test") tests" "$test" --ignored --skip graphs_are_built_and_patched --test-threads=1 --nocapture
@@ -37,6 +44,7 @@ run_examples() {
   for example in "$bundle"/examples/*; do
     case $(basename "$example") in
       bench | gpt2) ;;
+      heat_ranks) step heat_ranks on_gpu two_ranks "$@" "$example" heat.id ;;
       *) step "$(basename "$example")" on_gpu "$@" "$example" ;;
     esac
   done

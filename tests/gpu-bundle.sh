@@ -25,7 +25,7 @@ collect() {
 }
 
 collect examples build --examples
-collect tests test --no-run --test suite --test random
+collect tests test --no-run --test suite --test random --test ranks
 install -m 644 examples/gpt2/compare.py "$bundle/compare.py"
 install -m 755 tests/gpu-bundle-run.sh "$bundle/run"
 

@@ -52,6 +52,7 @@ fn faults(path: &Path, source: &str) -> Vec<String> {
             .unwrap();
         let is_allowed = match rank(name) {
             Some(_) if is_plain && matches!(name, "driver" | "context" | "device") => false,
+            Some(_) if module == "libraries" => false,
             Some(theirs) => theirs <= own,
             // A name from the root is public API, which is what the libraries stand on.
             None => module == "libraries",
@@ -89,6 +90,7 @@ fn each_kind_of_fault_is_found() {
         ("plan/mod.rs", "use super::record::Hook;"),
         ("lower/ir.rs", "use crate::driver::Task;"),
         ("lower/ir.rs", "#![allow(unsafe_code)]"),
+        ("libraries/nccl/mod.rs", "use crate::driver::toolkit;"),
         ("novel.rs", ""),
     ] {
         assert_eq!(faults(Path::new(path), source).len(), 1, "{path}: {source}");

@@ -83,3 +83,30 @@ pub fn verdict(is_right: bool, comparison: &str) {
     }
     println!("verified: {comparison}");
 }
+
+/// A hot disc, and a hot left edge.
+pub fn hot_disc(plate: kernels::heat::Plate) -> Vec<f32> {
+    let is_hot = |x: i32, y: i32| x == 0 || (x - 150).pow(2) + (y - 75).pow(2) < 35 * 35;
+    let row = |y| (0..plate.width as i32).map(move |x| f32::from(is_hot(x, y)));
+    (0..plate.height as i32).flat_map(row).collect()
+}
+
+/// Writes rows of `width` cells as a PNG, from black at 0 through red and yellow to white at 1.
+pub fn write_picture(
+    path: &str,
+    width: u32,
+    cells: &[f32],
+) -> Result<(), Box<dyn std::error::Error>> {
+    let colour = |heat: &f32| {
+        [0.0, 1.0, 2.0].map(|channel| ((3.0 * heat - channel).clamp(0.0, 1.0) * 255.0) as u8)
+    };
+    let file =
+        std::fs::File::create(path).map_err(|error| format!("cannot write {path}: {error}"))?;
+    let mut encoder = png::Encoder::new(file, width, cells.len() as u32 / width);
+    encoder.set_color(png::ColorType::Rgb);
+    encoder
+        .write_header()?
+        .write_image_data(&cells.iter().flat_map(colour).collect::<Vec<_>>())?;
+    println!("wrote {path}");
+    Ok(())
+}

@@ -51,6 +51,7 @@ mod forms;
 mod graph;
 mod interop;
 mod kernel;
+#[cfg(any(feature = "cublas", feature = "nccl"))]
 mod libraries;
 mod lower;
 mod memory;
@@ -79,8 +80,8 @@ pub use libraries::cublas;
 #[cfg(feature = "nccl")]
 pub use libraries::nccl;
 pub use memory::{Buffer, Memory, OnDevice, OnHost, Pinned, Plain, Scratch, Slice};
-pub use operation::library::{Library, LibraryCall};
-pub use operation::{Arguments, Bind, Kernel, Pointer, Set, Timer, Touched, Unset};
+pub use operation::library::{Library, LibraryCall, open_library};
+pub use operation::{Alarm, Arguments, Bind, Kernel, Pointer, Set, Timer, Touched, Unset};
 pub use operation::{callback, checked, copy, copy_2d, fill};
 pub use options::{Executor, Options};
 pub use plan::Geometry;

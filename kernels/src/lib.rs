@@ -9,6 +9,7 @@ pub mod heat;
 pub mod quicksort;
 pub mod recurrent;
 pub mod solver;
+pub mod spectral;
 pub mod workloads;
 
 use graph_runtime::Module;
@@ -24,6 +25,7 @@ pub static MODULES: &[&Module] = &[
     &quicksort::MODULE,
     &recurrent::MODULE,
     &solver::MODULE,
+    &spectral::MODULE,
     &workloads::MODULE,
     &workloads::CHAIN_MODULE,
     &workloads::WHILE_MODULE,
@@ -37,5 +39,7 @@ pub static MODULES: &[&Module] = &[
 #[doc = include_str!("../../docs/interop.md")]
 #[doc = include_str!("../../docs/kernels.md")]
 #[doc = include_str!("../../docs/language.md")]
+#[doc = include_str!("../../docs/libraries.md")]
+#[doc = include_str!("../../docs/several-gpus.md")]
 #[doc = include_str!("../../docs/temporaries.md")]
 struct Manual;

@@ -47,22 +47,25 @@ static FOLDER: LazyLock<String> = LazyLock::new(|| {
         "/stand_in_",
         env!("CARGO_CRATE_NAME")
     );
-    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stand_in/driver.c");
     std::fs::create_dir_all(folder).expect("the target folder is writable");
-    let mut compiler = Command::new("cc");
-    // With this name inside, the runtime's own look-up of `libcuda.so.1` finds it too.
-    compiler.args([
-        "-shared",
-        "-fPIC",
-        "-Wall",
-        "-Werror",
-        "-Wl,-soname,libcuda.so.1,-z,nodelete",
-    ]);
-    let status = compiler
-        .args(["-o", "libcuda.so", source])
-        .current_dir(folder)
-        .status();
-    assert!(status.expect("`cc` is installed").success());
+    // With its name inside, the runtime's own look-up of `libcuda.so.1` finds the driver too.
+    for (source, file, link) in [
+        (
+            "driver.c",
+            "libcuda.so",
+            "-Wl,-soname,libcuda.so.1,-z,nodelete",
+        ),
+        ("nccl.c", "libnccl.so.2", "./libcuda.so"),
+    ] {
+        let source = format!("{}/tests/stand_in/{source}", env!("CARGO_MANIFEST_DIR"));
+        let status = Command::new("cc")
+            .args([
+                "-shared", "-fPIC", "-Wall", "-Werror", "-o", file, &source, link,
+            ])
+            .current_dir(folder)
+            .status();
+        assert!(status.expect("`cc` is installed").success());
+    }
     folder.to_owned()
 });
 
@@ -109,6 +112,16 @@ impl StandIn {
             CStr::from_ptr(take.expect("it is exported")())
                 .to_string_lossy()
                 .into_owned()
+        }
+    }
+
+    /// One of the counts of `nccl.c`.
+    pub fn nccl_count(&self, name: &str) -> i32 {
+        // SAFETY: the library has no initializers, and each count is an `int`.
+        unsafe {
+            let nccl = Library::new(format!("{}/libnccl.so.2", *FOLDER)).expect("it was built");
+            let count = nccl.get::<*const i32>(format!("stand_in_{name}"));
+            count.expect("it is exported").read_volatile()
         }
     }
 

@@ -7,9 +7,10 @@
 use super::launch::Outcome;
 use super::sleep::Sleepers;
 use crate::driver::{Event, Stream};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::sync::{forbid_in_node, in_node, lock};
 use std::collections::VecDeque;
+use std::ops::RangeInclusive;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -37,6 +38,8 @@ pub(crate) struct Queue {
     state: Mutex<State>,
     outcomes: Mutex<Vec<(SubmissionId, Arc<Outcome>)>>,
     pub(super) sleepers: Sleepers,
+    /// The submissions that were unfinished each time that a library failed.
+    spoiled: Mutex<Vec<(RangeInclusive<SubmissionId>, Arc<Outcome>)>>,
 }
 
 #[derive(Default)]
@@ -88,6 +91,7 @@ impl Queue {
             state: Mutex::default(),
             outcomes: Mutex::default(),
             sleepers: Sleepers::default(),
+            spoiled: Mutex::default(),
         })
     }
 
@@ -294,10 +298,14 @@ impl Queue {
         Ok(self.fence(submission)?.map(|(_, event)| event))
     }
 
-    /// Makes `stream` wait for `submission`, without blocking the host.
+    /// Makes `stream` wait for `submission`, without blocking the host. The stream may be of
+    /// another context, and its own is current afterwards.
     pub fn order_before(&self, submission: SubmissionId, stream: &Stream) -> Result<()> {
-        self.event_after(submission)?
-            .map_or(Ok(()), |event| stream.wait(&event))
+        let event = self.event_after(submission)?;
+        let waited = (stream.context().bind())
+            .and_then(|()| event.map_or(Ok(()), |event| stream.wait(&event)));
+        // Dropping the event may have bound its context.
+        waited.and_then(|()| stream.context().bind())
     }
 
     pub fn watch(&self, submission: SubmissionId) {
@@ -321,6 +329,27 @@ impl Queue {
                 || (outcome.is_unreported() && std::mem::take(&mut first))
         });
         outcomes.push((submission, outcome));
+    }
+
+    /// Fails the submissions that are not known to have finished. It does not lock `state`, which
+    /// a submission that is stuck may hold.
+    pub fn fail_unfinished(&self, error: Error) {
+        let (first, outcome) = (
+            SubmissionId(self.finished.load(Acquire) + 1),
+            Arc::<Outcome>::default(),
+        );
+        outcome.fail(error);
+        lock(&self.spoiled).push((first..=self.latest(), outcome.clone()));
+        self.track(first, outcome);
+    }
+
+    /// Reports a failure that hit `submission`, or one before it that no one has seen yet.
+    pub(super) fn report_spoiled(&self, submission: SubmissionId) -> Result<()> {
+        let spoiled = lock(&self.spoiled);
+        let failed = spoiled.iter().find(|(hit, outcome)| {
+            hit.contains(&submission) || (*hit.start() <= submission && outcome.is_unreported())
+        });
+        failed.map_or(Ok(()), |(_, outcome)| outcome.report())
     }
 
     /// Waits for `submission`, then reports a callback's panic up to there that no one has seen yet.

@@ -12,6 +12,8 @@ pub(crate) struct Captured {
     pub is_empty: bool,
     /// Whether the body of a conditional node can hold every node.
     pub fits_conditional: bool,
+    /// Whether it has allocation or free nodes.
+    pub allocates: bool,
     /// What a patch leaves as it was, without an error: launch attributes and the kinds of edges.
     unpatchable: Vec<u8>,
 }
@@ -23,6 +25,7 @@ impl Captured {
             graph,
             is_empty: true,
             fits_conditional: true,
+            allocates: false,
             unpatchable: Vec::new(),
         };
         // SAFETY: `captured` owns the graph.
@@ -64,6 +67,8 @@ impl Captured {
                     self.note_kernel(node)?;
                 } else if !is(CU_GRAPH_NODE_TYPE_EMPTY) {
                     self.is_empty = false;
+                    self.allocates |=
+                        is(CU_GRAPH_NODE_TYPE_MEM_ALLOC) || is(CU_GRAPH_NODE_TYPE_MEM_FREE);
                     self.fits_conditional &=
                         is(CU_GRAPH_NODE_TYPE_MEMCPY) || is(CU_GRAPH_NODE_TYPE_MEMSET);
                 }
@@ -90,7 +95,11 @@ impl Captured {
                 let mut kinds = vec![[0u8; size_of::<sys::CUgraphEdgeData>()]; count];
                 let (from, to, data) = (from.as_mut_ptr(), to.as_mut_ptr(), kinds.as_mut_ptr());
                 call!(cuGraphGetEdges_v2(graph, from, to, data.cast(), &mut count))?;
-                self.unpatchable.extend(kinds.as_flattened());
+                // The driver itself notices any change among plain edges.
+                let kinds = kinds.as_flattened();
+                if kinds.iter().any(|&byte| byte != 0) {
+                    self.unpatchable.extend(kinds);
+                }
             }
         }
         Ok(())

@@ -4,6 +4,7 @@
 
 use super::{Stream, call};
 use crate::error::Result;
+use cudarc::driver::sys::CU_MEMHOSTALLOC_PORTABLE as PORTABLE;
 use std::ffi::c_void;
 
 /// Device memory, from the same allocator that cudarc uses, so that either can free it.
@@ -40,7 +41,8 @@ impl DeviceBlock {
     }
 }
 
-/// Page-locked host memory. It is cached normally, unlike cudarc's, so the host reads it quickly.
+/// Page-locked host memory, for every context. It is cached normally, unlike cudarc's, so the host
+/// reads it quickly.
 pub(crate) struct PinnedBlock(pub u64);
 
 impl PinnedBlock {
@@ -48,7 +50,7 @@ impl PinnedBlock {
         let mut pointer = std::ptr::null_mut::<c_void>();
         // SAFETY: the output is valid, and on success it points to `bytes` bytes.
         unsafe {
-            call!(cuMemHostAlloc(&mut pointer, bytes, 0))?;
+            call!(cuMemHostAlloc(&mut pointer, bytes, PORTABLE))?;
             pointer.cast::<u8>().write_bytes(0, bytes);
         }
         Ok(Self(pointer.expose_provenance() as u64))

@@ -141,7 +141,21 @@ impl Stream {
         let graph = unsafe {
             call!(cuStreamEndCapture(self.raw(), &mut raw)).map(|()| Graph::own(self.context, raw))
         };
-        Captured::survey(issued.and(graph)?)
+        // cudarc only stores the failures of its event tracking, for some later call to return.
+        let cudarc = self.cudarc.context();
+        match cudarc.check_err() {
+            Err(stored) if code::STREAM_CAPTURE.contains(&(stored.0 as u32)) => {
+                return Err(stored.into());
+            }
+            unrelated => cudarc.record_err(unrelated),
+        }
+        match (issued, graph.as_ref().err().and_then(|it| it.driver_code())) {
+            // A library's own status does not show that the capture was the cause.
+            (Err(error), Some(code)) if error.driver_code().is_none() => {
+                Err(error.with_driver_code(code))
+            }
+            (issued, _) => Captured::survey(issued.and(graph)?),
+        }
     }
 }
 

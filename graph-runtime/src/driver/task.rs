@@ -43,6 +43,8 @@ pub(crate) struct CopyTask {
     pub from_pitch: usize,
     pub width: usize,
     pub rows: usize,
+    /// The handles of the destination's and the source's contexts, or zeros if both are the stream's.
+    pub contexts: [usize; 2],
 }
 
 /// Sets `count` elements of `width` bytes, which is 1, 2 or 4.
@@ -157,6 +159,18 @@ impl CopyTask {
             Depth: 1,
         }
     }
+
+    fn peer_params(&self) -> sys::CUDA_MEMCPY3D_PEER {
+        // SAFETY: the two structs have one layout, with contexts in place of the reserved pointers.
+        let same: sys::CUDA_MEMCPY3D_PEER = unsafe { std::mem::transmute(self.node_params()) };
+        sys::CUDA_MEMCPY3D_PEER {
+            dstMemoryType: sys::CUmemorytype::CU_MEMORYTYPE_DEVICE,
+            dstContext: self.contexts[0] as sys::CUcontext,
+            srcMemoryType: sys::CUmemorytype::CU_MEMORYTYPE_DEVICE,
+            srcContext: self.contexts[1] as sys::CUcontext,
+            ..same
+        }
+    }
 }
 
 impl Stream {
@@ -187,6 +201,16 @@ impl Stream {
                     };
                     let (function, arguments) = (kernel.function.raw, pointers.as_mut_ptr());
                     call!(cuLaunchKernelEx(&config, function, arguments, null_mut()))
+                }
+                // Only these calls reach the pool of a GPU to which there is no peer access.
+                Task::Copy(copy) if copy.contexts != [0; 2] => {
+                    let [to, from] = copy.contexts.map(|handle| handle as sys::CUcontext);
+                    match copy.rows {
+                        1 => call!(cuMemcpyPeerAsync(
+                            copy.to, to, copy.from, from, copy.width, stream
+                        )),
+                        _ => call!(cuMemcpy3DPeerAsync(&copy.peer_params(), stream)),
+                    }
                 }
                 Task::Copy(copy) if copy.rows == 1 => {
                     call!(cuMemcpyAsync(copy.to, copy.from, copy.width, stream))

@@ -9,8 +9,8 @@ use crate::context::BufferReuse;
 use crate::device::Device;
 use crate::error::{Error, Result};
 use crate::kernel::Kernels;
-use crate::memory::Claims;
-use crate::plan::{Job, Label, PackNode, Plan, Scope};
+use crate::memory::{Claims, table};
+use crate::plan::{Job, Kind, Label, PackNode, Plan, Scope};
 
 const SIZES: [usize; 3] = [32, 8, 1];
 /// A launch's first plans go in small packs, so that the GPU starts soon.
@@ -29,8 +29,8 @@ fn pack_size(available: usize, nodes: usize, done: u64) -> usize {
 /// Plans of one shape that run one after another as one executable.
 ///
 /// Only [`SealedPlans::admit`] makes one, so unsafe code may rely on these facts while it lives:
-/// every buffer that the plans name is claimed and belongs to the device, the device's stream has
-/// been ordered after the buffers' other users, and no two unordered nodes conflict.
+/// every buffer that the plans name is claimed and within its node's reach, the device's stream
+/// has been ordered after the buffers' other users, and no two unordered nodes conflict.
 pub(super) struct Pack<'a> {
     plans: &'a mut [Plan],
     pub kernels: &'a Kernels,
@@ -147,6 +147,9 @@ impl SealedPlans {
                 None => error,
             }
         })?;
+        if !admission.foreign.is_empty() {
+            (plans.iter()).try_for_each(|plan| refuse_foreign(plan, &admission.foreign, device))?;
+        }
         if let Some(stream) = device.queue.stream() {
             stream.bind()?;
             for (queue, submission) in &admission.after {
@@ -179,4 +182,24 @@ impl SealedPlans {
         sealed.iter_mut().for_each(Plan::clear);
         sealed.last_mut()
     }
+}
+
+/// Only a copy between devices may use the memory in the `foreign` slots.
+fn refuse_foreign(plan: &Plan, foreign: &[u32], device: &Device) -> Result<()> {
+    let may = |node| {
+        matches!(
+            plan.kind(node),
+            Kind::Copy {
+                between_devices: true,
+                ..
+            }
+        )
+    };
+    for node in (0..plan.len()).filter(|&node| !may(node)) {
+        let mut accesses = plan.accesses_of(node).iter();
+        if let Some(access) = accesses.find(|it| it.address != 0 && foreign.contains(&it.slot)) {
+            return Err(table::foreign(access.slot, device.place).at(plan.label(node)));
+        }
+    }
+    Ok(())
 }

@@ -74,6 +74,7 @@ pub(super) fn with_task<R>(
             from_pitch: copy.from.pitch,
             width: copy.width,
             rows: copy.rows,
+            contexts: [copy.to.context, copy.from.context],
         }),
         TaskWork::Memset(fill, pattern) => Task::Memset(MemsetTask {
             to: fill.to,

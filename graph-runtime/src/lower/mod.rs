@@ -1,5 +1,6 @@
 //! From a pack of plans to the CUDA nodes and edges that run it, as plain data and with no GPU.
 
+mod direct;
 mod flatten;
 mod ir;
 mod overlap;
@@ -63,13 +64,14 @@ impl Input<'_> {
     }
 }
 
-const PASSES: [fn(&mut Ir, &Input<'_>); 6] = [
+const PASSES: [fn(&mut Ir, &Input<'_>); 7] = [
     unroll::unroll,
     workarounds::avoid_driver_faults,
     transfers::use_kernels,
     overlap::choose_edges,
     triggers::start_cautiously,
     split::split,
+    direct::cut_at_direct_nodes,
 ];
 
 pub(crate) fn lower(input: &Input<'_>) -> Result<Ir> {

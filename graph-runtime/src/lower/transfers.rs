@@ -34,7 +34,8 @@ pub(crate) fn transfer_bytes(plan: &Plan, node: usize) -> Option<usize> {
             to_host,
             from_host,
             pitched: _,
-        } => !to_host && !from_host,
+            between_devices,
+        } => !to_host && !from_host && !between_devices,
         kind => matches!(kind, Kind::Memset { on_host: false } | Kind::Fill),
     };
     match is_on_device.then(|| plan.work(node))? {

@@ -134,7 +134,7 @@ fn share(node: &Node, plan: &Plan, index: usize, kernels: &Kernels, target: &Tar
         }
         _ if node.is_transfer => per_thread(transfer_bytes(plan, index).unwrap_or(0) as u64 / 4),
         // What these launch is not known, so they count as filling the GPU.
-        (None, Kind::Library | Kind::Fill) => u64::MAX,
+        (None, Kind::Library { .. } | Kind::Fill) => u64::MAX,
         (None, _) => 0,
     };
     let share = taken.div_ceil(target.multiprocessors.into());

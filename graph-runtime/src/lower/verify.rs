@@ -1,6 +1,7 @@
 //! The last pass: the IR orders exactly what the plans order, and has no pattern that faults.
 
 use super::Input;
+use super::direct::is_direct;
 use super::ir::{Body, FlagTest, Ir, NodeId, NodeIds, Op};
 use super::overlap::{is_held_back, may_overlap};
 use super::workarounds::{is_loop_of_one_kernel, needs_spacer};
@@ -15,7 +16,14 @@ fn ensure(holds: bool, fault: &'static str) -> Verdict {
 
 pub(super) fn verify(ir: &Ir, input: &Input<'_>) -> Verdict {
     verify_order(ir, &ir.bodies[0], input.steps, 0..input.plans.len())?;
-    for &start in &ir.part_starts[1..] {
+    let mut direct = ir.bodies[0]
+        .iter()
+        .filter(|it| is_direct(it.1, input))
+        .peekable();
+    let has_direct = direct.peek().is_some();
+    let starts_part = |(id, _)| ir.part_starts.binary_search(&id).is_ok();
+    ensure(direct.all(starts_part), "a graph holds a direct node")?;
+    for &start in ir.part_starts[1..].iter().filter(|_| !has_direct) {
         let (before, after) = ir.bodies[0].nodes.split_at(start.0);
         let mut is_end = vec![true; start.0 - 1];
         let followed = before.iter().flat_map(|node| &node.after);

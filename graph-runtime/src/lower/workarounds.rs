@@ -41,7 +41,10 @@ pub(super) fn needs_spacer(node: &Node, input: &Input<'_>) -> bool {
 
 pub(super) fn is_loop_of_one_kernel(body: &Body, input: &Input<'_>) -> bool {
     let may_do_nothing = |node: &Node| match node.op {
-        Op::Work(at) => matches!(input.kind(at), Kind::Join | Kind::Library | Kind::Select),
+        Op::Work(at) => matches!(
+            input.kind(at),
+            Kind::Join | Kind::Library { .. } | Kind::Select
+        ),
         Op::Empty => true,
         Op::Spacer | Op::FlagTest(..) | Op::Conditional(..) => false,
     };

@@ -25,6 +25,9 @@ macro_rules! owner {
                 let storage = Storage::zeros(place, std::alloc::Layout::new::<T>(), len, pinned)?;
                 let address = storage.address();
                 let registration = Registration::new(place, storage, $noun)?;
+                if pinned {
+                    registration.make_portable();
+                }
                 // SAFETY: the storage was just allocated for `len` elements of this kind.
                 Ok(unsafe { Self::from_parts(registration, address, len) })
             }
@@ -87,7 +90,7 @@ owner! {
 owner! {
     /// Owned page-locked host memory, for asynchronous copies. It derefs to a [`Slice`].
     ///
-    /// Dropping it waits for the launches that use it.
+    /// Any GPU may use it, whichever allocated it. Dropping it waits for the launches that use it.
     ///
     /// ```
     /// # use graph_runtime::prelude::*;

@@ -144,6 +144,7 @@ impl Table {
             let entry = entries[slot as usize].as_mut();
             let only_reads = || pending_bits(marks[slot as usize].load(Relaxed)) == READ;
             let entry = entry.filter(|it| it.refusal.is_none() && (!it.read_only || only_reads()));
+            let entry = entry.filter(|it| !it.has_guests);
             let used = entry.and_then(|entry| entry.only_use_on(queue));
             used.inspect(|used| see(used)).is_none()
         })
@@ -272,6 +273,8 @@ pub(crate) struct Admission {
     pub reuse: BufferReuse,
     /// Submissions to other queues that must finish first.
     pub after: Vec<(Arc<Queue>, SubmissionId)>,
+    /// The slots of other devices' memory, which only a copy between devices may use.
+    pub foreign: Vec<u32>,
 }
 
 impl Claims {
@@ -358,6 +361,7 @@ impl Claims {
     ) -> Result<Admission, (u32, Error)> {
         let previous = queue.latest();
         let (mut in_common, mut waits) = (0, Waits::default());
+        let mut of_others = Vec::new();
         let mut table = table();
         let mut slots = self.pending.iter().copied();
         while let Some(slot) = table.skip_uncontended(&mut slots, &self.marks, queue, |used| {
@@ -368,7 +372,11 @@ impl Claims {
                 .permit(self.id, slot, bits)
                 .map_err(|error| (slot, error))?;
             if entry.place != place {
-                return Err((slot, foreign(entry, place)));
+                if entry.place.gpu().is_some() != place.gpu().is_some() {
+                    return Err((slot, foreign(entry, place)));
+                }
+                entry.has_guests = true;
+                of_others.extend((!entry.is_portable).then_some(slot));
             }
             in_common += waits.add(&entry.uses, queue, bits, previous);
         }
@@ -384,6 +392,7 @@ impl Claims {
                 previous,
             },
             after: waits.after,
+            foreign: of_others,
         })
     }
 
@@ -456,8 +465,12 @@ pub(super) fn foreign(entry: &Entry, place: Place) -> Error {
         true => format!("another context of {place} than the one that this runs in"),
         false => format!("another device: it belongs to {theirs}, but this runs on {place}"),
     };
+    let or_copy = match noun == "buffer" && ordinal(place).is_some() == ordinal(theirs).is_some() {
+        true => ", or `copy` it to a buffer of this device",
+        false => "",
+    };
     error!(
         InvalidArgument,
-        "the {noun} is from {whose}; make it with this `Device` or a fork of it"
+        "the {noun} is from {whose}; make it with this `Device` or a fork of it{or_copy}"
     )
 }

@@ -158,11 +158,11 @@ impl Storage {
                 Ok(())
             }
             (Self::Device(block), Some(gpu)) => {
-                gpu.context.bind()?;
                 let pending = uses.iter().map(|used| used.queue.event_after(used.any));
                 let pending = pending
                     .filter_map(Result::transpose)
                     .collect::<Result<_>>()?;
+                gpu.context.bind()?;
                 // SAFETY: the uses that have not finished precede these events.
                 unsafe { gpu.releases.free(block, pending, &gpu.transfers) }
             }

@@ -1,7 +1,7 @@
 //! The process-wide table of allocations, which a slice finds through its slot.
 //!
-//! A launch takes the lock three times however many nodes it has. No driver call and no user's
-//! destructor runs under it.
+//! A launch takes the lock three times, and once for each copy within device memory. No driver
+//! call and no user's destructor runs under it.
 
 #![allow(unsafe_code, reason = "it decides when memory is freed")]
 
@@ -42,10 +42,13 @@ pub(super) struct Entry {
     pub storage: Storage,
     /// What errors call it, such as "buffer".
     pub noun: &'static str,
-    /// Only by queues of its `place`. Nearly always one, which is kept in line to spare a launch a
-    /// cache miss.
+    /// Nearly always one, which is kept in line to spare a launch a cache miss.
     pub uses: SmallVec<[Use; 1]>,
     pub read_only: bool,
+    /// Whether every device of its kind, GPU or host, may use it as its own.
+    pub is_portable: bool,
+    /// Whether a use may be by a queue of another place.
+    pub has_guests: bool,
     /// Why no one may use it.
     pub refusal: Option<Error>,
     owners: u32,
@@ -152,6 +155,16 @@ pub(crate) fn describe(slot: u32) -> (&'static str, u64) {
     (entry.noun, entry.storage.address())
 }
 
+pub(crate) fn places<const N: usize>(slots: [u32; N]) -> [Place; N] {
+    let mut table = table();
+    slots.map(|slot| table.entry(slot).place)
+}
+
+/// Why the allocation in `slot` cannot be used at `place`.
+pub(crate) fn foreign(slot: u32, place: Place) -> Error {
+    super::claims::foreign(table().entry(slot), place)
+}
+
 pub(crate) fn uses(slot: u32) -> Vec<Use> {
     table().entry(slot).uses.to_vec()
 }
@@ -176,6 +189,8 @@ impl Registration {
             noun,
             uses: SmallVec::new(),
             read_only: false,
+            is_portable: false,
+            has_guests: false,
             refusal: None,
             owners: 1,
         };
@@ -206,6 +221,10 @@ impl Registration {
     /// Makes it count as the allocation `id`: a new one, or the one that had this same block.
     pub fn set_id(&self, id: u64) {
         table().entry(self.slot).id = id;
+    }
+
+    pub fn make_portable(&self) {
+        table().entry(self.slot).is_portable = true;
     }
 
     pub fn make_read_only(&self) {

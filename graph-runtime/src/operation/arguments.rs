@@ -9,10 +9,10 @@ use crate::record::Writer;
 use std::marker::PhantomData;
 
 /// Arguments that state their accesses and can be compared from launch to launch: plain data,
-/// `&x` to read device memory, `&mut x` to write it, and tuples of those.
+/// `&x` to read device memory, `&mut x` to write it, and tuples and `Vec`s of those.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be an argument of a library call or a `CudaFunction`",
-    note = "pass plain data by value and device memory by `&` or `&mut`, alone or in a tuple"
+    note = "pass plain data by value and device memory by `&` or `&mut`, alone, in a tuple or in a `Vec`"
 )]
 pub trait Arguments {
     /// What a library function receives: the same values, with a [`Pointer`] for each slice.
@@ -36,6 +36,14 @@ pub struct Pointer<T> {
 }
 
 impl<T> Pointer<T> {
+    pub(super) fn new(address: u64, len: usize) -> Self {
+        Self {
+            address,
+            len,
+            element: PhantomData,
+        }
+    }
+
     /// The address of the first element. Write through it only if the slice was passed as `&mut`.
     pub fn as_ptr(&self) -> *mut T {
         self.address as *mut T
@@ -105,7 +113,7 @@ macro_rules! borrows {
 
             fn read(words: &mut &[u64]) -> Pointer<T> {
                 let SliceArgument { address, len, .. } = take(words);
-                Pointer { address, len, element: PhantomData }
+                Pointer::new(address, len)
             }
         }
     )+};
@@ -113,6 +121,21 @@ macro_rules! borrows {
 for_borrows!(borrows, Buffer<T>, Slice<T>);
 borrows!(Read: &Scratch<'_, T>, &&Scratch<'_, T>, &&mut Scratch<'_, T>);
 borrows!(Write: &mut Scratch<'_, T>, &mut &mut Scratch<'_, T>);
+
+impl<A: Arguments> Arguments for Vec<A> {
+    type Raw = Vec<A::Raw>;
+
+    fn write(self, writer: &mut Writer, with_lengths: bool, size: &mut impl FnMut(usize)) {
+        if with_lengths {
+            writer.value(&self.len());
+        }
+        (self.into_iter()).for_each(|item| item.write(writer, with_lengths, size));
+    }
+
+    fn read(words: &mut &[u64]) -> Self::Raw {
+        (0..take::<usize>(words)).map(|_| A::read(words)).collect()
+    }
+}
 
 macro_rules! tuple {
     ($($name:ident)*) => {

@@ -1,8 +1,9 @@
 //! Copies, flat and pitched.
 
 use super::{Operation, operation};
+use crate::context::Place;
 use crate::error::{Result, error};
-use crate::memory::{Memory, Mode, Plain, Region, Slice};
+use crate::memory::{Memory, Mode, Plain, Region, Slice, table};
 use crate::plan::{CopyParameters, CopySide, Kind, Pitch};
 use crate::record::Writer;
 
@@ -10,6 +11,9 @@ use crate::record::Writer;
 const MAX_PITCH: usize = i32::MAX as usize;
 
 /// Copies `from` to `to`, which have one length. Each can be device or pinned memory.
+///
+/// Between two slices of device memory, either may belong to another device. The copy is then
+/// ordered against that device's launches too, and cannot stand under `on_device!`.
 ///
 /// ```
 /// # use graph_runtime::prelude::*;
@@ -26,6 +30,7 @@ pub fn copy<'a, T: Plain, To: Memory, From: Memory>(
     from: &'a Slice<T, From>,
 ) -> impl Operation + 'a {
     operation(|hook| {
+        let place = hook.device().place;
         hook.emit("copy", |writer, _| {
             let (to, from) = (to.region(), from.region());
             if to.len != from.len {
@@ -38,6 +43,7 @@ pub fn copy<'a, T: Plain, To: Memory, From: Memory>(
             }
             Ok(write_copy::<T, To, From>(
                 writer,
+                place,
                 [(to, to.len), (from, to.len)],
                 to.len,
                 1,
@@ -65,6 +71,7 @@ pub fn copy_2d<'a, T: Plain, To: Memory, From: Memory>(
     rows: usize,
 ) -> impl Operation + 'a {
     operation(move |hook| {
+        let place = hook.device().place;
         hook.emit("copy_2d", |writer, _| {
             if width == 0 || rows == 0 {
                 return Ok(Kind::Join);
@@ -73,11 +80,16 @@ pub fn copy_2d<'a, T: Plain, To: Memory, From: Memory>(
             let from = rectangle::<T>("source", from.region(), from_pitch, width, rows)?;
             Ok(
                 match rows == 1 || (to_pitch == width && from_pitch == width) {
-                    true => {
-                        write_copy::<T, To, From>(writer, [(to, to.len), (from, to.len)], to.len, 1)
-                    }
+                    true => write_copy::<T, To, From>(
+                        writer,
+                        place,
+                        [(to, to.len), (from, to.len)],
+                        to.len,
+                        1,
+                    ),
                     false => write_copy::<T, To, From>(
                         writer,
+                        place,
                         [(to, to_pitch), (from, from_pitch)],
                         width,
                         rows,
@@ -118,6 +130,7 @@ fn rectangle<T>(
 #[inline]
 fn write_copy<T, To: Memory, From: Memory>(
     writer: &mut Writer,
+    place: Place,
     sides: [(Region, usize); 2],
     width: usize,
     rows: usize,
@@ -137,10 +150,19 @@ fn write_copy<T, To: Memory, From: Memory>(
         }
         writer.access::<T>(region, mode);
     }
-    let [to, from] = sides.map(|(region, pitch)| CopySide {
-        address: region.address,
-        pitch: pitch * size_of::<T>(),
-        allocation: region.slot.into(),
+    let homes = match To::ON_HOST || From::ON_HOST {
+        true => [place; 2],
+        false => table::places(sides.map(|(region, _)| region.slot)),
+    };
+    let between_devices = homes != [place; 2];
+    let [to, from] = [0, 1].map(|side| CopySide {
+        address: sides[side].0.address,
+        pitch: sides[side].1 * size_of::<T>(),
+        context: match homes[side].gpu() {
+            Some(gpu) if between_devices => gpu.context.cudarc().cu_ctx().expose_provenance(),
+            _ => 0,
+        },
+        allocation: sides[side].0.slot.into(),
     });
     let width = width * size_of::<T>();
     writer.value_with_allocations(&CopyParameters {
@@ -153,5 +175,6 @@ fn write_copy<T, To: Memory, From: Memory>(
         to_host: To::ON_HOST,
         from_host: From::ON_HOST,
         pitched: rows > 1,
+        between_devices,
     }
 }

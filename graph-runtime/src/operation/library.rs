@@ -1,26 +1,29 @@
-//! Calls of CUDA libraries, captured into child graphs.
+//! Calls of CUDA libraries as nodes.
 
 #![allow(unsafe_code, reason = "a library function is a promise")]
 
-use super::{Arguments, Operation};
+use super::{Alarm, Arguments, Operation, Pointer};
+use crate::context::Place;
 use crate::device::Device;
+use crate::driver::toolkit;
 use crate::error::{BoxedError, Error, ErrorKind, Result, error};
-use crate::memory::{Mode, Registration, Storage, table};
+use crate::memory::{Buffer, Mode, Registration, Storage, table};
 use crate::plan::{Kind, LibraryHandle, LibraryHeader, LibraryWork};
 use crate::record::{Hook, Node, sealed};
-use crate::sync::{lock, outside_node, run_as_node};
+use crate::sync::{forbid_in_node, lock, outside_node, run_as_node};
 use cudarc::driver::CudaStream;
 use std::any::Any;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 type Issue<H, A> = fn(&mut H, <A as Arguments>::Raw, &CudaStream) -> Result<(), BoxedError>;
 type Twin<H, A> = fn(&mut H, <A as Arguments>::Raw);
 
 /// A library's handle, shared with the executables that call it. Clones are the same handle.
 ///
-/// A call counts as writing the handle, so two streams need two handles. The handle is dropped
-/// after its last clone, its last executable and its last launch.
+/// A call counts as writing the handle, so calls that share one must be ordered. The handle is
+/// dropped after its last clone, its last executable and its last launch, with its device's context
+/// current.
 ///
 /// ```
 /// # use graph_runtime::{prelude::*, Library};
@@ -47,18 +50,46 @@ struct Inner<H: Send + 'static> {
     registration: Registration,
     /// `None` only while it is being dropped.
     handle: Mutex<Option<H>>,
+    place: Place,
+    workspace: Option<Buffer<u8>>,
+    alarm: OnceLock<Alarm>,
 }
 
 impl<H: Send + 'static> Library<H> {
     /// Takes ownership of a handle that was made for `device`.
     pub fn new(device: &Device, handle: H) -> Result<Self> {
+        Self::from_parts(device, handle, None)
+    }
+
+    /// Allocates `bytes` of device memory, which may be 0, and gives them to `make`, which makes the
+    /// handle with `device`'s context current. The memory counts as the handle's, and outlives it.
+    pub fn with_workspace(
+        device: &Device,
+        bytes: usize,
+        make: impl FnOnce(Pointer<u8>) -> Result<H, BoxedError>,
+    ) -> Result<Self> {
+        let workspace = device.zeros(bytes)?;
+        bind(device.place)?;
+        let handle = make(Pointer::new(workspace.region().address, bytes)).map_err(returned)?;
+        Self::from_parts(device, handle, Some(workspace))
+    }
+
+    fn from_parts(device: &Device, handle: H, workspace: Option<Buffer<u8>>) -> Result<Self> {
         static COUNT: AtomicU64 = AtomicU64::new(0);
         let registration = Registration::new(device.place, Storage::Borrowed(0), "library handle")?;
         Ok(Self(Arc::new(Inner {
             id: COUNT.fetch_add(1, Ordering::Relaxed),
             registration,
             handle: Mutex::new(Some(handle)),
+            place: device.place,
+            workspace,
+            alarm: OnceLock::new(),
         })))
+    }
+
+    /// For reporting a failure of work that has been issued already. Ask for it before any call.
+    pub fn alarm(&self) -> Alarm {
+        self.0.alarm.get_or_init(Alarm::new).clone()
     }
 
     /// An operation made of what `function` issues to the stream that it is given. The work is
@@ -67,7 +98,8 @@ impl<H: Send + 'static> Library<H> {
     /// # Safety
     /// - The work touches only the slices in `arguments`, writing only those passed as `&mut`, and
     ///   memory that the handle owns.
-    /// - It depends on nothing but the handle and `arguments`, and is sound to replay.
+    /// - It depends on nothing but the handle and `arguments`, and is sound to replay, unless
+    ///   the call is made [`uncaptured`](LibraryCall::uncaptured).
     /// - All of it is issued to the given stream, or joined into it before `function` returns.
     pub unsafe fn call<A: Arguments>(
         &self,
@@ -80,6 +112,7 @@ impl<H: Send + 'static> Library<H> {
             function,
             twin: None,
             name: None,
+            is_captured: true,
         }
     }
 }
@@ -98,16 +131,45 @@ impl<H: Send + 'static> std::fmt::Debug for Library<H> {
 
 impl<H: Send + 'static> Drop for Inner<H> {
     fn drop(&mut self) {
-        let (handle, uses) = (
-            lock(&self.handle).take(),
-            table::uses(self.registration.slot()),
-        );
+        let owned = (lock(&self.handle).take(), self.workspace.take());
+        let (place, uses) = (self.place, table::uses(self.registration.slot()));
         outside_node(move || {
-            if uses.iter().any(|used| used.queue.wait(used.any).is_err()) {
-                std::mem::forget(handle);
+            let waited = uses.iter().try_for_each(|used| used.queue.wait(used.any));
+            if waited.and_then(|()| bind(place)).is_err() {
+                std::mem::forget(owned);
             }
         });
     }
+}
+
+fn bind(place: Place) -> Result<()> {
+    place.gpu().map_or(Ok(()), |gpu| gpu.context.bind())
+}
+
+/// Opens a shared library for the rest of the process, by the first of these file names that the
+/// loader or a CUDA toolkit has. cudarc then finds it too, where it would panic over a missing one.
+///
+/// # Safety
+/// The library's initializers are sound to run, as those of NVIDIA's libraries are.
+pub unsafe fn open_library(files: &[&str]) -> Result<&'static libloading::Library> {
+    forbid_in_node()?;
+    let paths = files
+        .iter()
+        .flat_map(|file| toolkit::library(file).into_iter().chain([file.into()]));
+    // SAFETY: by the caller's promise.
+    let mut opened = paths.filter_map(|path| unsafe { libloading::Library::new(path) }.ok());
+    let opened = opened
+        .next()
+        .map(|it| &*Box::leak(Box::new(it)))
+        .ok_or("no folder has it");
+    opened.map_err(|cause| {
+        error!(
+            Unavailable,
+            "{} was not found ({cause}); install it, and put its folder in `LD_LIBRARY_PATH` or \
+             set `CUDA_PATH` to its toolkit",
+            files.join(" or ")
+        )
+    })
 }
 
 /// The operation that [`Library::call`] returns.
@@ -118,6 +180,7 @@ pub struct LibraryCall<'a, H: Send + 'static, A: Arguments> {
     function: Issue<H, A>,
     twin: Option<Twin<H, A>>,
     name: Option<&'static str>,
+    is_captured: bool,
 }
 
 impl<H: Send + 'static, A: Arguments> LibraryCall<'_, H, A> {
@@ -125,6 +188,18 @@ impl<H: Send + 'static, A: Arguments> LibraryCall<'_, H, A> {
     pub fn twin(self, twin: Twin<H, A>) -> Self {
         Self {
             twin: Some(twin),
+            ..self
+        }
+    }
+
+    /// Runs the function at each launch, on a stream between two parts of the graph, instead of
+    /// capturing it. That suits a library that keeps state on the host, allocates, or waits.
+    ///
+    /// Such a call cannot stand under `on_device!`. If its function fails, the nodes before it have
+    /// been submitted.
+    pub fn uncaptured(self) -> Self {
+        Self {
+            is_captured: false,
             ..self
         }
     }
@@ -147,7 +222,9 @@ impl<H: Send + 'static, A: Arguments> Operation for LibraryCall<'_, H, A> {
             self.name.unwrap_or(hook.name_or("library call")),
             &self.library.0,
         );
+        let admitted = (inner.alarm.get()).map_or(Ok(()), |it| it.admit(&hook.device().queue));
         hook.emit(name, |writer, kernels| {
+            admitted?;
             if self.twin.is_none() && kernels.needs_twins() {
                 return Err(error!(
                     Unsupported,
@@ -168,7 +245,9 @@ impl<H: Send + 'static, A: Arguments> Operation for LibraryCall<'_, H, A> {
             writer.access_object(inner.registration.slot(), Mode::Write);
             // An executable keeps to one handle, so that no graph outlives a handle that it has used.
             writer.plan.shape.pin(inner.id);
-            Ok(Kind::Library)
+            Ok(Kind::Library {
+                is_captured: self.is_captured,
+            })
         })
     }
 }
@@ -195,16 +274,18 @@ unsafe fn run<H: Send + 'static, A: Arguments>(
     let handle = handle
         .as_mut()
         .expect("the handle is present until its last owner goes");
-    let returned = run_as_node("the library function", || match stream {
+    let outcome = run_as_node("the library function", || match stream {
         Some(stream) => function(handle, arguments, stream),
         None => twin
             .map(|twin| twin(handle, arguments))
             .ok_or("it has no twin".into()),
     })?;
-    returned.map_err(
-        |error| match error.downcast::<cudarc::driver::DriverError>() {
-            Ok(error) => Error::from(*error),
-            Err(error) => Error::returned(ErrorKind::Driver, error),
-        },
-    )
+    outcome.map_err(returned)
+}
+
+fn returned(error: BoxedError) -> Error {
+    match error.downcast::<cudarc::driver::DriverError>() {
+        Ok(error) => Error::from(*error),
+        Err(error) => Error::returned(ErrorKind::Driver, error),
+    }
 }

@@ -1,5 +1,6 @@
 //! The operations other than graph functions.
 
+mod alarm;
 mod arguments;
 mod bind;
 mod callback;
@@ -11,6 +12,7 @@ pub(crate) mod library;
 mod optional;
 mod timer;
 
+pub use alarm::Alarm;
 pub use arguments::{Arguments, Pointer};
 pub use bind::{Bind, Call, binder, len_of, new_kernel, unmet};
 pub use callback::{Touched, callback};

@@ -37,6 +37,8 @@ pub(crate) struct KernelHeader {
 pub(crate) struct CopySide {
     pub address: u64,
     pub pitch: usize,
+    /// The handle of the memory's context in a copy between two GPU devices, and otherwise 0.
+    pub context: usize,
     pub allocation: u64,
 }
 
@@ -249,7 +251,7 @@ impl Plan {
                 Work::Task(TaskWork::Timestamp(&self.timestamps[timestamp]))
             }
             Kind::Callback => Work::Callback(take(words)),
-            Kind::Library => {
+            Kind::Library { .. } => {
                 let header: LibraryHeader = take(words);
                 Work::Library(LibraryWork {
                     library: &self.libraries[header.library],

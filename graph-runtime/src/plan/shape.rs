@@ -16,6 +16,8 @@ pub enum Kind {
         to_host: bool,
         from_host: bool,
         pitched: bool,
+        /// Both sides are device memory, and one at least is another device's.
+        between_devices: bool,
     },
     /// A fill with elements of 1, 2 or 4 bytes.
     Memset {
@@ -24,7 +26,10 @@ pub enum Kind {
     /// A fill with other elements, by a kernel.
     Fill,
     Callback,
-    Library,
+    Library {
+        /// If not, nothing may ever capture it: its function runs once for each launch.
+        is_captured: bool,
+    },
     Timestamp,
     /// Each conditional is followed by an `Arm` and its nodes for every arm, and then by `End`.
     While {
@@ -36,11 +41,24 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// Whether no graph may hold it, so that every executor issues it to a stream at each launch.
+    #[inline(always)]
+    pub(crate) fn is_direct(self) -> bool {
+        match self {
+            Self::Library { is_captured } => !is_captured,
+            Self::Copy {
+                between_devices, ..
+            } => between_devices,
+            _ => false,
+        }
+    }
+
     /// A different number for every value.
     #[inline(always)]
     fn code(self) -> u32 {
-        let bits = |bits: [bool; 3]| {
-            u16::from(bits[0]) | u16::from(bits[1]) << 1 | u16::from(bits[2]) << 2
+        let bits = |bits: [bool; 4]| {
+            bits.into_iter()
+                .fold(0, |all, bit| all << 1 | u16::from(bit))
         };
         let (tag, details) = match self {
             Self::Join => (0, 0),
@@ -49,11 +67,12 @@ impl Kind {
                 to_host,
                 from_host,
                 pitched,
-            } => (2, bits([to_host, from_host, pitched])),
+                between_devices,
+            } => (2, bits([to_host, from_host, pitched, between_devices])),
             Self::Memset { on_host } => (3, on_host.into()),
             Self::Fill => (4, 0),
             Self::Callback => (5, 0),
-            Self::Library => (6, 0),
+            Self::Library { is_captured } => (6, is_captured.into()),
             Self::Timestamp => (7, 0),
             Self::While { capped } => (8, capped.into()),
             Self::Select => (9, 0),

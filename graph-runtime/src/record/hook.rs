@@ -2,6 +2,7 @@
 
 use super::append::Follows;
 use super::{Node, Operation, Recorder, Writer};
+use crate::device::Device;
 use crate::error::{Error, Result, error};
 use crate::kernel::{Declaration, Kernels, Request};
 use crate::plan::{Geometry, KernelId, KernelKind, Kind, Site, Timestamp};
@@ -77,6 +78,11 @@ impl<'r> Hook<'r> {
         } else {
             operation.record(self)
         }
+    }
+
+    #[inline]
+    pub(crate) fn device(&self) -> &Device {
+        self.recorder.engine.device()
     }
 
     /// What the source calls the operation, if a graph function called it.
@@ -220,6 +226,10 @@ fn barred_from_conditionals(kind: Kind) -> Option<&'static str> {
     match kind {
         Kind::Callback => Some("a host callback"),
         Kind::Timestamp => Some("a timer"),
+        Kind::Library { .. } if kind.is_direct() => {
+            Some("an uncaptured library call, such as NCCL's,")
+        }
+        Kind::Copy { .. } if kind.is_direct() => Some("a copy between devices"),
         Kind::Kernel(kernel) if kernel.launches_kernels() => {
             Some("a kernel from a block with `dynamic_parallelism`")
         }

@@ -3,7 +3,7 @@
 #![allow(unsafe_code, reason = "it calls library functions")]
 
 use crate::driver::{Captured, Stream, code};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, error};
 use crate::executor::pack::Pack;
 use crate::memory::Mode;
 use crate::plan::{PackNode, Plan, Work};
@@ -26,14 +26,22 @@ impl Capturer {
     ) -> Result<Captures> {
         let mut captures = Captures::new();
         for at in nodes {
-            let Work::Library(work) = pack.plans()[at.pass].work(at.node) else {
+            let plan = &pack.plans()[at.pass];
+            let (Work::Library(work), false) = (plan.work(at.node), plan.kind(at.node).is_direct())
+            else {
                 continue;
             };
             // After a failed capture the stream is dropped, whatever state it was left in.
             let stream = self.0.take().map_or_else(|| main.sibling(), Ok)?;
             // SAFETY: the stream is capturing.
             let captured = stream.capture(|| unsafe { work.run(Some(stream.cudarc())) });
-            captures.insert(at, captured.map_err(explain).map_err(pack.locate(at))?);
+            captures.insert(
+                at,
+                captured
+                    .map_err(explain)
+                    .and_then(admit)
+                    .map_err(pack.locate(at))?,
+            );
             self.0 = Some(stream);
         }
         Ok(captures)
@@ -51,7 +59,8 @@ pub(super) fn empty_calls(captures: &Captures, pack: &Pack<'_>) -> Vec<PackNode>
         let warning = format!(
             "{}: the library function issued nothing to the stream that it was given. If its \
              work went to another stream, nothing orders that work with the graph; set the \
-             library's stream in the function. If it had no work, leave the call out",
+             library's stream in the function. If it had no work, leave the call out, or return \
+             `Ok(None)` from `checked` in its place",
             pack.label(*at)
         );
         match log::log_enabled!(log::Level::Warn) {
@@ -70,12 +79,31 @@ fn writes_memory(plan: &Plan, node: usize) -> bool {
     slices.any(|slice| slice.mode == Mode::Write && slice.bytes > 0)
 }
 
+fn admit(captured: Captured) -> Result<Captured> {
+    match captured.allocates {
+        false => Ok(captured),
+        true => Err(error!(
+            Unsupported,
+            "the library allocated or freed stream-ordered memory, which CUDA does not allow in a \
+             child graph; give it a workspace from `Library::with_workspace`, or add \
+             `.uncaptured()` to the call"
+        )),
+    }
+}
+
 fn explain(error: Error) -> Error {
     match error.driver_code() {
+        Some(code::STREAM_CAPTURE_ISOLATION) => error.at(
+            "the capture was broken by a wait for an event from outside it, which cudarc's event \
+             tracking adds for each `CudaSlice`. Pass that memory as an argument, with \
+             `Device::lend`, and give its `Pointer` to cudarc's `result` or `sys` functions; or \
+             add `.uncaptured()` to the call",
+        ),
         Some(code) if code::STREAM_CAPTURE.contains(&code) => error.at(
-            "the capture was broken, by the library function or by another thread \
-             synchronizing the context; issue only asynchronous work to the given stream, \
-             and launch again",
+            "the capture was broken by something that waits for the GPU. If the library returns \
+             a value through a host pointer, set its pointer mode to the device. If the function \
+             makes a plan or a handle, make that beforehand. If it has to wait, add \
+             `.uncaptured()` to the call. If another thread synchronized the context, launch again",
         ),
         _ => error,
     }

@@ -6,6 +6,7 @@ mod update;
 
 pub(super) use update::Setting;
 
+use super::direct::Direct;
 use super::nodes::NodeResources;
 use super::{Captures, GraphBackend};
 use crate::check::Layout;
@@ -23,6 +24,9 @@ use std::ops::Range;
 pub(super) struct Instance {
     /// Launched in order.
     parts: Vec<Exec>,
+    /// What each part begins with, outside its graph, and the stream for those that run beside it.
+    direct: Vec<Option<Direct>>,
+    side: Option<Stream>,
     ir: Ir,
     target: Target,
     resources: NodeResources,
@@ -75,6 +79,8 @@ impl Instance {
         let callbacks = of_kind(|kind| kind == Kind::Callback);
         let mut instance = Self {
             parts: Vec::new(),
+            direct: Vec::new(),
+            side: None,
             resources: NodeResources {
                 gpu: backend.gpu,
                 callbacks: callbacks.map(|at| (at, Default::default())).collect(),
@@ -96,7 +102,9 @@ impl Instance {
         borders.push(instance.ir.bodies[0].nodes.len());
         for part in borders.windows(2) {
             let mut graph = Graph::new(backend.stream.context())?;
-            instance.emit(graph.edit(), BodyId(0), part[0]..part[1], pack, captures)?;
+            let mut part = part[0]..part[1];
+            (instance.direct).push(Direct::take_from(&mut part, &instance.ir, pack));
+            instance.emit(graph.edit(), BodyId(0), part, pack, captures)?;
             let locate = |error: Error| {
                 let first = plans[0].label(0);
                 error.at(format_args!(
@@ -227,7 +235,15 @@ impl Instance {
             }
             // SAFETY: the part now holds the pack's parameters, and `stream` is the device's. The
             // executable keeps the rest of what its nodes name until its launches have finished.
-            unsafe { self.parts[part].launch(stream) }?;
+            unsafe {
+                let mut launch = || self.parts[part].launch(stream);
+                match &self.direct[part] {
+                    None => launch(),
+                    Some(it) => {
+                        it.issue(self.resources.gpu, pack, (stream, &mut self.side), launch)
+                    }
+                }
+            }?;
         }
         self.deferred.clear();
         Ok(())

@@ -1,6 +1,7 @@
 //! The graph backend: explicit nodes, instantiated once, patched and relaunched.
 
 mod capture;
+mod direct;
 mod instance;
 mod nodes;
 mod prefetch;

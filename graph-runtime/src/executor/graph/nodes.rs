@@ -76,9 +76,8 @@ impl NodeResources {
                 if is_in_arm && !captures[&at].fits_conditional {
                     return Err(error!(
                         Unsupported,
-                        "the library issued host, event or allocation nodes, which CUDA does \
-                         not allow under `on_device!`; move the call out or use a host loop, \
-                         and have the library allocate beforehand"
+                        "the library issued host or event nodes, which CUDA does not allow under \
+                         `on_device!`; move the call out or use a host loop"
                     ));
                 }
                 apply(&Task::Child(&captures[&at].graph))

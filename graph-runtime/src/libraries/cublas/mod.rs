@@ -22,13 +22,18 @@ mod vectors;
 
 pub use real::{Element, Real};
 
-use crate::driver::{is_present, toolkit};
-use crate::error::{Result, error};
-use crate::{Buffer, Device, Error, ErrorKind, Library};
+use super::{Outcome, invalid};
+use crate::{Device, Error, ErrorKind, Library, Pointer, open_library};
 use cudarc::cublas::sys;
 use cudarc::driver::CudaStream;
 
-type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+const FILES: [&str; 5] = [
+    "libcublas.so.13",
+    "libcublas.so.12",
+    "libcublas.so",
+    "cublas64_13.dll",
+    "cublas64_12.dll",
+];
 
 /// What NVIDIA recommends for Hopper. Without a workspace, cuBLAS adds allocation nodes.
 const WORKSPACE_BYTES: usize = 32 << 20;
@@ -40,8 +45,7 @@ pub struct Cublas(Library<Option<Handle>>);
 
 struct Handle {
     raw: sys::cublasHandle_t,
-    context: crate::driver::Context,
-    workspace: Buffer<u8>,
+    workspace: Pointer<u8>,
 }
 
 // SAFETY: a cuBLAS handle may be used from any thread, and `Library` lets one do so at a time.
@@ -49,54 +53,59 @@ unsafe impl Send for Handle {}
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        if self.context.bind().is_ok() {
-            // SAFETY: we own the handle, and `Library` has waited for its launches.
-            unsafe { sys::cublasDestroy_v2(self.raw) };
-        }
+        // SAFETY: we own the handle, and `Library` has waited for its launches.
+        unsafe { sys::cublasDestroy_v2(self.raw) };
     }
 }
 
-fn check(status: sys::cublasStatus_t) -> Result<()> {
+fn check(status: sys::cublasStatus_t) -> Result<(), Error> {
     match status {
         sys::cublasStatus_t::CUBLAS_STATUS_SUCCESS => Ok(()),
-        failure => Err(error!(Driver, "cuBLAS failed with {failure:?}")),
+        failure => Err(Error::new(
+            ErrorKind::Driver,
+            format!("cuBLAS failed with {failure:?}"),
+        )),
+    }
+}
+
+#[allow(
+    dead_code,
+    unused_imports,
+    reason = "cudarc has the function only if it loads at run time"
+)]
+fn is_present() -> bool {
+    unsafe fn is_culib_present() -> bool {
+        true
+    }
+    {
+        use sys::*;
+        // SAFETY: this only opens NVIDIA's library.
+        unsafe { is_culib_present() }
     }
 }
 
 impl Cublas {
     /// Loads cuBLAS if need be, and makes a handle for `device`.
-    pub fn new(device: &Device) -> Result<Self> {
-        let Some(gpu) = device.place.gpu() else {
+    pub fn new(device: &Device) -> Result<Self, Error> {
+        if device.is_host() {
             return Library::new(device, None).map(Self);
-        };
-        if !is_present!(cudarc::cublas::sys) {
-            toolkit::preload("cublas");
         }
-        if !is_present!(cudarc::cublas::sys) {
-            return Err(error!(
-                Unavailable,
+        // SAFETY: this is NVIDIA's library.
+        if !(is_present() || (unsafe { open_library(&FILES) }.is_ok() && is_present())) {
+            return Err(Error::new(
+                ErrorKind::Unavailable,
                 "cuBLAS (libcublas) was not found; install the CUDA toolkit or its \
-                 `libcublas` package, and set `CUDA_PATH` if it is not in /usr/local/cuda"
+                 `libcublas` package, and set `CUDA_PATH` if it is not in /usr/local/cuda",
             ));
         }
-        let (workspace, mut raw) = (device.zeros(WORKSPACE_BYTES)?, std::ptr::null_mut());
-        gpu.context.bind()?;
-        // SAFETY: the library is present, and the output is valid.
-        check(unsafe { sys::cublasCreate_v2(&mut raw) })?;
-        Library::new(
-            device,
-            Some(Handle {
-                raw,
-                context: gpu.context,
-                workspace,
-            }),
-        )
-        .map(Self)
+        let library = Library::with_workspace(device, WORKSPACE_BYTES, |workspace| {
+            let mut raw = std::ptr::null_mut();
+            // SAFETY: the library is present, and the output is valid.
+            check(unsafe { sys::cublasCreate_v2(&mut raw) })?;
+            Ok(Some(Handle { raw, workspace }))
+        });
+        library.map(Self)
     }
-}
-
-fn invalid(message: String) -> Error {
-    Error::new(ErrorKind::InvalidArgument, message)
 }
 
 /// Sets the handle up for a call on `stream` that has its scalars where `scalars` says.
@@ -105,9 +114,8 @@ fn ready(
     stream: &CudaStream,
     scalars: sys::cublasPointerMode_t,
 ) -> Outcome<sys::cublasHandle_t> {
-    let Handle { raw, workspace, .. } =
-        handle.as_ref().ok_or("the handle was made for the host")?;
-    let start = workspace.region().address as *mut _;
+    let Handle { raw, workspace } = handle.as_ref().ok_or("the handle was made for the host")?;
+    let start = workspace.as_ptr().cast();
     // SAFETY: the handle, its workspace and the stream are alive.
     unsafe {
         // Setting the stream resets the workspace.

@@ -1,0 +1,107 @@
+//! NCCL's entry points. They are looked up here because cudarc does not try `libnccl.so.2`, the
+//! only name that NCCL's run-time packages install, and because its feature would fix the version.
+
+use crate::{Error, ErrorKind, open_library};
+use cudarc::driver::sys::CUstream;
+use std::ffi::{CStr, c_char, c_int, c_void};
+
+pub(super) type Raw = *mut c_void;
+
+/// A call that another thread of NCCL is still working on.
+pub(super) const IN_PROGRESS: c_int = 7;
+
+#[repr(C)]
+pub(super) struct UniqueId(pub [u8; 128]);
+
+/// `ncclConfig_t` as of NCCL 2.14. Later versions fill in the rest.
+#[repr(C)]
+pub(super) struct Config {
+    size: usize,
+    magic: u32,
+    version: u32,
+    blocking: c_int,
+    unset: c_int,
+}
+
+/// NCCL can only be aborted while no thread is inside one of its calls, so none may block.
+pub(super) const NON_BLOCKING: Config = Config {
+    size: size_of::<Config>(),
+    magic: 0xcafe_beef,
+    version: 21_400,
+    blocking: 0,
+    unset: c_int::MIN,
+};
+
+/// From, to, the count, the type, and a reduction or a root.
+type Collective = unsafe extern "C" fn(Raw, Raw, usize, c_int, c_int, Raw, CUstream) -> c_int;
+/// The memory, the count, the type and the peer.
+type PointToPoint = unsafe extern "C" fn(Raw, usize, c_int, c_int, Raw, CUstream) -> c_int;
+
+pub(super) struct Api {
+    pub unique_id: unsafe extern "C" fn(*mut UniqueId) -> c_int,
+    pub init_rank: unsafe extern "C" fn(*mut Raw, c_int, UniqueId, c_int, *mut Config) -> c_int,
+    pub status: unsafe extern "C" fn(Raw, *mut c_int) -> c_int,
+    pub finalize: unsafe extern "C" fn(Raw) -> c_int,
+    pub destroy: unsafe extern "C" fn(Raw) -> c_int,
+    pub abort: unsafe extern "C" fn(Raw) -> c_int,
+    error_string: unsafe extern "C" fn(c_int) -> *const c_char,
+    pub all_reduce: Collective,
+    pub reduce_scatter: Collective,
+    pub broadcast: Collective,
+    pub all_gather: unsafe extern "C" fn(Raw, Raw, usize, c_int, Raw, CUstream) -> c_int,
+    pub send: PointToPoint,
+    pub recv: PointToPoint,
+    pub group_start: unsafe extern "C" fn() -> c_int,
+    pub group_end: unsafe extern "C" fn() -> c_int,
+}
+
+impl Api {
+    pub fn load() -> Result<Self, Error> {
+        let missing = |cause: String| {
+            let message =
+                format!("NCCL is missing or too old; install NCCL 2.14 or later: {cause}");
+            Error::new(ErrorKind::Unavailable, message)
+        };
+        // SAFETY: this is NVIDIA's library.
+        match unsafe { open_library(&["libnccl.so.2"]) } {
+            Ok(library) => Self::find(library).map_err(|error| missing(error.to_string())),
+            Err(error) if error.kind() == ErrorKind::Unavailable => Err(missing(error.to_string())),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn find(library: &'static libloading::Library) -> Result<Self, libloading::Error> {
+        // SAFETY: the library is never unloaded, and the types are `nccl.h`'s.
+        unsafe {
+            Ok(Self {
+                unique_id: *library.get("ncclGetUniqueId")?,
+                init_rank: *library.get("ncclCommInitRankConfig")?,
+                status: *library.get("ncclCommGetAsyncError")?,
+                finalize: *library.get("ncclCommFinalize")?,
+                destroy: *library.get("ncclCommDestroy")?,
+                abort: *library.get("ncclCommAbort")?,
+                error_string: *library.get("ncclGetErrorString")?,
+                all_reduce: *library.get("ncclAllReduce")?,
+                reduce_scatter: *library.get("ncclReduceScatter")?,
+                broadcast: *library.get("ncclBroadcast")?,
+                all_gather: *library.get("ncclAllGather")?,
+                send: *library.get("ncclSend")?,
+                recv: *library.get("ncclRecv")?,
+                group_start: *library.get("ncclGroupStart")?,
+                group_end: *library.get("ncclGroupEnd")?,
+            })
+        }
+    }
+
+    pub fn check(&self, code: c_int) -> Result<(), Error> {
+        if matches!(code, 0 | IN_PROGRESS) {
+            return Ok(());
+        }
+        // SAFETY: NCCL returns a static string for every code.
+        let text = unsafe { CStr::from_ptr((self.error_string)(code)) }.to_string_lossy();
+        Err(Error::new(
+            ErrorKind::Driver,
+            format!("NCCL failed with code {code}: {text}"),
+        ))
+    }
+}

@@ -1,0 +1,56 @@
+//! Failures that a library finds out about after its calls have been issued.
+
+use crate::context::Queue;
+use crate::error::{Error, Result};
+use crate::sync::lock;
+use std::sync::{Arc, Mutex, Weak};
+
+/// Lets any thread declare that a [`Library`](crate::Library) has failed, as a watchdog does before
+/// it aborts the library's kernels. It does not keep the handle alive.
+#[derive(Clone)]
+pub struct Alarm(Arc<Mutex<State>>);
+
+#[derive(Default)]
+struct State {
+    error: Option<Error>,
+    /// Those that calls of the library have been recorded for.
+    queues: Vec<Weak<Queue>>,
+}
+
+impl Alarm {
+    pub(super) fn new() -> Self {
+        Self(Arc::default())
+    }
+
+    /// Makes `error` the result of every later call of the library. The streams that have called it
+    /// report it for their launches that no one has waited for yet, as they do a callback's panic.
+    /// Only the first error counts.
+    pub fn raise(&self, error: Error) {
+        let mut state = lock(&self.0);
+        state.error.get_or_insert_with(|| error.clone());
+        let queues = std::mem::take(&mut state.queues);
+        let queues: Vec<_> = queues.iter().filter_map(Weak::upgrade).collect();
+        // Under the lock, so that a second caller does not return before the queues know.
+        (queues.iter()).for_each(|queue| queue.fail_unfinished(error.clone()));
+        drop(state);
+    }
+
+    /// Notes a call on `queue`, unless the alarm has been raised.
+    pub(super) fn admit(&self, queue: &Arc<Queue>) -> Result<()> {
+        let State { error, queues } = &mut *lock(&self.0);
+        if let Some(error) = error {
+            return Err(error.clone());
+        }
+        if !queues.iter().any(|it| it.as_ptr() == Arc::as_ptr(queue)) {
+            queues.retain(|it| it.strong_count() > 0);
+            queues.push(Arc::downgrade(queue));
+        }
+        Ok(())
+    }
+}
+
+impl std::fmt::Debug for Alarm {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Alarm").field(&lock(&self.0).error).finish()
+    }
+}

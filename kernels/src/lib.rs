@@ -42,4 +42,6 @@ pub static MODULES: &[&Module] = &[
 #[doc = include_str!("../../docs/libraries.md")]
 #[doc = include_str!("../../docs/several-gpus.md")]
 #[doc = include_str!("../../docs/temporaries.md")]
+#[doc = include_str!("../../docs/tuning.md")]
+#[doc = include_str!("../../docs/tutorial.md")]
 struct Manual;

@@ -11,7 +11,7 @@ const PAIRS: usize = 32;
 /// 16 KiB.
 const SMALL: usize = 4096;
 
-fn duel(case: &'static str, steps: usize, state: Vec<Buffer<u32>>) -> Duel<Vec<Buffer<u32>>> {
+pub fn duel(case: &'static str, steps: usize, state: Vec<Buffer<u32>>) -> Duel<Vec<Buffer<u32>>> {
     Duel {
         case,
         steps,
@@ -22,7 +22,7 @@ fn duel(case: &'static str, steps: usize, state: Vec<Buffer<u32>>) -> Duel<Vec<B
 }
 
 /// So many buffers of one length, and their addresses.
-fn buffers(device: &Device, count: usize, len: usize) -> Result<(Vec<Buffer<u32>>, Vec<u64>)> {
+pub fn buffers(device: &Device, count: usize, len: usize) -> Result<(Vec<Buffer<u32>>, Vec<u64>)> {
     let buffer = |_| {
         let buffer = device.zeros(len)?;
         Ok((raw::address(device, &buffer)?, buffer))

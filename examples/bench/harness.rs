@@ -7,6 +7,9 @@ pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 type Run<'a, S> = Box<dyn FnMut(&mut S) -> Result<()> + 'a>;
 
 const WARM_UPS: usize = 2;
+/// How many launches come before the timings: of a graph with one shape, and of each of many shapes.
+pub const STEADY: usize = 300;
+pub const VISITS: usize = 15;
 
 pub struct Row {
     pub case: &'static str,
@@ -104,7 +107,7 @@ pub fn representative(mut contests: Vec<Vec<Row>>, rank: usize) -> Vec<Row> {
 
 /// Launches until a graph has had its time to tune itself. It has that long in any real run.
 pub fn warm_up(mut launch: impl FnMut() -> std::result::Result<Launch, Error>) -> Result<()> {
-    Ok((0..300).try_for_each(|_| launch()?.wait())?)
+    Ok((0..STEADY).try_for_each(|_| launch()?.wait())?)
 }
 
 /// What the graph chose, and what each candidate measured, on one line.

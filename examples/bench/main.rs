@@ -1,9 +1,12 @@
 //! Times the product against hand-written driver code. See `docs/performance.md`.
 
+mod changing;
 mod chart;
+mod cublas_model;
 mod decode;
 mod device_loop;
 mod duel;
+mod fields;
 mod fork_join;
 mod habits;
 mod harness;
@@ -50,6 +53,13 @@ enum Case {
     RestrictLoops,
     NarrowThenWide,
     FanOut,
+    CublasDecode,
+    BatchChanging,
+    Prefill,
+    Temporaries,
+    SharedWeights,
+    Halo,
+    ManyShapes,
     SmallCopies,
     CheckedKernels,
     #[value(name = "llama_135m")]
@@ -85,6 +95,13 @@ impl Case {
             Self::RestrictLoops => habits::restrict_loops(device),
             Self::NarrowThenWide => habits::narrow_then_wide(device),
             Self::FanOut => habits::fan_out(device),
+            Self::CublasDecode => cublas_model::decode(device, "cublas_decode", 1),
+            Self::BatchChanging => cublas_model::decode(device, "batch_changing", 22),
+            Self::Prefill => cublas_model::prefill(device),
+            Self::Temporaries => cublas_model::temporaries(device),
+            Self::SharedWeights => cublas_model::shared_weights(device),
+            Self::Halo => changing::halo(device),
+            Self::ManyShapes => changing::many_shapes(device),
             Self::SmallCopies => habits::small_copies(device),
             Self::CheckedKernels => habits::checked_kernels(device),
             Self::Llama135m => llama_shapes::run(device, "llama_135m", LLAMA_135M),

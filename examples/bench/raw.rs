@@ -5,11 +5,13 @@
 //! what each `unsafe` here relies on, and why this module is no general wrapper.
 
 use crate::harness::Result;
+use graph_runtime::cudarc::cublas::{self, CudaBlas, GemmConfig};
 use graph_runtime::cudarc::driver::{
     CudaContext, CudaEvent, CudaFunction, CudaStream, DevicePtr, result, sys,
 };
 use graph_runtime::cudarc::nvrtc::Ptx;
-use graph_runtime::{Device, Module, Plain, Slice};
+use graph_runtime::{Buffer, Device, Module, Plain, Slice, bf16};
+use std::any::Any;
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
@@ -64,6 +66,10 @@ pub fn load<const N: usize>(
 pub fn address<T: Plain>(device: &Device, slice: &Slice<T>) -> Result<u64> {
     let stream = stream_of(device)?;
     device.lend(|scope| Ok(scope.view(slice)?.device_ptr(&stream).0))
+}
+
+pub fn addresses<T: Plain>(device: &Device, buffers: &[Buffer<T>]) -> Result<Vec<u64>> {
+    buffers.iter().map(|it| address(device, it)).collect()
 }
 
 const MAX_ARGUMENTS: usize = 6;
@@ -133,6 +139,77 @@ impl Call {
     }
 }
 
+/// A kernel's arguments. An integer may be wider than its parameter.
+pub type Arguments<'a> = [&'a dyn Any];
+
+/// Launches enough blocks for so many `threads`. It is slower than a [`Call`], so it is for captures.
+pub fn launch(
+    function: &CudaFunction,
+    threads: [usize; 2],
+    block: [u32; 2],
+    arguments: &Arguments,
+    stream: &CudaStream,
+) -> Result<()> {
+    let pointer = |&argument: &&dyn Any| std::ptr::from_ref(argument).cast_mut().cast();
+    let mut pointers: Vec<*mut c_void> = arguments.iter().map(pointer).collect();
+    let [x, y] = [0, 1].map(|axis| (threads[axis] as u32).div_ceil(block[axis]));
+    let (function, stream) = (function.cu_function(), stream.cu_stream());
+    let (grid, block) = ((x, y, 1), (block[0], block[1], 1));
+    // SAFETY: see the module's description.
+    Ok(unsafe { result::launch_kernel(function, grid, block, 0, stream, &mut pointers) }?)
+}
+
+/// A cuBLAS handle on a device's stream, with the workspace that NVIDIA recommends for Hopper.
+pub struct RawBlas {
+    blas: CudaBlas,
+    _workspace: Buffer<u8>,
+}
+
+impl RawBlas {
+    pub fn new(device: &Device) -> Result<Self> {
+        let (blas, workspace) = (CudaBlas::new(stream_of(device)?)?, device.zeros(32 << 20)?);
+        let start = address(device, &workspace)? as *mut c_void;
+        // SAFETY: the workspace lives as long as the handle.
+        unsafe { cublas::sys::cublasSetWorkspace_v2(*blas.handle(), start, workspace.len()) }
+            .result()?;
+        Ok(Self {
+            blas,
+            _workspace: workspace,
+        })
+    }
+
+    /// Sums in `f32`, with the algorithm that cuBLAS chooses.
+    pub fn gemm(&self, config: GemmConfig<bf16>, matrices: [u64; 3]) -> Result<()> {
+        let [a, b, c] = matrices.map(|address| address as *mut c_void);
+        let [alpha, beta] = [config.alpha, config.beta].map(f32::from);
+        let element = cublas::sys::cudaDataType::CUDA_R_16BF;
+        // SAFETY: see the module's description.
+        Ok(unsafe {
+            cublas::result::gemm_ex(
+                *self.blas.handle(),
+                config.transa,
+                config.transb,
+                config.m,
+                config.n,
+                config.k,
+                (&raw const alpha).cast(),
+                a,
+                element,
+                config.lda,
+                b,
+                element,
+                config.ldb,
+                (&raw const beta).cast(),
+                c,
+                element,
+                config.ldc,
+                cublas::sys::cublasComputeType_t::CUBLAS_COMPUTE_32F,
+                cublas::sys::cublasGemmAlgo_t::CUBLAS_GEMM_DEFAULT,
+            )
+        }?)
+    }
+}
+
 /// Orders `later` after what `earlier` holds.
 pub fn order(event: &CudaEvent, earlier: &CudaStream, later: &CudaStream) -> Result<()> {
     driver!(cuEventRecord(event.cu_event(), earlier.cu_stream()));
@@ -142,6 +219,36 @@ pub fn order(event: &CudaEvent, earlier: &CudaStream, later: &CudaStream) -> Res
 
 pub fn copy(to: u64, from: u64, bytes: usize, stream: &CudaStream) -> Result<()> {
     driver!(cuMemcpyAsync(to, from, bytes, stream.cu_stream()));
+    Ok(())
+}
+
+/// Each side is an address and a pitch. Pitches and the width are in bytes.
+pub fn copy_2d(
+    to: (u64, usize),
+    from: (u64, usize),
+    width: usize,
+    rows: usize,
+    stream: &CudaStream,
+) -> Result<()> {
+    let copy = sys::CUDA_MEMCPY2D {
+        srcXInBytes: 0,
+        srcY: 0,
+        srcMemoryType: sys::CUmemorytype::CU_MEMORYTYPE_DEVICE,
+        srcHost: null(),
+        srcDevice: from.0,
+        srcArray: null_mut(),
+        srcPitch: from.1,
+        dstXInBytes: 0,
+        dstY: 0,
+        dstMemoryType: sys::CUmemorytype::CU_MEMORYTYPE_DEVICE,
+        dstHost: null_mut(),
+        dstDevice: to.0,
+        dstArray: null_mut(),
+        dstPitch: to.1,
+        WidthInBytes: width,
+        Height: rows,
+    };
+    driver!(cuMemcpy2DAsync_v2(&copy, stream.cu_stream()));
     Ok(())
 }
 

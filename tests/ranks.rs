@@ -212,8 +212,13 @@ fn survive(rounds: u32, fail: fn()) -> Outcome {
             "{error}"
         );
         assert!(graph.launch(nccl.broadcast(&mut x, 0)).is_err());
-        drop((graph, nccl));
+        // If the launch itself gave the error, the first wait still gives it too.
+        _ = device.synchronize();
         assert_eq!(x.to_vec()?, [1 << rounds]);
+        drop((graph, nccl));
+        let alone = Nccl::new(device, Nccl::unique_id()?, 0, 1)?;
+        Graph::new(device).launch(alone.all_gather(&mut y, &x))?;
+        assert_eq!(y.to_vec()?, [1 << rounds]);
         Ok(())
     })
 }
@@ -234,6 +239,49 @@ fn a_peer_that_dies_before_the_first_call_is_an_error() -> Outcome {
 #[ignore = "needs a GPU and NCCL"]
 fn a_peer_that_falls_silent_times_out() -> Outcome {
     survive(2, || std::thread::sleep(TIMEOUT + Duration::from_secs(2)))
+}
+
+/// Launches collectives with `fills` other launches after each, until the host is held up.
+fn run_ahead_of_a_silent_peer(fills: u32) -> Outcome {
+    on_two_ranks(TIMEOUT, |device, nccl| {
+        let (mut graph, mut x) = (Graph::new(device), device.upload(&[1u32])?);
+        graph
+            .launch(nccl.all_reduce_in_place(&mut x, Reduction::Max))?
+            .wait()?;
+        if nccl.rank() == 1 {
+            std::thread::sleep(TIMEOUT + Duration::from_secs(2));
+            std::process::exit(DIED);
+        }
+        let started = Instant::now();
+        let error = loop {
+            if let Err(error) = graph.launch(nccl.all_reduce_in_place(&mut x, Reduction::Max)) {
+                break error.to_string();
+            }
+            for _ in 0..fills {
+                graph.launch(fill(&mut x, 1))?;
+            }
+        };
+        assert!(error.contains("timed out"), "{error}");
+        let refused = started.elapsed();
+        assert!(device.synchronize().is_err());
+        println!(
+            "refused after {refused:?}, and drained after {:?}",
+            started.elapsed()
+        );
+        Ok(device.synchronize()?)
+    })
+}
+
+#[test]
+#[ignore = "needs a GPU and NCCL"]
+fn a_rank_that_is_far_ahead_times_out() -> Outcome {
+    run_ahead_of_a_silent_peer(0)
+}
+
+#[test]
+#[ignore = "needs a GPU and NCCL"]
+fn a_rank_that_is_stuck_in_the_driver_times_out() -> Outcome {
+    run_ahead_of_a_silent_peer(5000)
 }
 
 #[test]
@@ -263,7 +311,7 @@ fn a_peer_that_never_joins_times_out() -> Outcome {
             let alone =
                 Nccl::with_timeout(device, Nccl::unique_id()?, 0, 2, Duration::from_secs(1));
             let error = alone.expect_err("no one else joined").to_string();
-            assert!(error.contains("joining on rank 0 timed out"), "{error}");
+            assert!(error.contains("joining on rank 0: timed out"), "{error}");
         }
         Graph::new(device)
             .launch(nccl.broadcast(&mut device.zeros::<u8>(1)?, 0))?

@@ -119,14 +119,6 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     if let Some(nccl) = &nccl {
         graph.launch(nccl.all_reduce_in_place(&mut worst, Reduction::Max))?;
     }
-    let started = std::time::Instant::now();
-    let again = graph.launch(strip.run(nccl.as_ref()))?;
-    let issuing = started.elapsed() / STEPS;
-    again.wait()?;
-    println!(
-        "a step takes {:.1?}, and {issuing:.1?} to issue",
-        started.elapsed() / STEPS
-    );
     let rows = cells.start / WIDTH..cells.end / WIDTH;
     println!("rank {rank} of {ranks} has rows {rows:?}");
     common::verdict(

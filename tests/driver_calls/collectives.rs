@@ -7,7 +7,7 @@ use graph_runtime::prelude::*;
 use graph_runtime::{ErrorKind, Executor, Options};
 use std::time::Duration;
 
-/// The calls that put work on a stream or order it, without the watchdog's events.
+/// The calls that put work on a stream or order it.
 fn work(calls: &str) -> Vec<&str> {
     let lines = calls.lines().filter(|line| line.starts_with("stream"));
     lines.filter(|line| !line.contains("record")).collect()
@@ -52,7 +52,7 @@ fn nothing_local_makes_a_rank_capture_or_repeat_a_collective() -> Outcome {
         drop(nccl);
         assert_eq!(
             ["aborts", "destroys"].map(|it| driver.nccl_count(it)),
-            [0, 1]
+            [0, 2]
         );
         Ok(())
     })
@@ -91,12 +91,11 @@ fn a_collective_runs_between_parts_and_beside_what_does_not_need_it() -> Outcome
 
 #[test]
 fn a_call_that_never_finishes_fails_the_waits_and_later_calls() -> Outcome {
-    H100.run(|driver| {
+    H100.run_with(&[("STAND_IN_STALL", "1")], |driver| {
         let (device, timeout) = (Device::cuda(0)?, Duration::from_millis(300));
         let nccl = Nccl::with_timeout(&device, Nccl::unique_id()?, 0, 2, timeout)?;
         let (mut graph, [mut a, mut b, _]) = (Graph::new(&device), buffers(&device));
         graph.launch(fill(&mut b, 1))?.wait()?;
-        // The stand-in finishes no work until the host waits for it.
         let stuck = graph.launch(nccl.broadcast(&mut a, 1))?;
         for _ in (0..1000).take_while(|_| driver.nccl_count("aborts") == 0) {
             std::thread::sleep(timeout / 10);
@@ -107,7 +106,7 @@ fn a_call_that_never_finishes_fails_the_waits_and_later_calls() -> Outcome {
         for result in [b.to_vec().map(drop), stuck.wait(), refused] {
             let error = result.expect_err("it was aborted").to_string();
             assert!(
-                error.contains("broadcast on rank 0 timed out after 300ms"),
+                error.contains("broadcast on rank 0: timed out after 300ms"),
                 "{error}"
             );
         }
@@ -115,12 +114,19 @@ fn a_call_that_never_finishes_fails_the_waits_and_later_calls() -> Outcome {
         drop((graph, nccl));
         assert_eq!(
             ["aborts", "destroys"].map(|it| driver.nccl_count(it)),
-            [1, 0]
+            [2, 0]
         );
+
+        let nccl = Nccl::with_timeout(&device, Nccl::unique_id()?, 0, 2, timeout)?;
+        let launched = Graph::new(&device).launch(train(&nccl, 1000, 0, &mut buffers(&device)));
+        let error = launched
+            .expect_err("the host may not run so far ahead")
+            .to_string();
+        assert!(error.contains("all_reduce on rank 0: timed out"), "{error}");
 
         let error = Nccl::with_timeout(&device, Nccl::unique_id()?, 1, 2, timeout).unwrap_err();
         assert!(
-            error.to_string().contains("joining on rank 1 timed out"),
+            error.to_string().contains("joining on rank 1: timed out"),
             "{error}"
         );
         Ok(())

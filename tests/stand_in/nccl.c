@@ -15,7 +15,7 @@ static int issue(const void* memory, uint8_t value, size_t count, void* stream) 
   int is_capturing;
   cuStreamIsCapturing(stream, &is_capturing);
   stand_in_captures += is_capturing;
-  return cuMemsetD8Async((uint64_t)memory, value, count, stream) ?: IN_PROGRESS;
+  return cuMemsetD8Async((uint64_t)memory, value, count, stream);
 }
 
 typedef struct { char bytes[128]; } Id;
@@ -23,12 +23,12 @@ typedef struct { char bytes[128]; } Id;
 int ncclGetUniqueId(Id* id) { return 0; }
 int ncclCommInitRankConfig(int** comm, int ranks, Id id, int rank) { return *comm = &status, status = rank ? IN_PROGRESS : 0; }
 int ncclCommGetAsyncError(int* comm, int* result) { return *result = *comm, 0; }
-int ncclCommFinalize(int* comm) { return IN_PROGRESS; }
+int ncclCommSplit(int* comm, int color, int key, int** child) { return *child = comm, IN_PROGRESS; }
 int ncclCommDestroy(int* comm) { return stand_in_destroys++, 0; }
 int ncclCommAbort(int* comm) { return stand_in_aborts++, 0; }
 const char* ncclGetErrorString(int code) { return "stand-in"; }
 int ncclGroupStart(void) { return 0; }
-int ncclGroupEnd(void) { return IN_PROGRESS; }
+int ncclGroupEnd(void) { return 0; }
 
 #define COLLECTIVE(name, value, ...) \
   int name(void* from, void* to, size_t count, int type, ##__VA_ARGS__, int* comm, void* stream) { return issue(to, value, count, stream); }

@@ -207,3 +207,10 @@ int cuMemsetD8Async(uint64_t to, uint8_t value, size_t count, Object* stream) {
 int cuMemsetD32Async(uint64_t to, unsigned value, size_t count, Object* stream) {
   return issue(stream, MEMSET, describe_memset(&(Memset){to, 0, value, 4, count}));
 }
+
+// With STAND_IN_STALL, the GPU gets no further than the first of these.
+int cuStreamWriteValue32_v2(Object* stream, uint32_t* address, uint32_t value, unsigned flags) {
+  REQUIRE(holder_of((uint64_t)address, 4) && !stream->first, "the word is not pinned, or the stream is capturing");
+  if (value == 1 || !getenv("STAND_IN_STALL")) *address = value;
+  return 0;
+}

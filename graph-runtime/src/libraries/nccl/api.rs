@@ -13,24 +13,34 @@ pub(super) const IN_PROGRESS: c_int = 7;
 #[repr(C)]
 pub(super) struct UniqueId(pub [u8; 128]);
 
-/// `ncclConfig_t` as of NCCL 2.14. Later versions fill in the rest.
+/// `ncclConfig_t` as of NCCL 2.18. Later versions fill in the rest.
 #[repr(C)]
 pub(super) struct Config {
     size: usize,
     magic: u32,
     version: u32,
     blocking: c_int,
-    unset: c_int,
+    block_counts: [c_int; 3],
+    network: *const c_char,
+    split_share: c_int,
+    traffic_class: c_int,
 }
 
-/// NCCL can only be aborted while no thread is inside one of its calls, so none may block.
-pub(super) const NON_BLOCKING: Config = Config {
-    size: size_of::<Config>(),
-    magic: 0xcafe_beef,
-    version: 21_400,
-    blocking: 0,
-    unset: c_int::MIN,
-};
+impl Config {
+    pub fn new(is_blocking: bool) -> Self {
+        const UNSET: c_int = c_int::MIN;
+        Self {
+            size: size_of::<Self>(),
+            magic: 0xcafe_beef,
+            version: 21_800,
+            blocking: is_blocking.into(),
+            block_counts: [UNSET; 3],
+            network: std::ptr::null(),
+            split_share: 1,
+            traffic_class: UNSET,
+        }
+    }
+}
 
 /// From, to, the count, the type, and a reduction or a root.
 type Collective = unsafe extern "C" fn(Raw, Raw, usize, c_int, c_int, Raw, CUstream) -> c_int;
@@ -41,7 +51,7 @@ pub(super) struct Api {
     pub unique_id: unsafe extern "C" fn(*mut UniqueId) -> c_int,
     pub init_rank: unsafe extern "C" fn(*mut Raw, c_int, UniqueId, c_int, *mut Config) -> c_int,
     pub status: unsafe extern "C" fn(Raw, *mut c_int) -> c_int,
-    pub finalize: unsafe extern "C" fn(Raw) -> c_int,
+    pub split: unsafe extern "C" fn(Raw, c_int, c_int, *mut Raw, *mut Config) -> c_int,
     pub destroy: unsafe extern "C" fn(Raw) -> c_int,
     pub abort: unsafe extern "C" fn(Raw) -> c_int,
     error_string: unsafe extern "C" fn(c_int) -> *const c_char,
@@ -59,7 +69,7 @@ impl Api {
     pub fn load() -> Result<Self, Error> {
         let missing = |cause: String| {
             let message =
-                format!("NCCL is missing or too old; install NCCL 2.14 or later: {cause}");
+                format!("NCCL is missing or too old; install NCCL 2.18 or later: {cause}");
             Error::new(ErrorKind::Unavailable, message)
         };
         // SAFETY: this is NVIDIA's library.
@@ -77,7 +87,7 @@ impl Api {
                 unique_id: *library.get("ncclGetUniqueId")?,
                 init_rank: *library.get("ncclCommInitRankConfig")?,
                 status: *library.get("ncclCommGetAsyncError")?,
-                finalize: *library.get("ncclCommFinalize")?,
+                split: *library.get("ncclCommSplit")?,
                 destroy: *library.get("ncclCommDestroy")?,
                 abort: *library.get("ncclCommAbort")?,
                 error_string: *library.get("ncclGetErrorString")?,

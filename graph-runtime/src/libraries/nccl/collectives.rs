@@ -172,7 +172,7 @@ fn part_of(len: usize, parts: usize) -> Result<usize, Error> {
 /// # Safety
 /// Each side holds as many parts of `count` elements as the collective needs.
 unsafe fn issue<T: Element>(
-    communicator: &Communicator,
+    communicator: &mut Communicator,
     (collective, count, choice): (u8, usize, c_int),
     sides: [(Pointer<T>, usize); 2],
     stream: &CudaStream,

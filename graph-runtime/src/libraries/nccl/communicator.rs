@@ -1,40 +1,60 @@
 //! A communicator that never waits for a peer for longer than its timeout.
 //!
-//! A peer can be waited for on the host, while NCCL connects or shuts down, and in a kernel. The
-//! communicator is non-blocking, so the first wait is a loop of ours. For the second, each call lies
-//! between two events that a watchdog thread looks at. Either aborts the communicator when its time
-//! is up. That makes the kernels return with nothing done, so the alarm is raised first.
+//! A call can wait on the host, while NCCL connects, and in its kernel. A watchdog thread times
+//! both, and ends them with an abort. But NCCL may only be aborted while no thread is inside it,
+//! which takes a non-blocking communicator, and that starts a thread for every call.
+//!
+//! So there are two. Calls go to a blocking **worker**, which is split from a non-blocking
+//! **parent** and shares its resources. The parent stays idle and is the one that is aborted, which
+//! makes the worker's calls and kernels return too. They return with nothing done, so the alarm is
+//! raised first.
+//!
+//! The watchdog does not ask the driver how far the GPU is, because a thread that is stuck in a
+//! launch can hold the driver's locks. It reads a word of pinned memory that the stream writes.
 
 use super::Outcome;
-use super::api::{Api, IN_PROGRESS, NON_BLOCKING, Raw, UniqueId};
-use crate::{Alarm, Error, ErrorKind};
-use cudarc::driver::sys::CUstream;
-use cudarc::driver::{CudaEvent, CudaStream};
+use super::api::{Api, Config, IN_PROGRESS, Raw, UniqueId};
+use crate::{Alarm, Error, ErrorKind, Pinned};
+use cudarc::driver::CudaStream;
+use cudarc::driver::sys::{CUstream, cuStreamWriteValue32_v2};
 use std::ffi::c_int;
-use std::sync::mpsc::{Sender, channel};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
-use std::thread::{self, JoinHandle};
+use std::thread;
 use std::time::{Duration, Instant};
 
-const WATCHDOG_PAUSE: Duration = Duration::from_millis(10);
-/// A call on a connected communicator takes less than this, and is waited for without sleeping.
-const SPIN: Duration = Duration::from_millis(1);
+const PAUSE: Duration = Duration::from_millis(20);
+/// How far the host may run ahead. After an abort, each queued kernel takes a while to notice it.
+const MAX_UNFINISHED: usize = 128;
 
 pub(super) struct Communicator {
-    shared: Arc<Shared>,
-    /// Each call's name, with the events before and after it. `None` only during the drop.
-    watchdog: Option<(Sender<Watched>, JoinHandle<()>)>,
+    parent: Arc<Parent>,
+    worker: usize,
+    /// What [`Parent::progress`] is once all calls so far have finished.
+    issued: u32,
+    /// The watchdog shuts NCCL down once this is dropped.
+    is_alive: Option<Sender<()>>,
+    /// Disconnects when the watchdog has ended.
+    ended: Receiver<()>,
 }
 
-type Watched = (&'static str, [CudaEvent; 2]);
-
-pub(super) struct Shared {
+pub(super) struct Parent {
     api: Api,
-    /// The communicator's address, or why it is gone. It is locked during every call of NCCL.
+    /// Its address, or why it is gone. It is locked while NCCL is called with that address.
     state: Mutex<Result<usize, Error>>,
     rank: c_int,
     timeout: Duration,
     alarm: OnceLock<Alarm>,
+    /// The address of the one word in `_pinned`.
+    progress: usize,
+    _pinned: Pinned<u32>,
+    /// The names of the unfinished calls, as a ring.
+    names: Mutex<[&'static str; MAX_UNFINISHED]>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Communicator {
@@ -44,140 +64,156 @@ impl Communicator {
         id: [u8; 128],
         [rank, ranks]: [c_int; 2],
         timeout: Duration,
+        mut pinned: Pinned<u32>,
     ) -> Outcome<Self> {
-        let (mut raw, mut config) = (std::ptr::null_mut(), NON_BLOCKING);
+        let progress = std::ptr::from_mut(&mut pinned.write()?[0]).expose_provenance();
+        let [mut raw, mut worker] = [std::ptr::null_mut(); 2];
+        let [mut non_blocking, mut blocking] = [false, true].map(Config::new);
         // SAFETY: the output and the configuration are valid.
-        api.check(unsafe { (api.init_rank)(&mut raw, ranks, UniqueId(id), rank, &mut config) })?;
-        let shared = Arc::new(Shared {
+        api.check(unsafe {
+            (api.init_rank)(&mut raw, ranks, UniqueId(id), rank, &mut non_blocking)
+        })?;
+        let parent = Arc::new(Parent {
             api,
             state: Mutex::new(Ok(raw.expose_provenance())),
             rank,
             timeout,
             alarm: OnceLock::new(),
+            progress,
+            _pinned: pinned,
+            names: Mutex::new([""; MAX_UNFINISHED]),
         });
-        shared.complete("joining", |_, _| IN_PROGRESS)?;
-        let mut communicator = Self {
-            shared,
-            watchdog: None,
+        let started = Instant::now();
+        let settle = || {
+            while parent.poll("joining", started)? {
+                thread::sleep(PAUSE);
+            }
+            Ok::<_, Error>(())
         };
-        let ((sender, calls), shared) = (channel(), communicator.shared());
-        let watch = move || calls.into_iter().for_each(|call| shared.watch(call));
-        let thread = thread::Builder::new()
+        settle()?;
+        // SAFETY: a thread of NCCL sets `worker`, and has ended when `settle` returns.
+        let code = unsafe { (parent.api.split)(raw, 0, rank, &raw mut worker, &mut blocking) };
+        parent.check("joining", code)?;
+        settle()?;
+
+        let [(is_alive, owner), (running, ended)] = [channel(), channel()];
+        let (watchdog, worker) = (parent.clone(), worker.expose_provenance());
+        thread::Builder::new()
             .name("nccl watchdog".into())
-            .spawn(watch)?;
-        communicator.watchdog = Some((sender, thread));
-        Ok(communicator)
+            .spawn(move || {
+                let _running = running;
+                watchdog.watch(&owner);
+                // SAFETY: the `Communicator` is gone, and its calls have finished.
+                unsafe { watchdog.shut_down(worker as Raw) };
+            })?;
+        Ok(Self {
+            parent,
+            worker,
+            issued: 0,
+            is_alive: Some(is_alive),
+            ended,
+        })
     }
 
-    pub fn shared(&self) -> Arc<Shared> {
-        self.shared.clone()
+    pub fn parent(&self) -> Arc<Parent> {
+        self.parent.clone()
     }
 
-    /// Has `call` put work on `stream`, and the watchdog see that it finishes.
+    /// Has `issue` put work on `stream`, where the watchdog sees it start and finish.
     pub fn issue(
-        &self,
+        &mut self,
         name: &'static str,
         stream: &CudaStream,
-        call: impl FnOnce(&Api, Raw, CUstream) -> c_int,
+        issue: impl FnOnce(&Api, Raw, CUstream) -> c_int,
     ) -> Outcome {
-        let start = stream.record_event(None)?;
-        (self.shared).complete(name, |api, raw| call(api, raw, stream.cu_stream()))?;
-        let end = stream.record_event(None)?;
-        let (watchdog, _) = self.watchdog.as_ref().ok_or("there is no watchdog")?;
-        Ok(watchdog.send((name, [start, end]))?)
+        let (parent, stream) = (&*self.parent, stream.cu_stream());
+        let is_usable = || lock(&parent.state).clone().map(drop);
+        while self.issued.wrapping_sub(parent.progress()) as usize > 2 * (MAX_UNFINISHED - 1) {
+            is_usable()?;
+            thread::sleep(Duration::from_micros(100));
+        }
+        is_usable()?;
+        lock(&parent.names)[self.issued as usize / 2 % MAX_UNFINISHED] = name;
+        let mut advance = || {
+            self.issued = self.issued.wrapping_add(1);
+            // SAFETY: the word is pinned, and `Library` keeps it until the launch has finished.
+            let written =
+                unsafe { cuStreamWriteValue32_v2(stream, parent.progress as u64, self.issued, 0) };
+            (written.result()).map_err(|error| parent.abort(name, Error::from(error)))
+        };
+        advance()?;
+        parent.check(name, issue(&parent.api, self.worker as Raw, stream))?;
+        advance()?;
+        // A call that an abort has released may still report success.
+        Ok(is_usable()?)
     }
 }
 
 impl Drop for Communicator {
+    /// Our kernels have finished, but NCCL's threads may still be sending what they wrote.
     fn drop(&mut self) {
-        if let Some((sender, thread)) = self.watchdog.take() {
-            drop(sender);
-            let _ = thread.join();
-        }
-        // Our kernels have finished, but NCCL's threads may still be sending what they wrote.
-        // SAFETY: `complete` passes a communicator that is alive.
-        let flushed =
-            (self.shared).complete("shutting down", |api, raw| unsafe { (api.finalize)(raw) });
-        match flushed.and_then(|()| self.shared.state().clone()) {
-            // SAFETY: we own it, and it is idle.
-            Ok(raw) => _ = unsafe { (self.shared.api.destroy)(raw as Raw) },
-            Err(error) => log::debug!("{error}"),
-        }
+        self.is_alive = None;
+        _ = self.ended.recv_timeout(self.parent.timeout);
     }
 }
 
-impl Shared {
+impl Parent {
     pub fn report_to(&self, alarm: Alarm) {
         self.alarm.get_or_init(|| alarm);
     }
 
-    fn state(&self) -> MutexGuard<'_, Result<usize, Error>> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Counts the starts and the ends of calls on the GPU, so it is odd while one is running.
+    fn progress(&self) -> u32 {
+        // SAFETY: the word is alive and aligned, and the host has no other access to it.
+        unsafe { AtomicU32::from_ptr(self.progress as *mut u32) }.load(Relaxed)
     }
 
-    /// Whether NCCL is still working on the call. A failure aborts the communicator.
-    fn run(&self, what: &str, call: impl FnOnce(&Api, Raw) -> c_int) -> Result<bool, Error> {
-        let state = self.state();
-        let code = call(&self.api, state.clone()? as Raw);
+    /// After a failure the ranks are out of step, so any failure aborts.
+    fn check(&self, what: &str, code: c_int) -> Result<(), Error> {
+        self.api
+            .check(code)
+            .map_err(|error| self.abort(what, error))
+    }
+
+    /// Whether NCCL is still setting up. It fails if NCCL has, or if `started` is too long ago.
+    fn poll(&self, what: &str, started: Instant) -> Result<bool, Error> {
+        if started.elapsed() > self.timeout {
+            return Err(self.abort(what, format_args!("timed out after {:?}", self.timeout)));
+        }
+        let (state, mut status) = (lock(&self.state), 0);
+        // SAFETY: the parent is alive while its state is locked, and the output is valid.
+        let code = unsafe { (self.api.status)(state.clone()? as Raw, &mut status) };
         drop(state);
-        match self.api.check(code) {
-            Ok(()) => Ok(code == IN_PROGRESS),
-            Err(error) => Err(self.abort(format!("{what} on rank {}: {error}", self.rank))),
-        }
+        self.check(what, code).and(self.check(what, status))?;
+        Ok(status == IN_PROGRESS)
     }
 
-    /// As [`Shared::run`] for the latest call, and a failure too once `started` is too long ago.
-    fn poll(&self, what: &str, started: Option<Instant>) -> Result<bool, Error> {
-        if started.is_some_and(|it| it.elapsed() > self.timeout) {
-            let (rank, timeout) = (self.rank, self.timeout);
-            return Err(self.abort(format!("{what} on rank {rank} timed out after {timeout:?}")));
-        }
-        self.run(what, |api, raw| {
-            let mut status = 0;
-            // SAFETY: the communicator is alive, and the output is valid.
-            match unsafe { (api.status)(raw, &mut status) } {
-                0 => status,
-                failure => failure,
+    /// Times each call from when the GPU reaches it, until `owner` disconnects.
+    fn watch(&self, owner: &Receiver<()>) {
+        let (mut seen, mut since) = (0, Instant::now());
+        while owner.recv_timeout(PAUSE) == Err(RecvTimeoutError::Timeout) {
+            if std::mem::replace(&mut seen, self.progress()) != seen {
+                since = Instant::now();
             }
-        })
-    }
-
-    /// Makes a call, and waits until NCCL has done its part on the host.
-    fn complete(&self, what: &str, call: impl FnOnce(&Api, Raw) -> c_int) -> Result<(), Error> {
-        let (started, in_progress) = (Instant::now(), self.run(what, call)?);
-        while in_progress && self.poll(what, Some(started))? {
-            match started.elapsed() < SPIN {
-                true => thread::yield_now(),
-                false => thread::sleep(SPIN / 4),
+            if seen % 2 == 1 {
+                let name = lock(&self.names)[seen as usize / 2 % MAX_UNFINISHED];
+                _ = self.poll(name, since);
             }
-        }
-        Ok(())
-    }
-
-    /// Waits until a call has finished on the GPU. Time spent behind earlier work does not count.
-    fn watch(&self, (what, [start, end]): Watched) {
-        let mut started = None;
-        // After a fault of the GPU nothing is running, and every wait reports that.
-        while matches!(end.try_is_complete(), Ok(false)) {
-            started = started.or_else(|| start.is_complete().then(Instant::now));
-            if self.poll(what, started).is_err() {
-                return;
-            }
-            thread::sleep(WATCHDOG_PAUSE);
         }
     }
 
     /// Returns the error that ended the communicator, which may be an earlier one.
-    fn abort(&self, cause: String) -> Error {
-        let mut state = self.state();
+    fn abort(&self, what: &str, cause: impl std::fmt::Display) -> Error {
+        let mut state = lock(&self.state);
         let raw = match &*state {
             Ok(raw) => *raw as Raw,
             Err(earlier) => return earlier.clone(),
         };
         let message = format!(
-            "{cause}; NCCL's communicator was aborted, and unfinished launches have no valid \
-             results. Check that every rank is alive and makes the same calls, then make a new \
-             `Nccl`, with a longer `Nccl::with_timeout` if a rank is only slow"
+            "{what} on rank {}: {cause}. NCCL's communicator was aborted, and unfinished launches \
+             have no valid results; check that every rank is alive and makes the same calls, then \
+             make a new `Nccl`, with a longer `Nccl::with_timeout` if a rank is only slow",
+            self.rank
         );
         let error = Error::new(ErrorKind::Driver, message);
         *state = Err(error.clone());
@@ -186,5 +222,17 @@ impl Shared {
         // SAFETY: we took it out under the lock, so no other call is using it or ever will.
         unsafe { (self.api.abort)(raw) };
         error
+    }
+
+    /// # Safety
+    /// `worker` is this parent's, and neither is in use or will be again.
+    unsafe fn shut_down(&self, worker: Raw) {
+        // SAFETY: by the caller's promise.
+        unsafe {
+            match lock(&self.state).clone() {
+                Ok(parent) => _ = [worker, parent as Raw].map(|it| (self.api.destroy)(it)),
+                Err(_) => _ = (self.api.abort)(worker),
+            }
+        }
     }
 }

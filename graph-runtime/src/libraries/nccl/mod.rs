@@ -75,11 +75,11 @@ impl Nccl {
         let place = [check_rank(rank, ranks)?, ranks as c_int];
         let (api, mut watch) = (Api::load()?, None);
         let library = Library::with_workspace(device, 0, |_| {
-            let communicator = Communicator::join(api, id, place, timeout)?;
-            watch = Some(communicator.shared());
+            let communicator = Communicator::join(api, id, place, timeout, device.pinned(1)?)?;
+            watch = Some(communicator.parent());
             Ok(communicator)
         })?;
-        watch.inspect(|shared| shared.report_to(library.alarm()));
+        watch.inspect(|parent| parent.report_to(library.alarm()));
         Ok(Self {
             library,
             rank,

@@ -34,7 +34,7 @@ pub(crate) struct Settings {
     pub executor: Executor,
     pub programmatic_edges: bool,
     pub tuning: TuningMode,
-    pub cache_size: usize,
+    pub cache_size: Option<usize>,
     pub host_seed: Option<u64>,
     /// Builds graphs as for a driver of this version, so that a newer one can test them.
     pub older_driver: Option<i32>,
@@ -54,7 +54,7 @@ impl Default for Options {
             executor: Executor::Graph,
             programmatic_edges: true,
             tuning: TuningMode::On,
-            cache_size: 16,
+            cache_size: None,
             host_seed: None,
             older_driver: None,
         })
@@ -62,7 +62,7 @@ impl Default for Options {
 }
 
 impl Options {
-    /// The defaults: a CUDA graph with programmatic edges that tunes itself, and 16 cached shapes.
+    /// The defaults: a CUDA graph with programmatic edges that tunes itself.
     pub fn new() -> Self {
         Self::default()
     }
@@ -86,9 +86,10 @@ impl Options {
         self
     }
 
-    /// How many shapes keep their executables. The least recently used goes first.
+    /// How many shapes keep their executables. The least recently used goes first. Without this
+    /// setting a graph keeps as many as have 65,536 nodes together, and 16 at least.
     pub fn cache_size(mut self, shapes: usize) -> Self {
-        self.0.cache_size = shapes;
+        self.0.cache_size = Some(shapes);
         self
     }
 

@@ -3,6 +3,7 @@
 #![cfg(target_os = "linux")]
 
 mod building;
+mod changing_sizes;
 mod collectives;
 mod fences;
 mod lowering;

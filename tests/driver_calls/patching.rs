@@ -74,7 +74,7 @@ fn a_refused_patch_is_a_build_and_the_old_executable_outlives_its_launch() -> Ou
         graph.launch(fork_join(2, &mut buffers))?;
         assert_eq!(
             outline(&driver.calls()),
-            ["record an event", "instantiate 1", "launch 1"]
+            ["instantiate 1", "record an event", "launch 1"]
         );
         let reason = graph.last_build_reason().ok_or("no build")?;
         assert!(

@@ -8,6 +8,7 @@ mod awaiting;
 mod boxed;
 mod callbacks;
 mod callers_streams;
+mod changing_sizes;
 mod conditionals;
 mod cublas;
 mod devices;

@@ -96,6 +96,7 @@ impl Layout {
                 arms: Vec::new(),
             });
         }
+        section.drop_last_joins(plan);
         Ok(Self {
             order,
             root: section,
@@ -104,6 +105,21 @@ impl Layout {
 }
 
 impl Section {
+    /// The end of a plan joins all its steps anyway, and a join node there only costs time.
+    fn drop_last_joins(&mut self, plan: &Plan) {
+        while self
+            .steps
+            .pop_if(|it| plan.kind(it.node) == Kind::Join)
+            .is_some()
+        {}
+        self.steps.iter_mut().for_each(|step| step.is_last = true);
+        for index in 0..self.steps.len() {
+            for earlier in self.steps[index].after.clone() {
+                self.steps[earlier as usize].is_last = false;
+            }
+        }
+    }
+
     /// Drops the steps that others in the list already follow.
     fn reduce(&self, mut steps: SmallVec<[u32; 2]>, order: &Order) -> SmallVec<[u32; 2]> {
         steps.sort_unstable();

@@ -9,7 +9,7 @@ use crate::check::Layout;
 use crate::context::{Keep, Outcome};
 use crate::device::Device;
 use crate::driver::Stream;
-use crate::error::{Result, error};
+use crate::error::Result;
 use crate::options::{Executor, Settings};
 use std::sync::Arc;
 
@@ -40,7 +40,7 @@ impl Backend {
         }
     }
 
-    /// `graph` is what the graph backend has built or patched for this pack.
+    /// `graph` is what the graph backend has built or patched for this pack, if anything.
     pub fn run(
         &mut self,
         pack: &mut Pack<'_>,
@@ -49,8 +49,8 @@ impl Backend {
         submission: &mut Submission<'_>,
     ) -> Result<()> {
         match (self, graph) {
-            (Self::Graph(backend), Some(graph)) => backend.launch(graph, pack, submission),
-            (Self::Graph(_), None) => Err(error!(Unsupported, "no graph was built")),
+            (Self::Graph(backend), Some(graph)) => backend.launch(graph, pack, layout, submission),
+            (Self::Graph(backend), None) => backend.streams.run(pack, layout, submission),
             (Self::Streams(backend), _) => backend.run(pack, layout, submission),
             (Self::Host(backend), _) => interpret(backend, pack, layout, submission),
         }

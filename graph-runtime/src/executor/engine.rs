@@ -3,7 +3,7 @@
 use super::backend::{Backend, Submission};
 use super::cache::Cache;
 use super::executable::Executable;
-use super::graph::{Captures, Patched};
+use super::graph::GraphExecutable;
 use super::history::{History, Tuning, reason_for_miss};
 use super::pack::{Pack, SealedPlans};
 use crate::check::Layout;
@@ -35,6 +35,13 @@ struct Runner {
     has_called_libraries: bool,
 }
 
+/// A pack's executable, by its index among its shape's.
+struct Prepared {
+    index: usize,
+    /// If not, it has no graph, and only keeps this pack's events and handles alive.
+    is_kept: bool,
+}
+
 /// How far the current launch has come.
 #[derive(Default)]
 struct Progress {
@@ -52,7 +59,7 @@ impl Engine {
         let runner = Runner {
             backend: Backend::new(device, settings),
             device: device.clone(),
-            cache: Cache::default(),
+            cache: Cache::new(settings.cache_size),
             history: History::default(),
             changed: Vec::new(),
             launch: Progress::default(),
@@ -144,8 +151,10 @@ impl Engine {
         let (mut reuse, packs) = self.sealed.admit(claims, &runner.device, kernels, done)?;
         runner.history.patched.clear();
         for mut pack in packs {
-            let index = runner.prepare(&pack)?;
-            runner.run(&mut pack, index, reuse)?;
+            let prepared = runner.prepare(&pack);
+            let ran = prepared.and_then(|prepared| runner.run(&mut pack, prepared, reuse));
+            runner.cache.weigh(pack.shape);
+            ran?;
             // The packs of one admission use the same buffers.
             (reuse.in_common, reuse.previous) = (reuse.buffers, runner.launch.submission);
             runner.history.stats.launches += 1;
@@ -163,7 +172,7 @@ impl Engine {
             false,
         );
         self.sealed.release();
-        self.runner.trim(self.settings.cache_size);
+        self.runner.trim();
     }
 
     /// As `settle`, at the end of a launch, whether or not it was refused. `plan` is exchanged for
@@ -179,7 +188,7 @@ impl Engine {
         if let Some(last) = last {
             std::mem::swap(plan, last);
         }
-        self.runner.trim(self.settings.cache_size);
+        self.runner.trim();
     }
 
     /// Lets go of every executable, and of `also`, once their launches have finished.
@@ -188,7 +197,8 @@ impl Engine {
         if self.runner.has_called_libraries {
             let _ = self.runner.device.queue.wait(self.runner.last_submission);
         }
-        self.runner.trim(0);
+        self.runner.cache.close();
+        self.runner.trim();
         self.runner
             .device
             .queue
@@ -202,47 +212,63 @@ impl Runner {
         self.history.stats.passes += passes;
     }
 
-    /// Patches or builds the executable for a pack, and returns its index among its shape's.
-    fn prepare(&mut self, pack: &Pack<'_>) -> Result<usize> {
+    /// Patches or builds the executable for a pack.
+    fn prepare(&mut self, pack: &Pack<'_>) -> Result<Prepared> {
         let (plans, entry) = (pack.plans(), self.cache.entry(pack.shape));
-        let (mut captures, mut refusal) = (Captures::new(), None);
         let fits = |executable: &Executable| executable.passes() == plans.len();
-        if let Some(index) = entry.executables.iter().position(fits) {
-            let Executable { graph, held, .. } = &mut entry.executables[index];
-            held.find_changes(plans, &mut self.changed);
-            let patched = match (&mut self.backend, graph) {
-                (Backend::Graph(backend), Some(graph)) => {
-                    backend.patch(graph, pack, &entry.layout, &self.changed, held)?
-                }
-                _ => Patched::Done,
-            };
-            let Patched::Refused(reason, captured) = patched else {
-                if !self.changed.is_empty() {
-                    entry.executables[index].hold(plans, &self.device.queue);
-                    self.history.note_patches(plans, &self.changed);
-                }
-                return Ok(index);
-            };
-            (refusal, captures) = (Some(reason), captured);
-            entry
-                .executables
-                .swap_remove(index)
-                .retire(&self.device.queue);
+        let Some(index) = entry.executables.iter().position(fits) else {
+            return self.build(pack, None);
+        };
+        let Executable { graph, held, .. } = &mut entry.executables[index];
+        held.find_changes(plans, &mut self.changed);
+        if let (Backend::Graph(backend), Some(graph)) = (&mut self.backend, graph)
+            && let Some(reason) = backend.patch(graph, pack, &entry.layout, &self.changed, held)?
+        {
+            let mut refused = entry.executables.swap_remove(index);
+            let built = self.build(pack, refused.graph.as_mut().map(|graph| (graph, reason)));
+            refused.retire(&self.device.queue);
+            return built;
         }
-        let _range = crate::trace::range("build");
+        if !self.changed.is_empty() {
+            entry.executables[index].hold(plans, &self.device.queue);
+            self.history.note_patches(plans, &self.changed);
+        }
+        Ok(Prepared {
+            index,
+            is_kept: true,
+        })
+    }
+
+    /// `refusal` has the executable that could not be patched, and the reason.
+    #[cold]
+    fn build(
+        &mut self,
+        pack: &Pack<'_>,
+        refusal: Option<(&mut GraphExecutable, String)>,
+    ) -> Result<Prepared> {
+        let (_range, plans) = (crate::trace::range("build"), pack.plans());
+        let (refused, reason) = refusal.unzip();
+        let is_kept =
+            refused.is_some() || self.cache.admits(pack.shape) || !plans[0].suits_streams();
+        let entry = self.cache.entry(pack.shape);
         let graph = match &mut self.backend {
-            Backend::Graph(backend) => Some(backend.build(pack, &entry.layout, captures)?),
-            Backend::Streams(_) | Backend::Host(_) => None,
+            Backend::Graph(backend) if is_kept => {
+                Some(backend.build(pack, &entry.layout, refused)?)
+            }
+            _ => None,
         };
         let index = entry.executables.len();
         (entry.executables).push(Executable::new(graph, plans, &self.device.queue));
-        let miss = || reason_for_miss(plans, index > 0, self.cache.nearest_to(pack.shape));
         self.has_called_libraries |= !plans[0].libraries.is_empty();
-        self.history.note_build(plans, refusal.unwrap_or_else(miss));
-        Ok(index)
+        if is_kept {
+            let miss = || reason_for_miss(plans, index > 0, self.cache.nearest_to(pack.shape));
+            self.history.note_build(plans, reason.unwrap_or_else(miss));
+        }
+        Ok(Prepared { index, is_kept })
     }
 
-    fn run(&mut self, pack: &mut Pack<'_>, index: usize, reuse: BufferReuse) -> Result<()> {
+    fn run(&mut self, pack: &mut Pack<'_>, prepared: Prepared, reuse: BufferReuse) -> Result<()> {
+        let Prepared { index, is_kept } = prepared;
         let (entry, queue) = (self.cache.entry(pack.shape), &self.device.queue);
         let executable = &mut entry.executables[index];
         let has_callbacks = !pack.plans()[0].jobs.is_empty();
@@ -261,14 +287,14 @@ impl Runner {
         if let Some(outcome) = outcome {
             queue.track(submission, outcome.clone());
         }
-        if issued.is_err() {
-            // Its parameters and its callbacks' queues are in an unknown state.
+        // After an error its parameters and its callbacks' queues are in an unknown state.
+        if issued.is_err() || !is_kept {
             entry.executables.swap_remove(index).retire(queue);
         }
         issued
     }
 
-    fn trim(&mut self, shapes: usize) {
-        (self.cache).trim(shapes, |executable| executable.retire(&self.device.queue));
+    fn trim(&mut self) {
+        (self.cache).trim(|executable| executable.retire(&self.device.queue));
     }
 }

@@ -60,6 +60,12 @@ impl Executable {
         self.held.0.len()
     }
 
+    /// How many plans' nodes the driver keeps for it.
+    #[inline]
+    pub fn plans_held(&self) -> usize {
+        self.passes() * self.graph.as_ref().map_or(1, GraphExecutable::alternates)
+    }
+
     pub fn hold(&mut self, plans: &[Plan], queue: &Queue) {
         for ((words, ends), plan) in self.held.0.iter_mut().zip(plans) {
             words.clone_from(&plan.words);

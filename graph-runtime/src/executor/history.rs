@@ -4,7 +4,8 @@ use crate::plan::{Difference, Kind, PackNode, Plan, Shape, Statement};
 use std::fmt;
 use std::time::Duration;
 
-/// What a [`Graph`](crate::Graph) has done. The host and streams executors count what a CUDA graph would do.
+/// What a [`Graph`](crate::Graph) has done, as if each shape had one executable. The host and
+/// streams executors count what a CUDA graph would do.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {

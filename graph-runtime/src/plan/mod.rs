@@ -187,6 +187,14 @@ impl Plan {
         &self.words[span(node, |node| self.ends[node][0])]
     }
 
+    /// Whether it may go on plain streams in place of a graph. There a conditional would block the
+    /// host, and collectives could overlap otherwise than on the other ranks.
+    pub fn suits_streams(&self) -> bool {
+        let is_unsuited =
+            |kind: Kind| matches!(kind, Kind::While { .. } | Kind::Select) || kind.is_direct();
+        !(0..self.len()).any(|node| is_unsuited(self.kind(node)))
+    }
+
     pub fn access_span(&self, node: usize) -> Range<usize> {
         span(node, |node| self.ends[node][1])
     }

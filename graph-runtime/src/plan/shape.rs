@@ -169,6 +169,14 @@ impl Shape {
         self.pins.push([self.len() as u64, id]);
     }
 
+    pub fn pinned(&self) -> impl Iterator<Item = u64> {
+        self.pins.iter().map(|&[_, id]| id)
+    }
+
+    pub fn hash(&self) -> u64 {
+        xxhash_rust::xxh3::xxh3_64(super::bytes_of(self.nodes.as_flattened()))
+    }
+
     fn pin_of(&self, node: usize) -> Option<u64> {
         let found = self.pins.binary_search_by_key(&(node as u64), |pin| pin[0]);
         found.ok().map(|at| self.pins[at][1])

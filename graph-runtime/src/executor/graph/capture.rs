@@ -10,7 +10,7 @@ use crate::plan::{PackNode, Plan, Work};
 use std::collections::BTreeMap;
 
 /// The latest capture of each library call, so that a rebuild need not capture them all again.
-pub(in crate::executor) type Captures = BTreeMap<PackNode, Captured>;
+pub(super) type Captures = BTreeMap<PackNode, Captured>;
 
 /// A stream that only ever captures, so the application's streams are never in capture mode.
 #[derive(Default)]

@@ -1,58 +1,62 @@
 //! The graph backend: explicit nodes, instantiated once, patched and relaunched.
 
+mod alternate;
 mod capture;
+mod chooser;
 mod direct;
 mod instance;
 mod nodes;
 mod prefetch;
+mod sketch;
 mod tuned;
 mod tuner;
-
-pub(super) use capture::Captures;
 
 use super::backend::Submission;
 use super::executable::HeldParameters;
 use super::history::Tuning;
 use super::pack::Pack;
+use super::streams::StreamsBackend;
 use crate::check::Layout;
 use crate::context::Gpu;
 use crate::driver::Stream;
-use crate::error::{Result, error};
+use crate::error::Result;
 use crate::lower::Target;
-use crate::options::{Settings, TuningMode};
+use crate::options::Settings;
 use crate::plan::PackNode;
-use capture::Capturer;
-use tuned::{TunedGraph, Update};
+use alternate::Alternate;
+use capture::{Capturer, Captures};
+use chooser::{Choice, Chooser};
 
 pub(super) struct GraphBackend {
     gpu: &'static Gpu,
     stream: Stream,
     settings: Settings,
     capturer: Capturer,
+    /// For work that would not repay a graph.
+    pub streams: StreamsBackend,
+    sketch: Vec<u32>,
 }
 
 /// An instantiated pack. It must outlive its launches, for the sake of its loops' memory.
+///
+/// Where patches are dear it has several alternates, and to the engine they are one executable.
 pub(super) struct GraphExecutable {
-    tuned: TunedGraph,
-    captures: Captures,
-    /// The library calls that issued no work. Their functions run at each launch, as on streams.
-    empty_calls: Vec<PackNode>,
-}
-
-pub(super) enum Patched {
-    Done,
-    /// The executable must be rebuilt, for this reason and with these up-to-date captures.
-    Refused(String, Captures),
+    alternates: Vec<Alternate>,
+    current: usize,
+    /// `None` with timers, whose events only the latest launch keeps alive.
+    chooser: Option<Chooser>,
 }
 
 impl GraphBackend {
     pub fn new(gpu: &'static Gpu, stream: Stream, settings: Settings) -> Self {
-        let capturer = Capturer::default();
+        let shared = Stream::share(stream.context(), stream.cudarc());
         Self {
             gpu,
             stream,
             settings,
-            capturer,
+            capturer: Capturer::default(),
+            streams: StreamsBackend::new(gpu, shared, false),
+            sketch: Vec::new(),
         }
     }
 
@@ -70,39 +74,40 @@ impl GraphBackend {
         })
     }
 
-    /// `captures` has the library calls that are captured already.
+    /// `refused` is the executable whose patch was refused, and is left with nothing of use.
     pub fn build(
         &mut self,
         pack: &Pack<'_>,
         layout: &Layout,
-        mut captures: Captures,
+        mut refused: Option<&mut GraphExecutable>,
     ) -> Result<GraphExecutable> {
-        let missing = pack.nodes().filter(|at| !captures.contains_key(at));
-        captures.append(&mut self.capturer.capture(&self.stream, pack, missing)?);
-        let mut tuned = TunedGraph::new(self, pack, layout, &captures)?;
-        if let TuningMode::Forced(_) = self.settings.tuning {
-            let held = &HeldParameters::of(pack.plans());
-            let (captures, changed) = (&captures, &[][..]);
-            let forced = tuned.update(
-                self,
-                Update {
-                    pack,
-                    layout,
-                    captures,
-                    changed,
-                    held,
-                },
-            );
-            forced.map_err(|reason| error!(Driver, "{reason}"))?;
+        let captures = (refused.as_mut())
+            .map(|old| std::mem::take(&mut old.alternates[old.current].captures))
+            .unwrap_or_default();
+        let built = Alternate::new(self, pack, layout, captures)?;
+        if let Some(old) = refused {
+            let broken = std::mem::replace(&mut old.alternates[old.current], built);
+            let mut chooser = old.chooser.take();
+            chooser.iter_mut().for_each(Chooser::note_refusal);
+            return Ok(GraphExecutable {
+                alternates: std::mem::replace(&mut old.alternates, vec![broken]),
+                current: old.current,
+                chooser,
+            });
         }
+        let chooser = pack.plans()[0].timestamps.is_empty().then(|| {
+            sketch::sketch(pack, &mut self.sketch);
+            Chooser::new(sketch::costs(pack), self.sketch.clone())
+        });
         Ok(GraphExecutable {
-            tuned,
-            empty_calls: capture::empty_calls(&captures, pack),
-            captures,
+            alternates: vec![built],
+            current: 0,
+            chooser,
         })
     }
 
-    /// Gives the `changed` nodes their new parameters. After an error nothing has changed.
+    /// Readies `graph` for a pack whose `changed` nodes differ from those `held`. If it must be
+    /// rebuilt instead, this returns why. After an error nothing has changed.
     #[inline]
     pub fn patch(
         &mut self,
@@ -111,47 +116,47 @@ impl GraphBackend {
         layout: &Layout,
         changed: &[PackNode],
         held: &HeldParameters,
-    ) -> Result<Patched> {
-        let refused =
-            |reason, captures: &mut _| Ok(Patched::Refused(reason, std::mem::take(captures)));
-        if !graph.captures.is_empty()
-            && let Some(at) = self.recapture(graph, pack, changed)?
+    ) -> Result<Option<String>> {
+        if (graph.is_parked() || sketch::is_dear(pack, changed))
+            && !self.switch(graph, pack, layout, held)
         {
-            let reason = format!("{} changed its launch attributes", pack.label(at));
-            return refused(reason, &mut graph.captures);
+            return Ok(None);
         }
-        let captures = &graph.captures;
-        match graph.tuned.update(
-            self,
-            Update {
-                pack,
-                layout,
-                captures,
-                changed,
-                held,
-            },
-        ) {
-            Ok(()) => Ok(Patched::Done),
-            Err(reason) => refused(reason, &mut graph.captures),
-        }
+        graph.alternates[graph.current].patch(self, pack, layout, changed, held)
     }
 
-    /// Captures the changed and the empty library calls again, and returns one that no patch fits.
-    fn recapture(
+    /// Makes the best alternate for the pack current, and says whether that is to be patched.
+    fn switch(
         &mut self,
         graph: &mut GraphExecutable,
         pack: &Pack<'_>,
-        changed: &[PackNode],
-    ) -> Result<Option<PackNode>> {
-        let unchanged = (graph.empty_calls.iter()).filter(|at| changed.binary_search(at).is_err());
-        let calls = changed.iter().chain(unchanged).copied();
-        let fresh = self.capturer.capture(&self.stream, pack, calls)?;
-        let misfit = fresh
-            .iter()
-            .find(|(at, new)| !new.can_replace(&graph.captures[at]));
-        let misfit = misfit.map(|(&at, _)| at);
-        graph.captures.extend(fresh);
-        Ok(misfit)
+        layout: &Layout,
+        held: &HeldParameters,
+    ) -> bool {
+        let (Some(chooser), alternates) = (&mut graph.chooser, &mut graph.alternates) else {
+            return true;
+        };
+        let mut nodes = std::mem::take(&mut self.sketch);
+        sketch::sketch(pack, &mut nodes);
+        let choice = chooser.choose(&nodes, || {
+            let _range = crate::trace::range("build");
+            let built = Alternate::new(self, pack, layout, Captures::new());
+            log::debug!(
+                "another executable for a shape: {:?}",
+                built.as_ref().map(drop)
+            );
+            built.map(|built| alternates.push(built)).is_ok()
+        });
+        self.sketch = nodes;
+        if choice != Choice::Patch(graph.current) {
+            (alternates[graph.current].parked).get_or_insert_with(|| held.clone());
+        }
+        match choice {
+            Choice::Patch(index) => graph.current = index,
+            Choice::Built => graph.current = alternates.len() - 1,
+            Choice::Streams => {}
+        }
+        matches!(choice, Choice::Patch(_))
     }
 
     #[inline]
@@ -159,14 +164,32 @@ impl GraphBackend {
         &mut self,
         graph: &mut GraphExecutable,
         pack: &mut Pack<'_>,
+        layout: &Layout,
         to: &mut Submission<'_>,
     ) -> Result<()> {
-        (graph.tuned).launch(&self.stream, pack, &graph.captures, to)
+        if graph.is_parked() {
+            return self.streams.run(pack, layout, to);
+        }
+        let Alternate {
+            tuned, captures, ..
+        } = &mut graph.alternates[graph.current];
+        tuned.launch(&self.stream, pack, captures, to)
     }
 }
 
 impl GraphExecutable {
+    /// Whether no alternate holds the latest pack.
+    #[inline]
+    fn is_parked(&self) -> bool {
+        self.alternates[self.current].parked.is_some()
+    }
+
+    #[inline]
+    pub fn alternates(&self) -> usize {
+        self.alternates.len()
+    }
+
     pub fn tuning(&self) -> Option<Tuning> {
-        self.tuned.report()
+        self.alternates[self.current].tuned.report()
     }
 }

@@ -1,0 +1,68 @@
+//! A pack as the chooser sees it: what its nodes cost the host, and a number for each.
+
+use super::chooser::Costs;
+use crate::executor::pack::Pack;
+use crate::plan::{KernelHeader, Kind, PackNode};
+
+/// Patches of fewer kernels than this are not worth avoiding.
+const LEAST_KERNELS: usize = 12;
+/// A pack that patches faster than this stays off streams, where a failing library call cannot be
+/// refused before anything has run.
+const LEAST_FOR_STREAMS: u32 = 1000;
+
+/// To patch a node, to issue it to a stream, and to build it, in tenths of a microsecond. These
+/// are typical of an H100's host; only their ratios matter.
+fn costs_of(kind: Kind) -> [u32; 3] {
+    match kind {
+        Kind::Join | Kind::Arm | Kind::End => [0, 0, 0],
+        _ if kind.is_direct() => [0, 0, 0],
+        Kind::Library { .. } => [150, 60, 200],
+        Kind::Copy { .. } | Kind::Memset { .. } => [15, 30, 80],
+        Kind::Kernel(_) | Kind::Fill | Kind::Callback | Kind::Timestamp => [7, 25, 80],
+        Kind::While { .. } | Kind::Select => [7, 25, 200],
+    }
+}
+
+pub(super) fn costs(pack: &Pack<'_>) -> Costs {
+    let plan = &pack.plans()[0];
+    let each = |column: usize| {
+        pack.nodes()
+            .map(move |at| costs_of(plan.kind(at.node))[column])
+    };
+    Costs {
+        patches: each(0).collect(),
+        build: each(2).sum(),
+        streams: plan
+            .suits_streams()
+            .then(|| each(1).sum::<u32>().max(LEAST_FOR_STREAMS)),
+    }
+}
+
+/// Whether another alternate could save enough to look for one. The passes of a pack differ in
+/// their kernels' arguments as a rule.
+#[inline]
+pub(super) fn is_dear(pack: &Pack<'_>, changed: &[PackNode]) -> bool {
+    let plans = pack.plans();
+    (plans.len() == 1 && changed.len() >= LEAST_KERNELS)
+        || (changed.iter()).any(|at| !matches!(plans[0].kind(at.node), Kind::Kernel(_)))
+}
+
+/// A kernel's number stands for its geometry and slices. Its scalars are left out, since a
+/// position or a time step would make every launch look new.
+pub(super) fn sketch(pack: &Pack<'_>, nodes: &mut Vec<u32>) {
+    let mix = |sum: u64, word: u64| sum.rotate_left(11) ^ word;
+    nodes.clear();
+    for plan in pack.plans() {
+        nodes.extend((0..plan.len()).map(|node| {
+            let words = plan.words_of(node).iter().copied();
+            let sum = match plan.kind(node) {
+                Kind::Kernel(_) => {
+                    let addresses = plan.accesses_of(node).iter().map(|it| it.address);
+                    addresses.fold(words.take(KernelHeader::WORDS).fold(0, mix), mix)
+                }
+                _ => words.fold(0, mix),
+            };
+            (sum ^ sum >> 32) as u32
+        }));
+    }
+}

@@ -20,6 +20,7 @@ use proc_macro::TokenStream;
 /// | --- | --- |
 /// | `#[cuda_graph]` | one stream, and the whole body is on it |
 /// | `#[cuda_graph(streams(a, b, lane[4]))]` | declares streams and stream arrays |
+/// | `#[cuda_graph(streams(a, halo(priority = -1)))]` | gives a stream's kernels a priority |
 /// | `#[cuda_graph(streams(auto))]` | each operation follows the earlier ones that it conflicts with |
 /// | `#[cuda_graph(boxed)]` | returns a `BoxedOperation`, as a method of a `dyn` trait must |
 /// | `scratch!(f32, len)` | a temporary, in memory that the graph keeps |

@@ -82,7 +82,7 @@ pub use libraries::nccl;
 pub use memory::{Buffer, Memory, OnDevice, OnHost, Pinned, Plain, Scratch, Slice};
 pub use operation::library::{Library, LibraryCall, open_library};
 pub use operation::{Alarm, Arguments, Bind, Kernel, Pointer, Set, Timer, Touched, Unset};
-pub use operation::{callback, checked, copy, copy_2d, fill};
+pub use operation::{callback, checked, copy, copy_2d, copy_3d, fill};
 pub use options::{Executor, Options};
 pub use plan::Geometry;
 pub use record::{BoxedOperation, Event, Operation};
@@ -94,6 +94,7 @@ pub mod prelude {
         Slice,
     };
     pub use crate::{
-        callback, copy, copy_2d, cuda_graph, cuda_kernels, fill, on_device, record, scratch, wait,
+        callback, copy, copy_2d, copy_3d, cuda_graph, cuda_kernels, fill, on_device, record,
+        scratch, wait,
     };
 }

@@ -22,7 +22,7 @@ fn a_failed_allocation_leaves_the_graph_usable() -> Outcome {
         let error = graph.launch(through(&mut x, 1024)).unwrap_err();
         let message = error.to_string();
         assert!(
-            message.starts_with("`scratch!` at tests/driver_calls/memory.rs:11: no room"),
+            message.starts_with("`scratch!` at tests/driver_calls/memory.rs:13: no room"),
             "{message}"
         );
         assert_eq!(error.kind(), ErrorKind::Driver);

@@ -6,6 +6,7 @@ mod rig;
 
 mod awaiting;
 mod boxed;
+mod boxes;
 mod callbacks;
 mod callers_streams;
 mod changing_sizes;
@@ -28,6 +29,7 @@ mod memory;
 mod ordering;
 mod own_libraries;
 mod patches;
+mod priorities;
 mod probes;
 mod process;
 mod programmatic_edges;

@@ -126,16 +126,15 @@ impl Expander<'_> {
     fn sites(&self) -> Option<TokenStream> {
         let (runtime, name) = (self.runtime, &self.parsed.sites_name);
         let used = self.parsed.sites.iter().filter(|site| site.is_used);
-        let sites: Vec<_> = used
-            .map(
-                |Site {
-                     name, stream, span, ..
-                 }| {
-                    let line = quote_spanned!(*span=> ::core::line!());
-                    code!(#runtime::__private::Site::new(#name, #stream, ::core::file!(), #line))
-                },
-            )
-            .collect();
+        let site = |site: &Site| {
+            let (name, stream, priority) = (&site.name, &site.stream, site.priority.iter());
+            let line = quote_spanned!(site.span=> ::core::line!());
+            code! {
+                #runtime::__private::Site::new(#name, #stream, ::core::file!(), #line)
+                    #(.with_priority(#priority))*
+            }
+        };
+        let sites: Vec<_> = used.map(site).collect();
         let count = Literal::usize_unsuffixed(sites.len());
         (!sites.is_empty())
             .then(|| code!(static #name: [#runtime::__private::Site; #count] = [#(#sites),*];))

@@ -76,9 +76,10 @@ pub fn scratch_call(arguments: TokenStream, span: Span) -> Option<TokenStream> {
         Ok((element, len))
     };
     let (element, len) = parse.parse2(arguments).ok()?;
-    // The method's span is where the runtime says that the temporary was made.
-    let method = Ident::new("scratch", span);
-    Some(quote_spanned!(generated_at(span)=> graph.#method::<#element>(&this_launch, #len)))
+    let line = quote_spanned!(span=> ::core::line!());
+    Some(quote_spanned! {generated_at(span)=>
+        graph.scratch::<#element>(&this_launch, &(::core::file!(), #line), #len)
+    })
 }
 
 /// Whether this is the macro `name`, plain or with the runtime's path.

@@ -48,7 +48,7 @@ pub fn parse(
         mut streams,
         is_boxed,
     } = fatal.keep(syn::parse2(arguments)).unwrap_or_default();
-    let infers_edges = matches!(&streams[..], [only] if only.name == "auto" && only.len.is_none());
+    let infers_edges = matches!(&streams[..], [DeclaredStream { name, len: None, priority: None }] if name == "auto");
     if infers_edges {
         streams.clear();
     }
@@ -145,8 +145,25 @@ impl Parse for Settings {
 impl Parse for DeclaredStream {
     fn parse(input: ParseStream<'_>) -> syn::Result<Self> {
         let (name, len) = super::forms::name_and_index(input)?;
-        Ok(Self { name, len })
+        let priority = input.peek(Paren).then(|| priority(input)).transpose()?;
+        Ok(Self {
+            name,
+            len,
+            priority,
+        })
     }
+}
+
+fn priority(input: ParseStream<'_>) -> syn::Result<syn::Expr> {
+    let content;
+    syn::parenthesized!(content in input);
+    let span = content.span();
+    if !content.parse::<Ident>().is_ok_and(|key| key == "priority") || !content.peek(Token![=]) {
+        let usage = "expected `priority = -1`, where a lower number is more urgent";
+        return Err(syn::Error::new(span, usage));
+    }
+    content.parse::<Token![=]>()?;
+    content.parse()
 }
 
 fn is_unit(of: &Type) -> bool {

@@ -26,6 +26,7 @@ pub struct DeclaredStream {
     pub name: Ident,
     /// Present for a stream array.
     pub len: Option<Expr>,
+    pub priority: Option<Expr>,
 }
 
 pub struct ParsedBody {
@@ -65,6 +66,7 @@ pub enum Reference {
 pub struct Site {
     pub name: String,
     pub stream: String,
+    pub priority: Option<Expr>,
     pub span: Span,
     /// A wait that becomes an edge or a join needs none.
     pub is_used: bool,

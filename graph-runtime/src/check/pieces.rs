@@ -1,13 +1,13 @@
 //! Cutting an allocation into pieces, so that two accesses share a byte exactly when they share a
 //! piece. The race check then works on few pieces instead of many bytes or rows.
 
-use crate::plan::{Access, Pitch, Plan};
+use crate::plan::{Access, Plan};
 use std::ops::Range;
 
 pub(super) struct Pieces {
     /// Where an access begins or ends, in order. Empty if no access is pitched.
     borders: Vec<u64>,
-    /// The least common multiple of the pitches. Between two borders the rows of all accesses
+    /// The least common multiple of the periods. Between two borders the rows of all accesses
     /// repeat after this many bytes, so the rows that start later show nothing new.
     period: u64,
     /// Where a row that counts begins or ends, in order. A piece lies between two of these.
@@ -33,7 +33,7 @@ impl Pieces {
     /// `accesses` are the indices of all of the plan's accesses to one allocation.
     pub fn of(plan: &Plan, accesses: &[usize]) -> Self {
         let pitches = accesses.iter().filter_map(|&access| plan.pitch_of(access));
-        let period = pitches.map(|it| it.pitch).reduce(least_common_multiple);
+        let period = pitches.map(|it| it.period).reduce(least_common_multiple);
         let bounds = accesses.iter().map(|&access| plan.accesses[access].range());
         let mut pieces = Self {
             borders: period.map_or(Vec::new(), |_| sorted(bounds)),
@@ -55,19 +55,17 @@ impl Pieces {
     /// The byte ranges of an access, without the rows that show nothing new.
     pub fn rows(&self, plan: &Plan, access: usize) -> impl Iterator<Item = Range<u64>> {
         let Access { address, bytes, .. } = plan.accesses[access];
-        let (width, pitch) = match plan.pitch_of(access) {
-            Some(&Pitch { width, pitch, .. }) => (width, pitch),
-            None => (bytes, bytes),
-        };
+        let pitch = plan.pitch_of(access);
+        let width = pitch.map_or(bytes, |pitch| pitch.width);
         let next_row = move |&row: &u64| {
-            let next = Some(row + pitch).filter(|&next| next < address + bytes)?;
+            let row_from = |least: u64| Some(address + pitch?.row_from(least - address));
+            let next = row_from(row + 1).filter(|&next| next < address + bytes)?;
             let after = self.borders.partition_point(|&border| border <= next);
             let (before, border) = (self.borders[after - 1], self.borders[after]);
-            let rows_within = match next - before < self.period {
-                true => 0,
-                false => (border - next).saturating_sub(width).div_ceil(pitch),
-            };
-            Some(next + rows_within * pitch)
+            match next - before < self.period {
+                true => Some(next),
+                false => row_from(next.max(border.saturating_sub(width))),
+            }
         };
         std::iter::successors((bytes > 0).then_some(address), next_row)
             .map(move |row| row..row + width)

@@ -6,22 +6,18 @@
 use super::order::Order;
 use super::recent::Recent;
 use crate::error::Result;
-use crate::plan::{Kind, Plan, Shape};
+use crate::plan::{Kind, Mention, Plan, Shape};
 use smallvec::SmallVec;
 use std::ops::Range;
 
-/// All that a placement depends on, besides the shape.
-#[derive(Clone, Default, PartialEq)]
-pub(crate) struct Demand {
-    /// For each temporary, the bytes that it needs and how many nodes were recorded before it.
-    pub temporaries: Vec<[u64; 2]>,
-    /// A node and a temporary that it uses, in the order of the nodes.
-    pub uses: Vec<[u32; 2]>,
-}
+/// The bytes that a temporary needs in the arena, and how many nodes were recorded before it.
+pub(crate) type Demand = [u64; 2];
 
 pub(crate) struct Placement {
     shape: Shape,
-    demand: Demand,
+    ends: Vec<[u32; 2]>,
+    demands: Vec<Demand>,
+    pub mentions: Vec<Mention>,
     pub offsets: Vec<u64>,
     pub bytes: u64,
     /// In the order of the nodes: a node, a temporary of which it may be the first user, and whether
@@ -33,9 +29,17 @@ pub(crate) struct Placement {
 pub(crate) struct Placements(Recent<Placement>);
 
 impl Placements {
-    pub fn of(&mut self, plan: &Plan, demand: &Demand) -> Result<&Placement> {
-        let fits = |known: &Placement| known.demand == *demand && known.shape == plan.shape;
-        (self.0).find_or_add(plan.len(), fits, || place(plan, demand))
+    /// The temporaries have their provisional addresses in `slot`.
+    pub fn of(&mut self, plan: &Plan, slot: u32, demands: &[Demand]) -> Result<&Placement> {
+        let fits = |known: &Placement| {
+            known.demands == demands
+                && known.ends == plan.ends
+                && known.shape == plan.shape
+                && plan.has_mentions(slot, &known.mentions)
+        };
+        (self.0).find_or_add(plan.len(), fits, || {
+            place(plan, plan.mentions(slot)?, demands)
+        })
     }
 }
 
@@ -76,18 +80,23 @@ fn device_loops(plan: &Plan) -> Vec<[u32; 2]> {
     loops
 }
 
-fn place(plan: &Plan, demand: &Demand) -> Result<Placement> {
+fn place(plan: &Plan, mentions: Vec<Mention>, demands: &[Demand]) -> Result<Placement> {
     let order = Order::of(&plan.shape)?;
     let loops = device_loops(plan);
-    let mut users = vec![Users::default(); demand.temporaries.len()];
+    let mut users = vec![Users::default(); demands.len()];
     let mut by_first_use = Vec::new();
-    for &[node, temporary] in &demand.uses {
-        let users = &mut users[temporary as usize];
+    for mention @ &Mention {
+        node, temporary, ..
+    } in &mentions
+    {
+        let users = users
+            .get_mut(temporary as usize)
+            .ok_or_else(|| plan.stale(mention))?;
         if users.0.is_empty() {
             by_first_use.push(temporary);
         }
         // What was made before a loop keeps its values from pass to pass, so all of the loop uses it.
-        let [_, made_at] = demand.temporaries[temporary as usize];
+        let [_, made_at] = demands[temporary as usize];
         let later_loops = &loops[loops.partition_point(|&[head, _]| u64::from(head) < made_at)..];
         let mut started = later_loops.iter().take_while(|&&[head, _]| head <= node);
         let whole_loop = started.find(|&&[_, end]| node <= end);
@@ -99,7 +108,7 @@ fn place(plan: &Plan, demand: &Demand) -> Result<Placement> {
     for temporary in by_first_use {
         let (index, own) = (temporary as usize, &users[temporary as usize]);
         let is_over = |tenant: usize| users[tenant].precede(own, &order);
-        offsets[index] = arena.take(demand.temporaries[index][0], index, is_over);
+        offsets[index] = arena.take(demands[index][0], index, is_over);
         first_uses.extend(
             own.0
                 .iter()
@@ -109,7 +118,9 @@ fn place(plan: &Plan, demand: &Demand) -> Result<Placement> {
     first_uses.sort_unstable();
     Ok(Placement {
         shape: plan.shape.clone(),
-        demand: demand.clone(),
+        ends: plan.ends.clone(),
+        demands: demands.to_vec(),
+        mentions,
         offsets,
         bytes: arena.len(),
         first_uses,

@@ -103,10 +103,6 @@ impl Queue {
         SubmissionId(self.submitted.load(Acquire))
     }
 
-    pub(super) fn first_unfinished(&self) -> SubmissionId {
-        SubmissionId(self.finished.load(Acquire) + 1)
-    }
-
     pub fn is_known_finished(&self, submission: SubmissionId) -> bool {
         submission.0 <= self.finished.load(Acquire)
     }
@@ -229,10 +225,7 @@ impl Queue {
     }
 
     /// The first fence at or after `submission`, or `None` if that is known to have finished.
-    pub(super) fn fence(
-        &self,
-        submission: SubmissionId,
-    ) -> Result<Option<(SubmissionId, Arc<Event>)>> {
+    fn fence(&self, submission: SubmissionId) -> Result<Option<(SubmissionId, Arc<Event>)>> {
         forbid_in_node()?;
         let Some(stream) = self
             .stream

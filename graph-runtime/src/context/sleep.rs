@@ -1,64 +1,49 @@
 //! Waiting for a submission without spinning, for a thread or for an asynchronous task.
 //!
-//! The driver spins on an ordinary event, and sleeps on one that raises an interrupt. A launch does
-//! not pay for that interrupt: whoever wants to sleep has a side stream follow the launch's fence,
-//! and raise it. For tasks, one thread for each queue sleeps from fence to fence.
+//! Both sleep on a timer and ask the driver in between. The driver's own blocking wait was measured
+//! to wake 150 us late, where this is some 40 us late and takes no more processor time. For tasks,
+//! one thread for each queue does the asking.
 
 use super::queue::{Queue, SubmissionId};
-use crate::driver::{Event, Stream};
-use crate::error::{Error, Result, error};
+use crate::error::{Result, error};
 use crate::sync::lock;
 use std::sync::{Arc, Condvar, Mutex, PoisonError, Weak};
 use std::task::Waker;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// How long the thread outlives the last task, so that a loop of launches starts only one.
 const LINGER: Duration = Duration::from_secs(1);
 
-#[derive(Default)]
-pub(super) struct Sleepers {
-    /// Each serves one sleeper at a time, who would otherwise queue behind the others.
-    spare_alarms: Mutex<Vec<(Stream, Event)>>,
-    tasks: Arc<(Mutex<Tasks>, Condvar)>,
+/// The time until the next look, which stays a small share of the time waited so far.
+fn nap_since(start: Instant) -> Duration {
+    (start.elapsed() / 64).clamp(Duration::from_micros(10), Duration::from_millis(2))
 }
 
+/// The waiting tasks of a queue, and what tells its thread of a new one.
+pub(super) type Sleepers = Arc<(Mutex<Tasks>, Condvar)>;
+
 #[derive(Default)]
-struct Tasks {
+pub(super) struct Tasks {
     waiting: Vec<(SubmissionId, Waker)>,
     has_thread: bool,
-    /// Why the thread could not wait, until a task has been told.
-    failure: Option<Error>,
 }
 
 impl Queue {
     /// As [`Queue::wait`], with the thread asleep.
     pub fn sleep(&self, submission: SubmissionId) -> Result<()> {
-        let (Some((fenced, fence)), Some(main)) = (self.fence(submission)?, self.stream()) else {
-            return Ok(());
-        };
-        if !fence.is_done()? {
-            let spare = lock(&self.sleepers.spare_alarms).pop();
-            let (stream, alarm) = match spare {
-                Some(spare) => spare,
-                None => (main.sibling()?, Event::for_sleeping(main.context())?),
-            };
-            stream.wait(&fence)?;
-            stream.record(&alarm)?;
-            alarm.synchronize()?;
-            lock(&self.sleepers.spare_alarms).push((stream, alarm));
+        let start = Instant::now();
+        while !self.poll(submission)? {
+            std::thread::sleep(nap_since(start));
         }
-        drop(fence);
-        self.note_finished(fenced);
         Ok(())
     }
 
     /// Has `waker` woken once `submission` has finished or cannot be waited for.
     pub fn wake_after(self: &Arc<Self>, submission: SubmissionId, waker: &Waker) -> Result<()> {
-        let (tasks, arrival) = &*self.sleepers.tasks;
+        let (tasks, arrival) = &*self.sleepers;
         let mut tasks = lock(tasks);
-        tasks.failure.take().map_or(Ok(()), Err)?;
         if !tasks.has_thread {
-            let (queue, shared) = (Arc::downgrade(self), self.sleepers.tasks.clone());
+            let (queue, shared) = (Arc::downgrade(self), self.sleepers.clone());
             let thread = std::thread::Builder::new().name("cuda-graph-waker".to_owned());
             (thread.spawn(move || wake_tasks(&queue, &shared.0, &shared.1))).map_err(|reason| {
                 error!(
@@ -80,6 +65,7 @@ impl Queue {
 
 /// The thread's loop. It holds the queue only while a task waits, so an idle device can be dropped.
 fn wake_tasks(queue: &Weak<Queue>, tasks: &Mutex<Tasks>, arrival: &Condvar) {
+    let mut awaited = (SubmissionId::default(), Instant::now());
     loop {
         let arrived = arrival.wait_timeout_while(lock(tasks), LINGER, |it| it.waiting.is_empty());
         let (mut locked, _) = arrived.unwrap_or_else(PoisonError::into_inner);
@@ -89,13 +75,17 @@ fn wake_tasks(queue: &Weak<Queue>, tasks: &Mutex<Tasks>, arrival: &Condvar) {
             return;
         };
         drop(locked);
-        // A task may yet come for an earlier submission, so this goes one fence at a time.
-        let failure = queue.sleep(earliest.min(queue.first_unfinished())).err();
-        let mut locked = lock(tasks);
-        let is_due = |&mut (at, _): &mut _| failure.is_some() || queue.is_known_finished(at);
-        let due: Vec<_> = locked.waiting.extract_if(.., is_due).collect();
-        locked.failure = failure;
-        drop((locked, queue));
+        if awaited.0 != earliest {
+            awaited = (earliest, Instant::now());
+        }
+        // A task that is woken for an error meets it when it polls its launch.
+        let has_failed = queue.poll(earliest).is_err();
+        let is_due = |&mut (at, _): &mut _| has_failed || queue.is_known_finished(at);
+        let due: Vec<_> = lock(tasks).waiting.extract_if(.., is_due).collect();
+        drop(queue);
+        if due.is_empty() {
+            std::thread::sleep(nap_since(awaited.1));
+        }
         for (_, waker) in due {
             // One task's panic must not leave the others waiting.
             let _ = std::panic::catch_unwind(|| waker.wake());

@@ -70,11 +70,14 @@ impl Graph {
         }
     }
 
-    pub fn instantiate(self) -> Result<Exec> {
+    /// Without `has_priorities`, every kernel has the priority of the stream that it is launched on.
+    pub fn instantiate(self, has_priorities: bool) -> Result<Exec> {
+        const USE_NODE_PRIORITY: u64 = 8;
+        let flags = u64::from(has_priorities) * USE_NODE_PRIORITY;
         self.context.enter_partition()?;
         let mut raw = null_mut();
         // SAFETY: the graph is alive, and the output is valid.
-        unsafe { call!(cuGraphInstantiateWithFlags(&mut raw, self.raw, 0)) }?;
+        unsafe { call!(cuGraphInstantiateWithFlags(&mut raw, self.raw, flags)) }?;
         Ok(Exec { raw, source: self })
     }
 }

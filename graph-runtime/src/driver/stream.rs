@@ -18,7 +18,7 @@ impl Stream {
         Self::with_priority(context, 0)
     }
 
-    fn with_priority(context: Context, priority: i32) -> Result<Self> {
+    pub fn with_priority(context: Context, priority: i32) -> Result<Self> {
         context.bind()?;
         let mut raw = null_mut();
         let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
@@ -52,7 +52,7 @@ impl Stream {
         Self::share(context, &context.cudarc().default_stream())
     }
 
-    fn priority(&self) -> Result<i32> {
+    pub fn priority(&self) -> Result<i32> {
         let mut priority = 0;
         self.context.bind()?;
         // SAFETY: the stream is alive, and the output is valid.
@@ -181,26 +181,17 @@ unsafe impl Sync for Event {}
 
 impl Event {
     pub fn new(context: Context) -> Result<Self> {
-        Self::with_flags(context, sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32)
+        Self::with_flags(context, sys::CUevent_flags::CU_EVENT_DISABLE_TIMING)
     }
 
     pub fn with_timing(context: Context) -> Result<Self> {
-        Self::with_flags(context, sys::CUevent_flags::CU_EVENT_DEFAULT as u32)
+        Self::with_flags(context, sys::CUevent_flags::CU_EVENT_DEFAULT)
     }
 
-    /// An event whose `synchronize` puts the thread to sleep.
-    pub fn for_sleeping(context: Context) -> Result<Self> {
-        use sys::CUevent_flags::{CU_EVENT_BLOCKING_SYNC, CU_EVENT_DISABLE_TIMING};
-        Self::with_flags(
-            context,
-            CU_EVENT_BLOCKING_SYNC as u32 | CU_EVENT_DISABLE_TIMING as u32,
-        )
-    }
-
-    fn with_flags(context: Context, flags: u32) -> Result<Self> {
+    fn with_flags(context: Context, flags: sys::CUevent_flags) -> Result<Self> {
         let mut raw = null_mut();
         // SAFETY: the output is valid.
-        unsafe { call!(cuEventCreate(&mut raw, flags)) }?;
+        unsafe { call!(cuEventCreate(&mut raw, flags as u32)) }?;
         Ok(Self { raw, context })
     }
 

@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};
 
+#[derive(Clone, Copy)]
 pub(crate) enum Task<'a> {
     Empty,
     Kernel(KernelTask<'a>),
@@ -18,6 +19,7 @@ pub(crate) enum Task<'a> {
     Record(&'a Event),
 }
 
+#[derive(Clone, Copy)]
 pub(crate) struct KernelTask<'a> {
     pub function: &'a Function,
     pub grid: [u32; 3],
@@ -26,6 +28,8 @@ pub(crate) struct KernelTask<'a> {
     /// Zeros for no clusters.
     pub cluster: [u8; 3],
     pub cooperative: bool,
+    /// Without one, it has that of the stream. The driver clamps it to the GPU's range.
+    pub priority: Option<i32>,
     /// The sizes that the driver reports for the function's parameters.
     pub sizes: &'a [usize],
     /// The arguments, each starting on a new word.
@@ -34,7 +38,7 @@ pub(crate) struct KernelTask<'a> {
     pub control: Option<[u64; CONTROL_WORDS]>,
 }
 
-/// `rows` rows of `width` bytes, between any two kinds of memory.
+/// `planes` planes of `rows` rows of `width` bytes, between any two kinds of memory.
 #[derive(Clone, Copy)]
 pub(crate) struct CopyTask {
     pub to: u64,
@@ -43,6 +47,9 @@ pub(crate) struct CopyTask {
     pub from_pitch: usize,
     pub width: usize,
     pub rows: usize,
+    pub planes: usize,
+    /// How many rows apart the destination's and the source's planes are.
+    pub heights: [usize; 2],
     /// The handles of the destination's and the source's contexts, or zeros if both are the stream's.
     pub contexts: [usize; 2],
 }
@@ -57,6 +64,17 @@ pub(crate) struct MemsetTask {
 }
 
 pub(super) type Pointers = SmallVec<[*mut c_void; 24]>;
+
+impl Task<'_> {
+    /// Only a kernel can have one.
+    #[inline]
+    pub fn with_priority(mut self, priority: Option<i32>) -> Self {
+        if let Self::Kernel(kernel) = &mut self {
+            kernel.priority = priority;
+        }
+        self
+    }
+}
 
 impl KernelTask<'_> {
     /// The driver copies each argument from its pointer, and writes through none.
@@ -103,6 +121,11 @@ impl KernelTask<'_> {
             attribute.value.cooperative = 1;
             attributes.push(attribute);
         }
+        if let Some(priority) = self.priority {
+            let mut attribute = blank(CU_LAUNCH_ATTRIBUTE_PRIORITY);
+            attribute.value.priority = priority;
+            attributes.push(attribute);
+        }
         if self.cluster != [0; 3] {
             let mut attribute = blank(CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
             let [x, y, z] = self.cluster.map(u32::from);
@@ -128,9 +151,13 @@ impl MemsetTask {
 }
 
 impl CopyTask {
+    fn is_flat(&self) -> bool {
+        self.rows * self.planes == 1
+    }
+
     pub(super) fn node_params(&self) -> sys::CUDA_MEMCPY3D {
         // A pitch has an upper limit that the length of a one-row copy does not have.
-        let pitch = |pitch| if self.rows == 1 { 0 } else { pitch };
+        let pitch = |pitch| if self.is_flat() { 0 } else { pitch };
         sys::CUDA_MEMCPY3D {
             srcXInBytes: 0,
             srcY: 0,
@@ -142,7 +169,7 @@ impl CopyTask {
             srcArray: null_mut(),
             reserved0: null_mut(),
             srcPitch: pitch(self.from_pitch),
-            srcHeight: pitch(self.rows),
+            srcHeight: pitch(self.heights[1]),
             dstXInBytes: 0,
             dstY: 0,
             dstZ: 0,
@@ -153,10 +180,10 @@ impl CopyTask {
             dstArray: null_mut(),
             reserved1: null_mut(),
             dstPitch: pitch(self.to_pitch),
-            dstHeight: pitch(self.rows),
+            dstHeight: pitch(self.heights[0]),
             WidthInBytes: self.width,
             Height: self.rows,
-            Depth: 1,
+            Depth: self.planes,
         }
     }
 
@@ -205,14 +232,14 @@ impl Stream {
                 // Only these calls reach the pool of a GPU to which there is no peer access.
                 Task::Copy(copy) if copy.contexts != [0; 2] => {
                     let [to, from] = copy.contexts.map(|handle| handle as sys::CUcontext);
-                    match copy.rows {
+                    match copy.rows * copy.planes {
                         1 => call!(cuMemcpyPeerAsync(
                             copy.to, to, copy.from, from, copy.width, stream
                         )),
                         _ => call!(cuMemcpy3DPeerAsync(&copy.peer_params(), stream)),
                     }
                 }
-                Task::Copy(copy) if copy.rows == 1 => {
+                Task::Copy(copy) if copy.is_flat() => {
                     call!(cuMemcpyAsync(copy.to, copy.from, copy.width, stream))
                 }
                 Task::Copy(copy) => call!(cuMemcpy3DAsync_v2(&copy.node_params(), stream)),

@@ -87,9 +87,12 @@ impl Machine for HostBackend {
                 from,
                 width,
                 rows,
+                planes,
             }) => {
-                for row in 0..rows {
-                    let [to, from] = [to, from].map(|it| it.address as usize + row * it.pitch);
+                for index in 0..planes * rows {
+                    let row_of = |height| index / rows * height + index % rows;
+                    let [to, from] =
+                        [to, from].map(|it| it.address as usize + row_of(it.height) * it.pitch);
                     // SAFETY: the rows were checked against both slices, which do not overlap.
                     unsafe { (to as *mut u8).copy_from_nonoverlapping(from as *const u8, width) };
                 }

@@ -136,9 +136,10 @@ impl Machine for StreamsBackend {
         Ok(u32::from_ne_bytes(bytes))
     }
 
-    fn task(&self, pack: &Pack<'_>, _: PackNode, work: TaskWork<'_>, lane: Lane) -> Result<()> {
+    fn task(&self, pack: &Pack<'_>, at: PackNode, work: TaskWork<'_>, lane: Lane) -> Result<()> {
+        let priority = pack.plans()[at.pass].priority_of(at.node);
         with_task(self.gpu, pack.kernels, work, None, |task| {
-            self.issue(pack, task, lane)
+            self.issue(pack, &task.with_priority(priority), lane)
         })?;
         if matches!(work, TaskWork::Kernel(kind, ..) if kind.launches_kernels()) {
             self.issue(

@@ -30,6 +30,7 @@ fn kernel_task<'a>(
         shared_bytes: geometry.shared_bytes,
         cluster: [0; 3],
         cooperative: false,
+        priority: None,
         sizes: &function.sizes,
         arguments,
         control: control.map(|control| control.words(geometry.blocks())),
@@ -74,6 +75,8 @@ pub(super) fn with_task<R>(
             from_pitch: copy.from.pitch,
             width: copy.width,
             rows: copy.rows,
+            planes: copy.planes,
+            heights: [copy.to.height, copy.from.height],
             contexts: [copy.to.context, copy.from.context],
         }),
         TaskWork::Memset(fill, pattern) => Task::Memset(MemsetTask {
@@ -123,6 +126,7 @@ pub(super) fn with_transfer<R>(
             from,
             width,
             rows,
+            planes: 1,
         }) => (
             [to.address, from.address, to.pitch as u64, from.pitch as u64],
             width,
@@ -133,7 +137,7 @@ pub(super) fn with_transfer<R>(
             let value = u32::from_ne_bytes(std::array::from_fn(|at| pattern[at % fill.width]));
             ([fill.to, 0, 0, 0], fill.count * fill.width, 1, value)
         }
-        TaskWork::Kernel(..) | TaskWork::Fill(..) | TaskWork::Timestamp(_) => {
+        TaskWork::Copy(_) | TaskWork::Kernel(..) | TaskWork::Fill(..) | TaskWork::Timestamp(_) => {
             return with_task(gpu, kernels, work, control, apply);
         }
     };

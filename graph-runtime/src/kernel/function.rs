@@ -116,6 +116,7 @@ impl Function {
                 shared_bytes: 0,
                 cluster: [0; 3],
                 cooperative: false,
+                priority: None,
                 sizes: &self.sizes,
                 arguments: &vec![0; self.sizes.iter().sum()],
                 control: None,

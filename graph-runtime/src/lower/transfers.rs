@@ -39,7 +39,7 @@ pub(crate) fn transfer_bytes(plan: &Plan, node: usize) -> Option<usize> {
         kind => matches!(kind, Kind::Memset { on_host: false } | Kind::Fill),
     };
     match is_on_device.then(|| plan.work(node))? {
-        Work::Task(TaskWork::Copy(copy)) => Some(copy.width * copy.rows),
+        Work::Task(TaskWork::Copy(copy)) => (copy.planes == 1).then_some(copy.width * copy.rows),
         Work::Task(TaskWork::Memset(fill, _) | TaskWork::Fill(fill, _)) => {
             Some(fill.width * fill.count)
         }

@@ -61,6 +61,13 @@ fn pending_bits(mark: u8) -> u8 {
     (mark & PENDING) >> PENDING_SHIFT
 }
 
+/// Out of line, so that buffers do not pay for what only loans need.
+#[inline(never)]
+#[cold]
+fn only_reads(marks: &[AtomicU8], slot: u32) -> bool {
+    pending_bits(marks[slot as usize].load(Relaxed)) == READ
+}
+
 impl Mode {
     #[inline(always)]
     pub(super) fn bit(self) -> u8 {
@@ -142,8 +149,8 @@ impl Table {
         let entries = &mut self.entries[..];
         slots.find(|&slot| {
             let entry = entries[slot as usize].as_mut();
-            let only_reads = || pending_bits(marks[slot as usize].load(Relaxed)) == READ;
-            let entry = entry.filter(|it| it.refusal.is_none() && (!it.read_only || only_reads()));
+            let entry = entry
+                .filter(|it| it.refusal.is_none() && (!it.read_only || only_reads(marks, slot)));
             let entry = entry.filter(|it| !it.has_guests);
             let used = entry.and_then(|entry| entry.only_use_on(queue));
             used.inspect(|used| see(used)).is_none()

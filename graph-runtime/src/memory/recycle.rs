@@ -102,7 +102,8 @@ impl Recycler {
             id,
             home,
         };
-        let registration = Registration::new(place, Storage::Recyclable(recyclable), "buffer")?;
+        let registration =
+            Registration::new(place, Storage::Recyclable(recyclable.into()), "buffer")?;
         registration.set_id(id);
         registration.note_use(&self.queue, submission);
         // SAFETY: the block has room for `len` elements, and every use follows their clearing.

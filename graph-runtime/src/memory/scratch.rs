@@ -15,7 +15,6 @@ pub(crate) const SCRATCH_ALIGNMENT: usize = 256;
 #[derive(Clone, Copy)]
 pub(crate) struct Provisional {
     pub index: usize,
-    pub offset: u64,
 }
 
 impl Provisional {
@@ -35,7 +34,6 @@ impl Provisional {
     pub fn of(address: u64) -> Option<Self> {
         (address >> Self::TAG_SHIFT == Self::TAG).then_some(Self {
             index: (address >> Self::OFFSET_BITS) as usize % Self::MAX_COUNT,
-            offset: address & Self::MAX_BYTES,
         })
     }
 }

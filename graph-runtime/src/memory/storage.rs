@@ -65,7 +65,8 @@ pub(crate) enum Storage {
     Lent(u64, Keep),
     Heap(u64, Layout),
     Device(DeviceBlock),
-    Recyclable(Recyclable),
+    /// Boxed, since a launch walks the table's entries and so wants them small.
+    Recyclable(Box<Recyclable>),
     Pinned(PinnedBlock),
 }
 

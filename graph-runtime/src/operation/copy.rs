@@ -41,12 +41,12 @@ pub fn copy<'a, T: Plain, To: Memory, From: Memory>(
                      them to one length"
                 ));
             }
+            let sides = [to, from].map(Side::flat);
             Ok(write_copy::<T, To, From>(
                 writer,
                 place,
-                [(to, to.len), (from, to.len)],
-                to.len,
-                1,
+                sides,
+                [to.len, 1, 1],
             ))
         })
     })
@@ -70,99 +70,182 @@ pub fn copy_2d<'a, T: Plain, To: Memory, From: Memory>(
     width: usize,
     rows: usize,
 ) -> impl Operation + 'a {
+    let grids = [[to_pitch, rows], [from_pitch, rows]];
+    copy_box("copy_2d", to, from, grids, [width, rows, 1])
+}
+
+/// Copies a box of `[width, rows, planes]` elements. Each side is part of a grid of
+/// `[pitch, height]`: its rows are `pitch` elements apart, and its planes `height` rows.
+///
+/// ```
+/// # use graph_runtime::prelude::*;
+/// let device = Device::host();
+/// let cube = device.upload(&Vec::from_iter(0..27u8))?;
+/// let mut corner = device.zeros(8)?;
+/// Graph::new(&device).launch(copy_3d(&mut corner, [2, 2], &cube[13..], [3, 3], [2, 2, 2]))?;
+/// assert_eq!(corner.to_vec()?, [13, 14, 16, 17, 22, 23, 25, 26]);
+/// # Ok::<(), Error>(())
+/// ```
+pub fn copy_3d<'a, T: Plain, To: Memory, From: Memory>(
+    to: &'a mut Slice<T, To>,
+    to_grid: [usize; 2],
+    from: &'a Slice<T, From>,
+    from_grid: [usize; 2],
+    extent: [usize; 3],
+) -> impl Operation + 'a {
+    copy_box("copy_3d", to, from, [to_grid, from_grid], extent)
+}
+
+fn copy_box<'a, T: Plain, To: Memory, From: Memory>(
+    name: &'static str,
+    to: &'a mut Slice<T, To>,
+    from: &'a Slice<T, From>,
+    [to_grid, from_grid]: [[usize; 2]; 2],
+    extent: [usize; 3],
+) -> impl Operation + 'a {
     operation(move |hook| {
         let place = hook.device().place;
-        hook.emit("copy_2d", |writer, _| {
-            if width == 0 || rows == 0 {
+        hook.emit(name, |writer, _| {
+            if extent.contains(&0) {
                 return Ok(Kind::Join);
             }
-            let to = rectangle::<T>("destination", to.region(), to_pitch, width, rows)?;
-            let from = rectangle::<T>("source", from.region(), from_pitch, width, rows)?;
-            Ok(
-                match rows == 1 || (to_pitch == width && from_pitch == width) {
-                    true => write_copy::<T, To, From>(
-                        writer,
-                        place,
-                        [(to, to.len), (from, to.len)],
-                        to.len,
-                        1,
-                    ),
-                    false => write_copy::<T, To, From>(
-                        writer,
-                        place,
-                        [(to, to_pitch), (from, from_pitch)],
-                        width,
-                        rows,
-                    ),
-                },
-            )
+            let mut sides = [
+                Side::of_box::<T>("destination", to.region(), to_grid, extent)?,
+                Side::of_box::<T>("source", from.region(), from_grid, extent)?,
+            ];
+            let extent = simplify::<T>(&mut sides, extent);
+            Ok(write_copy::<T, To, From>(writer, place, sides, extent))
         })
     })
 }
 
-/// The part of `region` from the first row's start to the last row's end.
-fn rectangle<T>(
-    side: &str,
+/// One end of a copy, from its first element to its last.
+#[derive(Clone, Copy)]
+struct Side {
     region: Region,
     pitch: usize,
-    width: usize,
-    rows: usize,
-) -> Result<Region> {
-    if pitch < width || pitch.saturating_mul(size_of::<T>()) > MAX_PITCH {
-        return Err(error!(
-            InvalidArgument,
-            "the {side}'s pitch of {pitch} elements must be at least the width of \
-             {width}, and under 2 GiB"
-        ));
+    height: usize,
+}
+
+impl Side {
+    fn flat(region: Region) -> Self {
+        Self {
+            region,
+            pitch: region.len,
+            height: 1,
+        }
     }
-    match (rows - 1).saturating_mul(pitch).saturating_add(width) {
-        len if len <= region.len => Ok(Region { len, ..region }),
-        len => Err(error!(
-            InvalidArgument,
-            "{rows} rows of {width} at a pitch of {pitch} need {len} elements, but the \
-             {side} has {}; copy fewer rows",
-            region.len
-        )),
+
+    fn of_box<T>(
+        side: &str,
+        region: Region,
+        [pitch, height]: [usize; 2],
+        [width, rows, planes]: [usize; 3],
+    ) -> Result<Self> {
+        if pitch < width || pitch.saturating_mul(size_of::<T>()) > MAX_PITCH {
+            return Err(error!(
+                InvalidArgument,
+                "the {side}'s pitch of {pitch} elements must be at least the width of \
+                 {width}, and under 2 GiB"
+            ));
+        }
+        if height < rows {
+            return Err(error!(
+                InvalidArgument,
+                "the {side}'s planes are {height} rows apart, which must be at least the {rows} \
+                 rows that are copied"
+            ));
+        }
+        let last_row = (planes - 1).saturating_mul(height).saturating_add(rows - 1);
+        let len = last_row.saturating_mul(pitch).saturating_add(width);
+        if len > region.len {
+            let planes = match planes {
+                1 => String::new(),
+                _ => format!("{planes} planes of "),
+            };
+            return Err(error!(
+                InvalidArgument,
+                "{planes}{rows} rows of {width} at a pitch of {pitch} need {len} elements, but \
+                 the {side} has {}; copy fewer rows",
+                region.len
+            ));
+        }
+        let region = Region { len, ..region };
+        Ok(Self {
+            region,
+            pitch,
+            height,
+        })
     }
 }
 
-/// `sides` are the destination and the source, each with its pitch.
+/// The same copy in as few dimensions as it can have, since only the simpler ones can be patched.
+fn simplify<T>(sides: &mut [Side; 2], [mut width, mut rows, mut planes]: [usize; 3]) -> [usize; 3] {
+    let plane = |side: &Side| side.pitch.saturating_mul(side.height);
+    let is_dense = |sides: &[Side; 2], width| sides.iter().all(|side| side.pitch == width);
+    if planes == 1 || sides.iter().all(|side| side.height == rows) {
+        (rows, planes) = (rows * planes, 1);
+    } else if (rows == 1 || is_dense(sides, width))
+        && (sides.iter()).all(|side| plane(side).saturating_mul(size_of::<T>()) <= MAX_PITCH)
+    {
+        sides.iter_mut().for_each(|side| side.pitch = plane(side));
+        (width, rows, planes) = (width * rows, planes, 1);
+    }
+    if planes > 1 {
+        return [width, rows, planes];
+    }
+    if rows == 1 || is_dense(sides, width) {
+        *sides = sides.map(|side| Side::flat(side.region));
+        return [width * rows, 1, 1];
+    }
+    sides.iter_mut().for_each(|side| side.height = rows);
+    [width, rows, 1]
+}
+
+/// `sides` are the destination and the source.
 #[inline]
 fn write_copy<T, To: Memory, From: Memory>(
     writer: &mut Writer,
     place: Place,
-    sides: [(Region, usize); 2],
-    width: usize,
-    rows: usize,
+    sides: [Side; 2],
+    [width, rows, planes]: [usize; 3],
 ) -> Kind {
     let bytes = |elements: usize| (elements * size_of::<T>()) as u64;
     if bytes(width) == 0 {
         return Kind::Join;
     }
-    for ((region, pitch), mode) in sides.into_iter().zip([Mode::Write, Mode::Read]) {
-        if rows > 1 {
-            let access = writer.plan.accesses.len();
+    let pitched = rows * planes > 1;
+    for (side, mode) in sides.into_iter().zip([Mode::Write, Mode::Read]) {
+        if pitched {
+            let (rows, height) = if planes > 1 {
+                (rows, side.height)
+            } else {
+                (1, 1)
+            };
             writer.plan.pitches.push(Pitch {
-                access,
+                access: writer.plan.accesses.len(),
                 width: bytes(width),
-                pitch: bytes(pitch),
+                pitch: bytes(side.pitch),
+                rows: rows as u64,
+                period: bytes(side.pitch * height),
             });
         }
-        writer.access::<T>(region, mode);
+        writer.access::<T>(side.region, mode);
     }
     let homes = match To::ON_HOST || From::ON_HOST {
         true => [place; 2],
-        false => table::places(sides.map(|(region, _)| region.slot)),
+        false => table::places(sides.map(|side| side.region.slot)),
     };
     let between_devices = homes != [place; 2];
     let [to, from] = [0, 1].map(|side| CopySide {
-        address: sides[side].0.address,
-        pitch: sides[side].1 * size_of::<T>(),
+        address: sides[side].region.address,
+        pitch: sides[side].pitch * size_of::<T>(),
+        height: sides[side].height,
         context: match homes[side].gpu() {
             Some(gpu) if between_devices => gpu.context.cudarc().cu_ctx().expose_provenance(),
             _ => 0,
         },
-        allocation: sides[side].0.slot.into(),
+        allocation: sides[side].region.slot.into(),
     });
     let width = width * size_of::<T>();
     writer.value_with_allocations(&CopyParameters {
@@ -170,11 +253,12 @@ fn write_copy<T, To: Memory, From: Memory>(
         from,
         width,
         rows,
+        planes,
     });
     Kind::Copy {
         to_host: To::ON_HOST,
         from_host: From::ON_HOST,
-        pitched: rows > 1,
+        pitched,
         between_devices,
     }
 }

@@ -16,7 +16,7 @@ pub use alarm::Alarm;
 pub use arguments::{Arguments, Pointer};
 pub use bind::{Bind, Call, binder, len_of, new_kernel, unmet};
 pub use callback::{Touched, callback};
-pub use copy::{copy, copy_2d};
+pub use copy::{copy, copy_2d, copy_3d};
 pub use fill::fill;
 pub use kernel::{Kernel, Set, Unset};
 pub use timer::Timer;

@@ -14,7 +14,7 @@ pub use label::Statement;
 pub(crate) use geometry::volume;
 pub(crate) use label::{Label, Scope, ScopeKind};
 pub(crate) use parameters::*;
-pub(crate) use relocate::FirstUse;
+pub(crate) use relocate::{FirstUse, Mention};
 pub(crate) use resources::{Job, LibraryHandle, Timestamp};
 pub(crate) use shape::{Difference, Edges, KernelKind, Kind, Shape};
 pub(crate) use words::{bytes_of, push_value, take_value, write_value};
@@ -31,6 +31,8 @@ pub struct Site {
     pub(crate) stream: &'static str,
     pub(crate) file: &'static str,
     pub(crate) line: u32,
+    /// That of its stream.
+    pub(crate) priority: Option<i32>,
 }
 
 impl Site {
@@ -46,7 +48,14 @@ impl Site {
             stream,
             file,
             line,
+            priority: None,
         }
+    }
+
+    /// Puts the statement on a stream that has a priority.
+    pub const fn with_priority(mut self, priority: i32) -> Self {
+        self.priority = Some(priority);
+        self
     }
 }
 
@@ -102,12 +111,26 @@ impl Access {
     }
 }
 
-/// Narrows an access to `width` bytes out of every `pitch`.
+/// Narrows an access to `width` bytes out of every `pitch`, for `rows` rows out of every `period`
+/// bytes. In two dimensions that is one row, and the period is the pitch.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Pitch {
     pub access: usize,
     pub width: u64,
     pub pitch: u64,
+    pub rows: u64,
+    pub period: u64,
+}
+
+impl Pitch {
+    /// The start of the first row at or after `offset`, both counted from the start of the access.
+    pub fn row_from(&self, offset: u64) -> u64 {
+        let plane = offset - offset % self.period;
+        match (offset - plane).div_ceil(self.pitch) {
+            row if row < self.rows => plane + row * self.pitch,
+            _ => plane + self.period,
+        }
+    }
 }
 
 /// Borders the statements of a function with `streams(auto)`, by the index of the next node.
@@ -206,6 +229,19 @@ impl Plan {
     pub fn pitch_of(&self, access: usize) -> Option<&Pitch> {
         let found = (self.pitches).binary_search_by_key(&access, |pitch| pitch.access);
         found.ok().map(|at| &self.pitches[at])
+    }
+
+    /// The priority of the innermost stream around `node` that has one. It is part of the shape.
+    pub fn priority_of(&self, node: usize) -> Option<i32> {
+        let Details { site, scope, .. } = self.details[node];
+        let outward = |scope: &&Scope| {
+            let is_outermost = matches!(scope.kind, ScopeKind::Launch(_));
+            (!is_outermost).then(|| &self.scopes[scope.parent as usize])
+        };
+        let scopes = std::iter::successors(Some(&self.scopes[scope as usize]), outward);
+        // The statements in an arm name their streams themselves.
+        let mut calls = scopes.filter(|scope| matches!(scope.kind, ScopeKind::Function(_)));
+        (site.priority).or_else(|| calls.find_map(|call| call.site.priority))
     }
 
     /// The first node that uses the allocation in `slot`.

@@ -37,12 +37,14 @@ pub(crate) struct KernelHeader {
 pub(crate) struct CopySide {
     pub address: u64,
     pub pitch: usize,
+    /// How many rows apart its planes are.
+    pub height: usize,
     /// The handle of the memory's context in a copy between two GPU devices, and otherwise 0.
     pub context: usize,
     pub allocation: u64,
 }
 
-/// `rows` rows of `width` bytes.
+/// `planes` planes of `rows` rows of `width` bytes.
 #[derive(Clone, Copy, Plain)]
 #[repr(C)]
 pub(crate) struct CopyParameters {
@@ -50,6 +52,7 @@ pub(crate) struct CopyParameters {
     pub from: CopySide,
     pub width: usize,
     pub rows: usize,
+    pub planes: usize,
 }
 
 /// Followed by a pattern of `width` bytes, which goes to `count` places that lie `stride` apart.

@@ -164,7 +164,7 @@ impl Shape {
         self.pins.clear();
     }
 
-    /// Ties the next node to one library handle or one kernel, which no patch may exchange.
+    /// Ties the next node to one library handle, kernel or priority, which no patch may exchange.
     pub fn pin(&mut self, id: u64) {
         self.pins.push([self.len() as u64, id]);
     }

@@ -106,6 +106,7 @@ impl Recorder {
         if self.failed() {
             return false;
         }
+        self.pin_priority(site);
         let scope = self.writer.plan.scopes.len() as u32;
         let is_arm = matches!(kind, ScopeKind::Arm(_));
         let arm = if is_arm {
@@ -134,6 +135,15 @@ impl Recorder {
         true
     }
 
+    /// A node's site does not show the priority of a call around it, so the shape notes the call's ends.
+    #[inline]
+    fn pin_priority(&mut self, site: &'static Site) {
+        if site.priority.is_some() {
+            let call = std::ptr::from_ref(site).addr();
+            self.writer.plan.shape.pin(call as u64);
+        }
+    }
+
     /// Ends the frame, and returns a node that follows all of its streams.
     pub(super) fn leave(&mut self, site: &'static Site) -> Node {
         let end = if self.failed() {
@@ -141,6 +151,7 @@ impl Recorder {
         } else {
             self.join_frame(site)
         };
+        self.pin_priority(site);
         // A long loop of calls that add no nodes must not grow the plan.
         let plan = &mut self.writer.plan;
         let is_empty = plan

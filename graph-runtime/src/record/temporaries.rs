@@ -14,9 +14,10 @@ use crate::error::{Error, Result, error};
 use crate::memory::{
     Lease, Mode, Plain, Provisional, Registration, SCRATCH_ALIGNMENT, Scratch, Storage, table,
 };
-use crate::plan::FirstUse;
-use std::panic::Location;
+use crate::plan::{Access, FirstUse, Plan};
 use std::sync::Arc;
+
+type SourceLine = &'static (&'static str, u32);
 
 #[derive(Default)]
 pub(crate) struct Temporaries {
@@ -27,7 +28,11 @@ pub(crate) struct Temporaries {
     count: usize,
     /// Indices below `count` that are free again since a cut, the lowest last.
     vacant: Vec<usize>,
-    demand: Demand,
+    demands: Vec<Demand>,
+    /// Where each temporary of the current plan lies.
+    homes: Vec<Access>,
+    /// Whether the launch has been cut, so that temporaries may have blocks.
+    was_cut: bool,
     placements: Placements,
     arena: Option<Block>,
     /// For temporaries that outlast a cut.
@@ -39,7 +44,7 @@ struct Temporary {
     bytes: u64,
     /// How many nodes the current plan had when it was made.
     made_at: u64,
-    location: &'static Location<'static>,
+    location: SourceLine,
     own_block: Option<Block>,
     /// Whether an earlier plan has used it.
     is_carried: bool,
@@ -76,33 +81,33 @@ impl Temporary {
 }
 
 #[cold]
-fn locate(location: &Location<'_>, error: Error) -> Error {
-    let (file, line) = (location.file(), location.line());
+fn locate((file, line): SourceLine, error: Error) -> Error {
     error.at(format_args!("`scratch!` at {file}:{line}"))
 }
 
 impl Recorder {
     /// A temporary of `len` elements. It borrows a local of the body, so that it cannot leave that.
     #[inline]
-    #[track_caller]
     pub fn scratch<'launch, T: Plain>(
         &mut self,
         _: &'launch (),
+        location: SourceLine,
         len: usize,
     ) -> Scratch<'launch, T> {
         const {
             let is_aligned = align_of::<T>() <= SCRATCH_ALIGNMENT;
             assert!(is_aligned, "a temporary is aligned to at most 256 bytes");
         };
-        let (lease, index) = self.add_temporary(len, size_of::<T>(), Location::caller());
+        let (lease, index) = self.add_temporary(len, size_of::<T>(), location);
         Scratch::new(lease, index, len)
     }
 
+    #[inline]
     fn add_temporary(
         &mut self,
         len: usize,
         size: usize,
-        location: &'static Location<'static>,
+        location: SourceLine,
     ) -> (Option<Lease>, usize) {
         let (bytes, temporaries) = (len.saturating_mul(size) as u64, &mut self.temporaries);
         let index = temporaries.vacant.pop().unwrap_or(temporaries.count);
@@ -160,7 +165,7 @@ impl Temporaries {
         place: Place,
         len: usize,
         size: usize,
-        location: &'static Location<'static>,
+        location: SourceLine,
     ) -> Result<()> {
         let provisional = match &mut self.provisional {
             Some(provisional) => provisional,
@@ -205,16 +210,16 @@ impl Temporaries {
     /// Ends the temporaries of a plan. At a cut, those that are still alive stay.
     #[inline]
     pub(super) fn reclaim(&mut self, is_cut: bool) {
+        if !std::mem::replace(&mut self.was_cut, is_cut) && !is_cut {
+            self.count = 0;
+            return;
+        }
         self.vacant.clear();
         for (index, temporary) in self.all[..self.count].iter_mut().enumerate().rev() {
             temporary.made_at = 0;
             temporary.is_carried = temporary.own_block.is_some();
-            if temporary.is_alive() {
-                if is_cut {
-                    continue;
-                }
-                // It was forgotten, so its lease will never come back.
-                temporary.lease = Arc::new((*temporary.lease).clone());
+            if is_cut && temporary.is_alive() {
+                continue;
             }
             self.spare_blocks.extend(temporary.own_block.take());
             match index + 1 == self.count {
@@ -230,8 +235,17 @@ impl Temporaries {
             return Ok(());
         };
         let slot = provisional.slot();
-        self.list_demand(writer, slot, place.filter(|_| is_cut))?;
-        let placement = self.placements.of(&writer.plan, &self.demand)?;
+        let Writer { plan, claims, .. } = writer;
+        if let Some(place) = place.filter(|_| is_cut) {
+            self.give_blocks_to_survivors(plan, slot, place)?;
+        }
+        let all = &self.all[..self.count];
+        self.demands.clear();
+        self.demands.extend(all.iter().map(|it| match it.own_block {
+            Some(_) => [0, it.made_at],
+            None => [it.padded_bytes(), it.made_at],
+        }));
+        let placement = self.placements.of(plan, slot, &self.demands)?;
         let held = self.arena.as_ref().map_or(0, |arena| arena.bytes);
         if let Some(place) = place.filter(|_| placement.bytes > held) {
             // The old arena goes first, so that the new one can have its memory. Growing moves every
@@ -242,35 +256,37 @@ impl Temporaries {
             if arena.is_err() && generous > placement.bytes {
                 arena = Block::new(place, placement.bytes, &provisional);
             }
-            let largest = self.all[..self.count].iter().max_by_key(|it| it.bytes);
+            let largest = all.iter().max_by_key(|it| it.bytes);
             self.arena = Some(arena.map_err(|error| no_room(largest, error))?);
         }
-        let claims = &mut writer.claims;
-        let mut start_of = |index: usize| {
-            let (block, offset) = match &self.all[index].own_block {
-                Some(block) => (Some(block), 0),
-                None => (self.arena.as_ref(), placement.offsets[index]),
-            };
-            let Some(block) = block else {
-                return (slot, Provisional::start_of(0) + offset);
-            };
+        let mut claim = |block: &Block| {
             claims.claim(block.registration.slot(), Mode::Write);
-            (block.registration.slot(), block.address + offset)
+            (block.registration.slot(), block.address)
         };
-        let plan = &mut writer.plan;
-        for uses in self.demand.uses.chunk_by(|a, b| a[0] == b[0]) {
-            plan.relocate(uses[0][0] as usize, slot, &mut start_of)?;
-        }
+        let arena = (self.arena.as_ref()).map_or((slot, Provisional::start_of(0)), &mut claim);
+        self.homes.clear();
+        self.homes
+            .extend(all.iter().zip(&placement.offsets).map(|(it, offset)| {
+                let (slot, address) =
+                    (it.own_block.as_ref()).map_or((arena.0, arena.1 + offset), &mut claim);
+                Access {
+                    address,
+                    bytes: it.bytes,
+                    slot,
+                    mode: Mode::Write,
+                }
+            }));
+        plan.relocate(&placement.mentions, &self.homes)?;
         if let Some(Place::Host(_)) = place {
             for &(node, index, has_rivals) in &placement.first_uses {
-                let temporary = &self.all[index as usize];
-                if !temporary.is_carried {
+                let Access { address, bytes, .. } = self.homes[index as usize];
+                if !all[index as usize].is_carried {
                     plan.first_uses.push(FirstUse {
                         node: node as usize,
                         temporary: index,
                         has_rivals,
-                        address: start_of(index as usize).1,
-                        bytes: temporary.bytes as usize,
+                        address,
+                        bytes: bytes as usize,
                     });
                 }
             }
@@ -278,43 +294,19 @@ impl Temporaries {
         Ok(())
     }
 
-    /// Lists the uses of temporaries. With `cut_on`, those that stay alive get their blocks there.
-    fn list_demand(&mut self, writer: &Writer, slot: u32, cut_on: Option<Place>) -> Result<()> {
-        let (plan, all) = (&writer.plan, &mut self.all[..self.count]);
-        let Demand { temporaries, uses } = &mut self.demand;
-        uses.clear();
-        let mut node = 0;
-        for (at, access) in plan.accesses.iter().enumerate() {
-            if access.slot != slot || access.address == 0 {
-                continue;
-            }
-            while plan.access_span(node).end <= at {
-                node += 1;
-            }
-            let is_within = |it: &Provisional| {
-                (all.get(it.index)).is_some_and(|known| it.offset + access.bytes <= known.bytes)
-            };
-            let Some(Provisional { index, .. }) = Provisional::of(access.address).filter(is_within)
-            else {
-                let error = error!(InvalidArgument, "the temporary is from another launch");
-                return Err(error.at(plan.label(node)));
-            };
-            uses.push([node as u32, index as u32]);
-            let temporary = &mut all[index];
-            if let Some(place) = cut_on
+    /// Those that the plan uses and that are still alive.
+    fn give_blocks_to_survivors(&mut self, plan: &Plan, slot: u32, place: Place) -> Result<()> {
+        let accesses = plan.accesses.iter().filter(|access| access.slot == slot);
+        for Provisional { index, .. } in accesses.filter_map(|it| Provisional::of(it.address)) {
+            if let Some(temporary) = self.all[..self.count].get_mut(index)
                 && temporary.own_block.is_none()
                 && temporary.is_alive()
             {
+                self.was_cut = true;
                 let block = take_block(&mut self.spare_blocks, place, temporary);
-                let block = block.map_err(|error| no_room(Some(temporary), error))?;
-                temporary.own_block = Some(block);
+                temporary.own_block = Some(block.map_err(|error| no_room(Some(temporary), error))?);
             }
         }
-        temporaries.clear();
-        temporaries.extend(all.iter().map(|it| match it.own_block {
-            Some(_) => [0, it.made_at],
-            None => [it.padded_bytes(), it.made_at],
-        }));
         Ok(())
     }
 }

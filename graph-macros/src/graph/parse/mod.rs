@@ -130,10 +130,12 @@ impl Parser<'_> {
 
     fn site(&mut self, name: &str, stream: Option<usize>, span: Span) -> usize {
         let stream = stream.and_then(|index| self.header.streams.get(index));
+        let priority = stream.and_then(|stream| stream.priority.clone());
         let stream = stream.map_or_else(String::new, |stream| name_of(&stream.name));
         self.sites.push(Site {
             name: name.to_owned(),
             stream,
+            priority,
             span,
             is_used: true,
         });

@@ -32,7 +32,11 @@ impl Capturer {
                 continue;
             };
             // After a failed capture the stream is dropped, whatever state it was left in.
-            let stream = self.0.take().map_or_else(|| main.sibling(), Ok)?;
+            let priority = pack.plans()[at.pass].priority_of(at.node);
+            let stream = match priority {
+                Some(priority) => Stream::with_priority(main.context(), priority)?,
+                None => self.0.take().map_or_else(|| main.sibling(), Ok)?,
+            };
             // SAFETY: the stream is capturing.
             let captured = stream.capture(|| unsafe { work.run(Some(stream.cudarc())) });
             captures.insert(
@@ -42,7 +46,9 @@ impl Capturer {
                     .and_then(admit)
                     .map_err(pack.locate(at))?,
             );
-            self.0 = Some(stream);
+            if priority.is_none() {
+                self.0 = Some(stream);
+            }
         }
         Ok(captures)
     }

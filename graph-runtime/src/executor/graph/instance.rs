@@ -77,6 +77,7 @@ impl Instance {
             held_back: &held_back,
         })?;
         let callbacks = of_kind(|kind| kind == Kind::Callback);
+        let has_priorities = (0..plans[0].len()).any(|node| plans[0].priority_of(node).is_some());
         let mut instance = Self {
             parts: Vec::new(),
             direct: Vec::new(),
@@ -88,6 +89,9 @@ impl Instance {
                 loop_words: Buffer::zeros(Place::Gpu(backend.gpu), 2 * ir.conditions)?,
                 prefetches: Vec::new(),
                 survey: None,
+                default_priority: has_priorities
+                    .then(|| backend.stream.priority())
+                    .transpose()?,
             },
             ir,
             target,
@@ -111,7 +115,9 @@ impl Instance {
                     "instantiating the graph that begins with {first}"
                 ))
             };
-            instance.parts.push(graph.instantiate().map_err(locate)?);
+            instance
+                .parts
+                .push(graph.instantiate(has_priorities).map_err(locate)?);
         }
         Ok(instance)
     }

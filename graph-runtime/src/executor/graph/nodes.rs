@@ -27,6 +27,8 @@ pub(super) struct NodeResources {
     pub prefetches: Vec<Prefetches>,
     /// During a survey, the address of a word for each node, in which it notes the time.
     pub survey: Option<u64>,
+    /// Present if some stream has a priority. Every kernel then needs one, and this is the device's.
+    pub default_priority: Option<i32>,
 }
 
 impl NodeResources {
@@ -53,6 +55,14 @@ impl NodeResources {
             }
         });
         let control = control.as_ref();
+        let priority = self.default_priority.map(|default| {
+            let own = |at: PackNode| pack.plans()[at.pass].priority_of(at.node);
+            node.op.source().and_then(own).unwrap_or(default)
+        });
+        let apply = |task: &Task<'_>| match priority {
+            Some(_) => apply(&task.with_priority(priority)),
+            None => apply(task),
+        };
         let at = match node.op {
             Op::Work(at) => at,
             Op::Empty | Op::Conditional(..) => return apply(&Task::Empty),

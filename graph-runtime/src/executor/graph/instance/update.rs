@@ -103,7 +103,7 @@ impl Instance {
             for placed in &self.placed[at.pass * self.plan_len + at.node] {
                 let node = &mut self.ir.bodies[placed.body.0][placed.id];
                 let bytes = || lower::transfer_bytes(&pack.plans()[at.pass], at.node);
-                if node.is_transfer && bytes() > Some(MAX_TRANSFER_BYTES) {
+                if node.is_transfer && bytes().is_none_or(|bytes| bytes > MAX_TRANSFER_BYTES) {
                     return Err(format!("{} is no longer small", pack.label(at)));
                 }
                 let old = node.load.header;

@@ -1,6 +1,7 @@
 //! Long runs, in which host and device memory must stay flat.
 
 use crate::harness::{Result, Row};
+use graph_runtime::cublas::Cublas;
 use graph_runtime::prelude::*;
 use kernels::workloads::{advance, process};
 use std::sync::Arc;
@@ -13,6 +14,9 @@ const SLACK_MIB: f64 = 12.0;
 /// The scratch of the 1,024 launches that can be in flight, as much again that is freed but not yet
 /// reused, and one step of the driver's pool. With no reuse, a run would take 1,125 MiB.
 const BACKLOG_MIB: f64 = 128.0 + 128.0 + 32.0;
+/// How many sizes or shapes a run meets, and how often it launches each: enough to earn a graph.
+const NOVELTIES: u32 = 10_000;
+const REPEATS: u32 = 8;
 
 #[cuda_graph]
 fn count(i: u32, [step, flag]: &mut [Buffer<u32>; 2]) {
@@ -53,8 +57,33 @@ fn count_with_callback(calls: &Arc<AtomicU32>, i: u32, counter: &mut [Buffer<u32
     });
 }
 
+/// A library call is captured anew for each size.
+#[cuda_graph]
+fn count_with_size(blas: &Cublas, i: u32, counter: &mut [Buffer<u32>; 2]) {
+    let len = 1 + (i / REPEATS) as usize;
+    let (mut x, mut y) = (scratch!(f32, len), scratch!(f32, len));
+    fill(&mut x, 1.0);
+    copy(&mut y, &x);
+    blas.axpy(&x[..1], &x, &mut y);
+    count(i, &mut counter);
+}
+
+/// The bits of the shape's number choose the kinds of its nodes.
+#[cuda_graph]
+fn count_with_shape(i: u32, counter: &mut [Buffer<u32>; 2]) {
+    for bit in 0..=NOVELTIES.ilog2() {
+        if ((i / REPEATS) >> bit) & 1 == 0 {
+            fill(&mut counter[1], bit);
+        } else {
+            process(&mut counter[1], 1);
+        }
+    }
+    count(i, &mut counter);
+}
+
 pub fn run(device: &Device) -> Result<Vec<Row>> {
     let (mut graph, calls) = (Graph::new(device), Arc::new(AtomicU32::new(0)));
+    let (blas, launches) = (Cublas::new(device)?, NOVELTIES * REPEATS);
     let mut rows = vec![
         soak(device, "launches", 1_000_000, 0.0, |i, counter| {
             graph.launch(count(i, counter)).map(|_| 1)
@@ -85,6 +114,12 @@ pub fn run(device: &Device) -> Result<Vec<Row>> {
             graph
                 .launch(count_with_callback(&calls, i, counter))
                 .map(|_| 1)
+        })?,
+        soak(device, "new_sizes", launches, 0.0, |i, counter| {
+            graph.launch(count_with_size(&blas, i, counter)).map(|_| 1)
+        })?,
+        soak(device, "new_shapes", launches, 0.0, |i, counter| {
+            graph.launch(count_with_shape(i, counter)).map(|_| 1)
         })?,
     ];
     rows[4].correct &= calls.load(Relaxed) == 20_000;

@@ -32,7 +32,7 @@ pub fn buffers(device: &Device, count: usize, len: usize) -> Result<(Vec<Buffer<
 }
 
 #[cuda_graph]
-fn triple_in_turns(blocks: u32, state: &mut [Buffer<u32>]) {
+pub fn triple_in_turns(blocks: u32, state: &mut [Buffer<u32>]) {
     let [a, b] = state else { return };
     for _ in 0..PAIRS {
         triple(&mut b, &a).grid(blocks).block(256);
@@ -64,16 +64,18 @@ pub fn restrict_loops(device: &Device) -> Result<Vec<Row>> {
     ))
 }
 
-/// The blocks, threads and cycles of each kernel on the two streams.
-const NARROW_THEN_WIDE: [(u32, u32, u32); 2] = [(1, 32, 1_000_000), (4096, 256, 2000)];
-const BUSY: [(u32, u32, u32); 11] = {
+/// A kernel's blocks, threads and cycles.
+type Lingering = (u32, u32, u32);
+
+const NARROW_THEN_WIDE: [Lingering; 2] = [(1, 32, 1_000_000), (4096, 256, 2000)];
+const BUSY: [Lingering; 11] = {
     let mut kernels = [(4096, 256, 20_000); 11];
     kernels[0] = (1, 32, 20_000);
     kernels
 };
 
 #[cuda_graph]
-fn linger_through(kernels: &[(u32, u32, u32)], count: &mut Slice<u32>) {
+fn linger_through(kernels: &[Lingering], count: &mut Slice<u32>) {
     for &(blocks, threads, cycles) in kernels {
         linger(&mut count, cycles).grid(blocks).block(threads);
     }
@@ -91,7 +93,7 @@ fn side_by_side(state: &mut [Buffer<u32>]) {
 /// The busy stream is a branch of the same graph, and then another graph's stream.
 pub fn narrow_then_wide(device: &Device) -> Result<Vec<Row>> {
     let [function] = raw::load(&*raw::stream_of(device)?, &MODULE, ["linger"])?;
-    let branches = |of: &[(&[(u32, u32, u32)], u64)]| {
+    let branches = |of: &[(&[Lingering], u64)]| {
         let graph = RawGraph::new()?;
         for &(kernels, count) in of {
             let mut last = None;

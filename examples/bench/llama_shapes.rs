@@ -66,7 +66,7 @@ impl Sizes {
 type Activations = [Buffer<bf16>; 4];
 
 #[cuda_graph]
-fn step(sizes: Sizes, weights: &[Buffer<bf16>], [x, normed, product, mixed]: &mut Activations) {
+pub fn step(sizes: Sizes, weights: &[Buffer<bf16>], [x, normed, product, mixed]: &mut Activations) {
     let Sizes {
         width,
         keys,
@@ -89,13 +89,28 @@ fn step(sizes: Sizes, weights: &[Buffer<bf16>], [x, normed, product, mixed]: &mu
     }
 }
 
+pub fn duel(device: &Device, case: &'static str, sizes: Sizes) -> Result<Duel<Activations>> {
+    let buffer = || device.zeros(2 * sizes.hidden);
+    Ok(Duel {
+        case,
+        steps: 1,
+        state: [buffer()?, buffer()?, buffer()?, buffer()?],
+        reset: |state| {
+            let start = vec![bf16::from_f32(0.01); state[0].len()];
+            Ok(state
+                .iter_mut()
+                .try_for_each(|it| it.copy_from_slice(&start))?)
+        },
+        digest: |state| hash_floats(&state[0]),
+    })
+}
+
 pub fn run(device: &Device, case: &'static str, sizes: Sizes) -> Result<Vec<Row>> {
     let Sizes { width, hidden, .. } = sizes;
-    let (weights, buffer) = (sizes.weights(device)?, || device.zeros(2 * hidden));
-    let state: Activations = [buffer()?, buffer()?, buffer()?, buffer()?];
+    let (weights, duel) = (sizes.weights(device)?, duel(device, case, sizes)?);
     let names = ["matrix_vector", "unit_groups", "squash_into"];
     let [times, unit, squash] = raw::load(&*raw::stream_of(device)?, &MODULE, names)?;
-    let at = |index: usize| raw::address(device, &state[index]);
+    let at = |index: usize| raw::address(device, &duel.state[index]);
     let (x, normed, product, mixed) = (at(0)?, at(1)?, at(2)?, at(3)?);
     let unit = |from, size: usize| {
         Call::new(
@@ -133,18 +148,6 @@ pub fn run(device: &Device, case: &'static str, sizes: Sizes) -> Result<Vec<Row>
         calls.extend([times(3, mixed)?, squash(x, width)]);
     }
     let replay = chain(device, calls.into_iter())?;
-    let duel = Duel {
-        case,
-        steps: 1,
-        state,
-        reset: |state| {
-            let start = vec![bf16::from_f32(0.01); state[0].len()];
-            Ok(state
-                .iter_mut()
-                .try_for_each(|it| it.copy_from_slice(&start))?)
-        },
-        digest: |state| hash_floats(&state[0]),
-    };
     duel.run(device, replay, |graph, state| {
         graph.launch(step(sizes, &weights, state))
     })

@@ -18,6 +18,10 @@ mod raw;
 mod report;
 mod scaling;
 mod soak;
+mod sparse_solver;
+mod stencil;
+mod training_step;
+mod tuning_cost;
 mod waiting;
 
 use clap::{Parser, ValueEnum};
@@ -70,6 +74,10 @@ enum Case {
     Llama1b,
     #[value(name = "llama_8b")]
     Llama8b,
+    Stencil,
+    SparseSolver,
+    TrainingStep,
+    TuningCost,
     /// The host's time for an unchanged node; needs no GPU
     Overhead,
     /// Building and race checking from 1,000 to 100,000 nodes; needs no GPU
@@ -108,6 +116,10 @@ impl Case {
             Self::Llama500m => llama_shapes::run(device, "llama_500m", LLAMA_500M),
             Self::Llama1b => llama_shapes::run(device, "llama_1b", LLAMA_1B),
             Self::Llama8b => llama_shapes::run(device, "llama_8b", LLAMA_8B),
+            Self::Stencil => stencil::run(device),
+            Self::SparseSolver => sparse_solver::run(device),
+            Self::TrainingStep => training_step::run(device),
+            Self::TuningCost => tuning_cost::run(device),
             Self::Overhead => overhead::run(),
             Self::Scaling => scaling::run(device),
             Self::Soak => soak::run(device),

@@ -34,6 +34,10 @@ const TARGETS: &[(&str, &str, &str, f64)] = &[
     ("llama_500m", "launch", "replay", 1.25),
     ("llama_1b", "launch", "replay", 1.10),
     ("llama_8b", "launch", "replay", 1.02),
+    ("stencil", "launch", "replay", 0.97),
+    ("sparse_solver", "launch", "replay", 0.97),
+    ("training_step", "launch", "replay", 0.97),
+    ("tuning_cost", "launch", "untuned", 0.97),
 ];
 
 pub struct Comparison {

@@ -10,6 +10,8 @@ pub mod quicksort;
 pub mod recurrent;
 pub mod solver;
 pub mod spectral;
+pub mod training;
+pub mod waves;
 pub mod workloads;
 
 use graph_runtime::Module;
@@ -26,6 +28,8 @@ pub static MODULES: &[&Module] = &[
     &recurrent::MODULE,
     &solver::MODULE,
     &spectral::MODULE,
+    &training::MODULE,
+    &waves::MODULE,
     &workloads::MODULE,
     &workloads::CHAIN_MODULE,
     &workloads::WHILE_MODULE,

@@ -9,6 +9,7 @@ use graph_runtime::ErrorKind;
 use graph_runtime::nccl::Nccl;
 use graph_runtime::prelude::*;
 use process::{Outcome, in_own_process};
+use std::path::Path;
 use std::process::Command;
 
 #[cuda_kernels(code = "__global__ void idle() {}", module = IDLE)]
@@ -27,13 +28,22 @@ fn unavailable<T>(result: Result<T, Error>, parts: &[&str]) -> Outcome {
     Ok(())
 }
 
+fn build_library(path: &Path, source: &str) -> Outcome {
+    let folder = path.parent().ok_or("a library is in a folder")?;
+    std::fs::create_dir_all(folder)?;
+    std::fs::write(folder.join("mock.c"), source)?;
+    let mut compiler = Command::new("cc");
+    compiler
+        .args(["-shared", "-fPIC", "mock.c", "-o"])
+        .arg(path);
+    assert!(compiler.current_dir(folder).status()?.success());
+    Ok(())
+}
+
 /// Runs `body` against a library that is built from `source`.
 fn with_library(name: &str, source: &str, body: impl FnOnce() -> Outcome) -> Outcome {
     let folder = tempfile::tempdir()?;
-    std::fs::write(folder.path().join("mock.c"), source)?;
-    let mut compiler = Command::new("cc");
-    compiler.args(["-shared", "-fPIC", "-o", name, "mock.c"]);
-    assert!(compiler.current_dir(&folder).status()?.success());
+    build_library(&folder.path().join(name), source)?;
     let path = folder.path().to_string_lossy();
     in_own_process(&[("LD_LIBRARY_PATH", &path)], body)
 }
@@ -68,6 +78,71 @@ fn an_old_nvrtc() -> Outcome {
     with_library("libnvrtc.so", source, || {
         unavailable(IDLE.ptx(90), &["version 10.1", "install the CUDA toolkit"])
     })
+}
+
+/// Has toolkits `a` and `b`, of which `b` has the newer libraries. Each library tells which it is
+/// by failing. `variables` are set to paths in their folder.
+fn with_two_toolkits(variables: &[(&str, &[&str])], body: impl FnOnce() -> Outcome) -> Outcome {
+    let folder = tempfile::tempdir()?;
+    for (toolkit, major, mark) in [("a", 12, 1), ("b", 13, 2)] {
+        let others = "CommInitRankConfig CommGetAsyncError CommFinalize CommDestroy CommAbort \
+            AllReduce ReduceScatter AllGather Broadcast Send Recv GroupStart GroupEnd"
+            .split(' ');
+        let others = others.map(|name| format!("void nccl{name}() {{}}"));
+        let source = format!(
+            "int nvrtcVersion(int *major, int *minor) {{ *major = {mark}; *minor = 0; return 0; }}
+             int ncclGetUniqueId() {{ return 1; }}
+             const char* ncclGetErrorString() {{ return \"toolkit {toolkit}\"; }} {}",
+            others.collect::<String>()
+        );
+        for name in [format!("libnvrtc.so.{major}"), "libnccl.so.2".to_owned()] {
+            build_library(&folder.path().join(toolkit).join("lib").join(name), &source)?;
+        }
+    }
+    let names = [
+        "LD_LIBRARY_PATH",
+        "CUDA_PATH",
+        "CUDA_HOME",
+        "CUDA_ROOT",
+        "CONDA_PREFIX",
+    ];
+    let values = names.map(|name| {
+        let given = variables.iter().filter(|variable| variable.0 == name);
+        let paths = given
+            .flat_map(|variable| variable.1)
+            .map(|path| folder.path().join(path));
+        paths
+            .map(|path| path.display().to_string())
+            .collect::<Vec<_>>()
+            .join(":")
+    });
+    let variables: Vec<_> = names
+        .into_iter()
+        .zip(values.iter().map(String::as_str))
+        .collect();
+    in_own_process(&variables, body)
+}
+
+fn toolkit_a_is_used() -> Outcome {
+    let error = Nccl::unique_id().err().ok_or("it succeeds")?;
+    assert!(error.to_string().contains("toolkit a"), "{error}");
+    unavailable(IDLE.ptx(90), &["version 1.0"])
+}
+
+#[test]
+fn the_loaders_path_goes_first_and_in_its_order() -> Outcome {
+    let variables = [
+        ("LD_LIBRARY_PATH", &["a/lib", "b/lib"][..]),
+        ("CUDA_PATH", &["b"]),
+    ];
+    with_two_toolkits(&variables, toolkit_a_is_used)
+}
+
+#[test]
+#[ignore = "needs a machine without CUDA"]
+fn an_earlier_toolkit_goes_before_a_newer_one() -> Outcome {
+    let variables = [("CUDA_HOME", &["a"][..]), ("CONDA_PREFIX", &["b"])];
+    with_two_toolkits(&variables, toolkit_a_is_used)
 }
 
 #[test]

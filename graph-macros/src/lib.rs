@@ -6,6 +6,7 @@
 )]
 
 mod graph;
+mod kernel_struct;
 mod kernels;
 mod plain;
 mod support;
@@ -45,6 +46,7 @@ pub fn cuda_graph(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// | option | meaning |
 /// | --- | --- |
 /// | `source`, `ptx` or `cubin = "path"` | the file, from the crate's root or this file's folder |
+/// | `ptx` or `cubin = EXPRESSION` | a `&'static str` or a `&'static [u8]` that holds the code |
 /// | `code = "..."` | CUDA C++ in place |
 /// | `options = ["..."]` | for NVRTC |
 /// | `include_dirs = ["folder"]`, `headers = ["path"]` | where `#include` looks, as nvcc's `-I` |
@@ -54,6 +56,9 @@ pub fn cuda_graph(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// | attribute | meaning |
 /// | --- | --- |
 /// | `#[len(x, y)] n: u32` | filled from the slices, which must agree and fit |
+/// | `#[pinned] x: &[T]` | takes pinned host memory, which the kernel uses in place |
+/// | `#[same_as(out)] x: &[T]` | filled with the address of the slice `out` |
+/// | `#[unchecked] x: &[T]` | only its size is compared with C++ |
 /// | `#[requires(expr)]` | checked at each launch |
 /// | `#[launch(grid = .., block = .., shared = .., cluster = .., cooperative)]` | own geometry |
 /// | `#[name = "attend<__half, 64>"]` | its name in C++, or in the binary |
@@ -68,6 +73,20 @@ pub fn cuda_kernels(arguments: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro_derive(Plain)]
 pub fn derive_plain(item: TokenStream) -> TokenStream {
     let expanded = plain::expand(item.into(), &support::runtime_path());
+    expanded
+        .unwrap_or_else(syn::Error::into_compile_error)
+        .into()
+}
+
+/// Lets kernels take a struct of values and slices, as C++ takes one of values and pointers.
+///
+/// A field is a number, a `bool`, plain data or another such struct; a `&Slice<T>` or a
+/// `&mut Slice<T>`, alone, in an `Option` or in an array; or a table, `&[&Slice<T>]`. The slices
+/// are kept alive and checked for races as parameters are. For twins, a struct `NameTwin` has the
+/// same fields with the host's slices.
+#[proc_macro_derive(KernelStruct)]
+pub fn derive_kernel_struct(item: TokenStream) -> TokenStream {
+    let expanded = kernel_struct::expand(item.into(), &support::runtime_path());
     expanded
         .unwrap_or_else(syn::Error::into_compile_error)
         .into()

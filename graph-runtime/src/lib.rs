@@ -25,8 +25,9 @@
 //! # Ok::<(), Error>(())
 //! ```
 //!
-//! The features `cublas` and `nccl` add typed library calls, and `nvtx` marks launches and builds
-//! for NVIDIA's profilers. Builds and fallbacks to plain edges are reported through [`log`].
+//! The features `cublas` and `nccl` add typed library calls, `num-complex` makes that crate's
+//! numbers [`Plain`](trait@Plain), and `nvtx` marks launches and builds for NVIDIA's profilers.
+//! Builds and fallbacks to plain edges are reported through [`log`].
 
 // A module that needs `unsafe` says so at its top, with the reason.
 #![deny(unsafe_code)]
@@ -65,7 +66,7 @@ mod trace;
 
 pub use atomic_float::{AtomicF32, AtomicF64};
 pub use cudarc;
-pub use graph_macros::{Plain, cuda_graph, cuda_kernels};
+pub use graph_macros::{KernelStruct, Plain, cuda_graph, cuda_kernels};
 pub use half::{bf16, f16};
 
 pub use context::Launch;
@@ -73,7 +74,7 @@ pub use device::Device;
 pub use error::{Error, ErrorKind};
 pub use executor::Stats;
 pub use graph::Graph;
-pub use interop::{Loan, Rejected, Scope, call_function};
+pub use interop::{Loan, Rejected, RuntimeModule, Scope, call_function};
 pub use kernel::{Dim, Module, Symbol};
 #[cfg(feature = "cublas")]
 pub use libraries::cublas;

@@ -8,6 +8,7 @@ mod collectives;
 mod fences;
 mod lowering;
 mod memory;
+mod modules;
 mod patching;
 mod programs;
 #[path = "../stand_in/mod.rs"]

@@ -20,7 +20,8 @@ impl Scratch {
             name = "{name}"
             edition = "{edition}"
             [dependencies]
-            graph-runtime = {{ path = {runtime:?}, features = ["cublas", "nccl"] }}
+            graph-runtime = {{ path = {runtime:?}, features = ["cublas", "nccl", "num-complex"] }}
+            cudarc = {{ version = "0.19", default-features = false, features = ["cuda-13040"] }}
             [profile.dev]
             debug = "line-tables-only"
             [profile.dev.package."*"]

@@ -1,6 +1,6 @@
 //! Each header defines a variable that is named after its path, so the PTX shows which were read.
 
-use crate::nvcc;
+use crate::{compiled, nvcc, refused};
 use graph_runtime::cuda_kernels;
 
 #[cuda_kernels(
@@ -47,7 +47,7 @@ fn includes_resolve_as_in_nvcc() {
         "tests/sources/includes/src/main.cu",
     ]);
     assert_eq!(headers_read(str::from_utf8(&theirs).unwrap()), expected);
-    assert_eq!(headers_read(&TREE.ptx(90).unwrap()), expected);
+    assert_eq!(headers_read(&compiled(&TREE)), expected);
 }
 
 #[cuda_kernels(
@@ -64,7 +64,7 @@ unsafe extern "C" {}
 #[test]
 #[ignore = "needs NVRTC"]
 fn a_listed_header_hides_none_that_stands_beside_its_includer() {
-    let ptx = LISTED.ptx(90).unwrap();
+    let ptx = compiled(&LISTED);
     assert_eq!(headers_read(&ptx), ["src_helpers", "vendor_config"]);
 }
 
@@ -79,7 +79,7 @@ unsafe extern "C" {}
 #[test]
 #[ignore = "needs NVRTC"]
 fn options_and_macros_can_name_headers() {
-    let ptx = PIECED.ptx(90).unwrap();
+    let ptx = compiled(&PIECED);
     assert_eq!(headers_read(&ptx), ["src_computed", "src_config"]);
 }
 
@@ -89,8 +89,6 @@ unsafe extern "C" {}
 #[test]
 #[ignore = "needs NVRTC"]
 fn a_header_that_nvcc_would_not_find_is_reported_in_its_includer() {
-    let error = LOST.ptx(90).unwrap_err().to_string();
     let place = "tests/sources/includes/src/a/lost.h(2)";
-    assert!(error.contains(place), "{error}");
-    assert!(error.contains("\"config.h\""), "{error}");
+    refused(&LOST, &[place, "\"config.h\"", "`include_dirs`"]);
 }

@@ -159,12 +159,41 @@ int cuMemcpyHtoDAsync_v2(uint64_t to, const void* from, size_t bytes, Object* st
 
 // Modules
 
+static const char* last_module;
+
+const char* stand_in_last_module(void) { return last_module; }
+
+int cuModuleUnload(Object* module) {
+  ALIVE(module, MODULE);
+  NOTE("unload a module");
+  return module->type = DESTROYED, 0;
+}
+
 int cuModuleLoadDataEx(Object** module, const char* ptx, unsigned count, int* options, void** values) {
   ENTER;
+  // CUDA 12.4 takes PTX 8.4, and 13.0 takes 9.0.
+  const char* version = strstr(ptx, ".version ");
+  if (version && 12000 + 1000 * (atoi(version + 9) - 8) + 10 * atoi(version + 11) > setting("STAND_IN_DRIVER"))
+    return UNSUPPORTED_PTX_VERSION;
   REQUIRE(setting("STAND_IN_ARCHITECTURE") >= 90 || !strstr(ptx, "griddepcontrol"), "griddepcontrol needs sm_90");
   *module = make(MODULE);
-  return (*module)->text = strdup(ptx), 0;
+  return last_module = (*module)->text = strdup(ptx), 0;
 }
+
+// Linking keeps the PTX, and drops the library.
+int cuLinkCreate_v2(unsigned count, int* options, void** values, Object** state) { return *state = make(MODULE), 0; }
+int cuLinkDestroy(Object* state) { return 0; }
+
+int cuLinkAddData_v2(Object* state, int type, const char* data) {
+  return state->text = state->text ?: strdup(data), 0;
+}
+
+int cuLinkComplete(Object* state, char** image, size_t* bytes) {
+  ENTER;
+  return *image = state->text, 0;
+}
+
+int cuModuleLoadData(Object** module, const char* image) { return cuModuleLoadDataEx(module, image, 0, NULL, NULL); }
 
 int cuModuleGetFunction(Object** found, Object* module, const char* name) {
   ALIVE(module, MODULE);

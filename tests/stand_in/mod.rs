@@ -104,12 +104,19 @@ impl Machine {
 impl StandIn {
     /// The calls since the last time, one on a line. `~` marks a programmatic edge.
     pub fn calls(&self) -> String {
-        // SAFETY: this is its type in `objects.h`, and it returns a string that is never freed.
+        self.text("stand_in_take_calls")
+    }
+
+    /// The PTX of the module that was loaded last, or the start of its cubin.
+    pub fn last_module(&self) -> String {
+        self.text("stand_in_last_module")
+    }
+
+    fn text(&self, function: &str) -> String {
+        // SAFETY: this is the type of both, and they return strings that are never freed.
         unsafe {
-            let take = self
-                .0
-                .get::<extern "C" fn() -> *const c_char>("stand_in_take_calls");
-            CStr::from_ptr(take.expect("it is exported")())
+            let get = self.0.get::<extern "C" fn() -> *const c_char>(function);
+            CStr::from_ptr(get.expect("it is exported")())
                 .to_string_lossy()
                 .into_owned()
         }

@@ -25,6 +25,8 @@ pub fn lines(text: &str) -> Vec<Vec<Token<'_>>> {
             '<' | '"' if expects_header(&line) => header_name(rest).unwrap_or(1),
             '"' | '\'' => quoted(rest, first),
             _ if is_word(first) => word(rest),
+            // `operator<<<T>` launches nothing.
+            '<' if line.last().is_some_and(|last| last.text == "operator") => 1,
             _ if rest.starts_with("<<<") => 3,
             _ => first.len_utf8(),
         };
@@ -44,10 +46,13 @@ pub fn texts<'a>(line: &[Token<'a>]) -> Vec<&'a str> {
 }
 
 fn expects_header(line: &[Token<'_>]) -> bool {
-    matches!(
-        texts(line)[..],
-        ["#", "include" | "include_next"] | ["#", "define", _] | ["#", .., "__has_include", "("]
-    )
+    line.first().is_some_and(|first| first.text == "#")
+        && matches!(
+            texts(line)[..],
+            ["#", "include" | "include_next"]
+                | ["#", "define", _]
+                | ["#", .., "__has_include", "("]
+        )
 }
 
 fn is_word(c: char) -> bool {

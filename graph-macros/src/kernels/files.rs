@@ -1,7 +1,8 @@
 //! Finds a block's files and embeds them, so that editing one rebuilds the crate.
 
 use super::includes::{self, SearchPath};
-use super::model::{Options, Origin};
+use super::launchers;
+use super::model::{Given, Options, Origin};
 use crate::support::Errors;
 use proc_macro2::TokenStream;
 use quote::quote;
@@ -10,8 +11,8 @@ use syn::LitStr;
 
 /// What goes in the `Code` that the runtime gets, from its variant's name on.
 pub fn embed(options: &Options, errors: &mut Errors) -> TokenStream {
-    let nothing = quote!(Ptx(""));
-    let Some((origin, literal)) = &options.origin else {
+    let nothing = quote!(Ptx(|| ""));
+    let Some((origin, given)) = &options.origin else {
         return nothing;
     };
     let mut for_source = (options.compiler_options.iter())
@@ -25,6 +26,11 @@ pub fn embed(options: &Options, errors: &mut Errors) -> TokenStream {
             "`options`, `headers` and `include_dirs` are for compiling source; remove them here",
         );
     }
+    let literal = match (origin, given) {
+        (_, Given::Literal(literal)) => literal,
+        (Origin::Ptx, Given::Expression(text)) => return quote!(Ptx(|| #text)),
+        (_, Given::Expression(bytes)) => return quote!(Cubin(|| #bytes)),
+    };
     if *origin == Origin::Code {
         let file = File {
             path: crate_root().join("code"),
@@ -38,11 +44,11 @@ pub fn embed(options: &Options, errors: &mut Errors) -> TokenStream {
     match origin {
         Origin::Ptx => {
             let text = tracked(&file.text, [&file.path]);
-            quote!(Ptx(#text))
+            quote!(Ptx(|| #text))
         }
         Origin::Cubin => {
             let path = file.path.to_string_lossy();
-            quote!(Cubin(::core::include_bytes!(#path)))
+            quote!(Cubin(|| ::core::include_bytes!(#path)))
         }
         _ => source(&file, Some(&file.path), options, errors),
     }
@@ -65,7 +71,16 @@ fn source(
         listed: find_all(&options.headers, File::locate),
     };
     let flags: Vec<_> = options.compiler_options.iter().map(LitStr::value).collect();
-    let resolved = includes::resolve(file, &search, &flags, &crate_root());
+    let mut resolved = includes::resolve(file, &search, &flags, &crate_root());
+    let is_relocatable = |flag: &String| {
+        ["rdc", "-dc", "device-c", "-ewp", "extensible"]
+            .iter()
+            .any(|it| flag.contains(it))
+    };
+    if !options.dynamic_parallelism && !flags.iter().any(is_relocatable) {
+        let headers = resolved.headers.iter_mut().map(|(_, text)| text);
+        launchers::remove(&mut headers.chain([&mut resolved.text]).collect::<Vec<_>>());
+    }
     let text = tracked(&resolved.text, path.into_iter().chain(&resolved.paths));
     let (names, texts): (Vec<_>, Vec<_>) = resolved.headers.into_iter().unzip();
     quote!(Source { text: #text, headers: &[#((#names, #texts)),*], options: &[#(#flags),*] })

@@ -4,7 +4,9 @@ mod cpp;
 mod expand;
 mod files;
 mod includes;
+mod launchers;
 mod model;
+mod parameter;
 mod parse;
 mod validate;
 

@@ -1,16 +1,24 @@
 //! A block of kernel declarations.
 
+use crate::support::source_text;
 use proc_macro2::Ident;
 use syn::{Attribute, Expr, LitStr, Type, Visibility};
 
 #[derive(Default)]
 pub struct Options {
-    pub origin: Option<(Origin, LitStr)>,
+    pub origin: Option<(Origin, Given)>,
     pub headers: Vec<LitStr>,
     pub include_dirs: Vec<LitStr>,
     pub compiler_options: Vec<LitStr>,
     pub dynamic_parallelism: bool,
     pub module: Option<Ident>,
+}
+
+pub enum Given {
+    /// A path, or the code itself for [`Origin::Code`].
+    Literal(LitStr),
+    /// The PTX or the cubin itself.
+    Expression(Expr),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -67,18 +75,27 @@ pub struct Parameter {
     /// As written, which is also how the twin takes it.
     pub declared: Type,
     pub passing: Passing,
+    pub is_unchecked: bool,
 }
 
 pub enum Passing {
     Value,
     /// The slices that it is the length of.
     Length(Vec<Ident>),
+    /// `&[&[T]]` or `&mut [&mut [T]]`.
+    Table {
+        element: Type,
+        is_written: bool,
+    },
     Pointer {
         mode: Mode,
         element: Type,
         is_optional: bool,
         /// Declared as `&T`, for a slice of exactly one element.
         is_single: bool,
+        is_pinned: bool,
+        /// The parameter whose slice it gets, so that callers pass none for it.
+        same_as: Option<Ident>,
     },
 }
 
@@ -89,6 +106,23 @@ pub enum Mode {
     Atomic,
     RawRead,
     RawWrite,
+}
+
+impl Parameter {
+    /// Whether it is declared as a number or a `bool`.
+    pub fn is_number(&self) -> bool {
+        const NUMBERS: &str = "u8 u16 u32 u64 usize i8 i16 i32 i64 isize f32 f64 bool";
+        let declared = source_text(&self.declared);
+        NUMBERS.split(' ').any(|number| number == declared)
+    }
+
+    /// Whether callers pass a slice or a table for it.
+    pub fn has_length(&self) -> bool {
+        matches!(
+            self.passing,
+            Passing::Pointer { same_as: None, .. } | Passing::Table { .. }
+        )
+    }
 }
 
 impl Item {

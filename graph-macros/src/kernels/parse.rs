@@ -1,14 +1,12 @@
 //! Reads the options and the declarations.
 
 use super::model::*;
+use super::parameter::parameter;
 use crate::support::{Errors, suggestion};
 use proc_macro2::{Ident, TokenStream, TokenTree};
 use syn::parse::{Parse, ParseStream, Parser};
 use syn::punctuated::Punctuated;
-use syn::{
-    Attribute, Error, Expr, GenericArgument, LitStr, PathArguments, PointerMutability, Token, Type,
-    parse_quote,
-};
+use syn::{Attribute, Error, Expr, LitStr, Token, Type, parse_quote};
 
 syn::custom_keyword!(safe);
 
@@ -20,7 +18,7 @@ const ORIGINS: [(&str, Origin); 4] = [
 ];
 const LAUNCH_KEYS: [&str; 5] = ["grid", "block", "shared", "cluster", "cooperative"];
 
-fn unknown(key: &syn::Path, what: &str, known: &[&str]) -> Error {
+pub fn unknown(key: &syn::Path, what: &str, known: &[&str]) -> Error {
     let (name, known) = (
         crate::support::source_text(key),
         known
@@ -34,7 +32,7 @@ fn unknown(key: &syn::Path, what: &str, known: &[&str]) -> Error {
     )
 }
 
-fn list<T: Parse>(input: ParseStream<'_>) -> syn::Result<Vec<T>> {
+pub fn list<T: Parse>(input: ParseStream<'_>) -> syn::Result<Vec<T>> {
     Ok(Punctuated::<T, Token![,]>::parse_terminated(input)?
         .into_iter()
         .collect())
@@ -44,6 +42,19 @@ fn strings(input: ParseStream<'_>) -> syn::Result<Vec<LitStr>> {
     let content;
     syn::bracketed!(content in input);
     list(&content)
+}
+
+fn given(origin: Origin, input: ParseStream<'_>) -> syn::Result<Given> {
+    let expression: Expr = input.parse()?;
+    match (syn::parse2(quote::quote!(#expression)), origin) {
+        (Ok(literal), _) => Ok(Given::Literal(literal)),
+        (Err(_), Origin::Ptx | Origin::Cubin) => Ok(Given::Expression(expression)),
+        (Err(_), _) => Err(Error::new_spanned(
+            expression,
+            "expected a string literal; source that is made at run time goes to \
+             `RuntimeModule::from_source`",
+        )),
+    }
 }
 
 pub fn options(arguments: TokenStream, errors: &mut Errors) -> Options {
@@ -61,7 +72,9 @@ pub fn options(arguments: TokenStream, errors: &mut Errors) -> Options {
                      block for this",
                 ));
             }
-            (_, Some(&(_, origin))) => options.origin = Some((origin, meta.value()?.parse()?)),
+            (_, Some(&(_, origin))) => {
+                options.origin = Some((origin, given(origin, meta.value()?)?))
+            }
             ("headers", _) => options.headers.extend(strings(meta.value()?)?),
             ("include_dirs", _) => options.include_dirs.extend(strings(meta.value()?)?),
             ("options", _) => options.compiler_options.extend(strings(meta.value()?)?),
@@ -271,103 +284,4 @@ fn kernel_attribute(attribute: &Attribute, kernel: &mut Kernel) -> syn::Result<(
         );
     }
     Ok(())
-}
-
-fn parameter(input: ParseStream<'_>) -> syn::Result<Parameter> {
-    let (attributes, name) = (input.call(Attribute::parse_outer)?, input.parse()?);
-    input.parse::<Token![:]>()?;
-    let declared: Type = input.parse()?;
-    let passing = match (&attributes[..], passing(&declared, false)?) {
-        ([], passing) => passing,
-        ([len], Passing::Value) if len.path().is_ident("len") => {
-            Passing::Length(len.parse_args_with(list)?)
-        }
-        ([.., last], _) => {
-            return Err(Error::new_spanned(
-                last,
-                "the only attribute of a parameter is one `#[len(slice, ..)]` on an integer",
-            ));
-        }
-    };
-    Ok(Parameter {
-        name,
-        declared,
-        passing,
-    })
-}
-
-fn last_segment(of: &Type) -> Option<&syn::PathSegment> {
-    match of {
-        Type::Path(path) => path.path.segments.last(),
-        Type::Group(group) => last_segment(&group.elem),
-        _ => None,
-    }
-}
-
-fn passing(of: &Type, is_optional: bool) -> syn::Result<Passing> {
-    let pointer = |mode, element: &Type, is_single| {
-        Ok(Passing::Pointer {
-            mode,
-            element: element.clone(),
-            is_optional,
-            is_single,
-        })
-    };
-    match (of, last_segment(of)) {
-        (Type::Group(group), _) => passing(&group.elem, is_optional),
-        (Type::Reference(reference), _) => {
-            let (element, is_single) = match &*reference.elem {
-                Type::Slice(slice) => (&*slice.elem, false),
-                element => (element, true),
-            };
-            if last_segment(element).is_some_and(|last| {
-                ["Slice", "Buffer", "Vec"]
-                    .iter()
-                    .any(|name| last.ident == name)
-            }) {
-                return Err(Error::new_spanned(
-                    of,
-                    "a device pointer is declared as a slice; write `&[T]` or `&mut [T]`",
-                ));
-            }
-            let is_atomic = last_segment(element).is_some_and(|last| {
-                ["U32", "I32", "U64", "I64", "F32", "F64"]
-                    .iter()
-                    .any(|number| last.ident == format!("Atomic{number}"))
-            });
-            match (reference.mutability.is_some(), is_atomic) {
-                (true, true) => Err(Error::new_spanned(
-                    of,
-                    "atomics are shared; write `&[..]`, or `&mut` with a plain integer",
-                )),
-                (true, false) => pointer(Mode::Write, element, is_single),
-                (false, _) => pointer(
-                    if is_atomic { Mode::Atomic } else { Mode::Read },
-                    element,
-                    is_single,
-                ),
-            }
-        }
-        (_, Some(last)) if last.ident == "Option" && !is_optional => match &last.arguments {
-            PathArguments::AngleBracketed(arguments) => match arguments.args.first() {
-                Some(GenericArgument::Type(inner)) => passing(inner, true),
-                _ => Ok(Passing::Value),
-            },
-            _ => Ok(Passing::Value),
-        },
-        _ if is_optional => Err(Error::new_spanned(
-            of,
-            "only a slice can be optional, with `None` for a null pointer",
-        )),
-        (Type::Ptr(raw), _) => pointer(
-            if matches!(raw.mutability, PointerMutability::Mut(_)) {
-                Mode::RawWrite
-            } else {
-                Mode::RawRead
-            },
-            &raw.elem,
-            false,
-        ),
-        _ => Ok(Passing::Value),
-    }
 }

@@ -1,6 +1,6 @@
 //! Checks the names that declarations refer to, and drops the wrong ones.
 
-use super::model::{Block, Item, Kernel, Mode, Passing};
+use super::model::{Block, Item, Kernel, Mode, Parameter, Passing};
 use crate::support::{Errors, name_of, suggestion};
 use proc_macro2::Ident;
 
@@ -39,7 +39,7 @@ fn is_known(name: &Ident, what: &str, known: &[String], errors: &mut Errors) -> 
 /// The name goes into generated C++, where it must stay one name.
 fn check_name(item: &mut Item, errors: &mut Errors) {
     let is_name = |name: &str| {
-        let is_allowed = |c: char| c.is_alphanumeric() || "_$:<>, *-".contains(c);
+        let is_allowed = |c: char| c.is_alphanumeric() || "_$:<>, *-()&[]".contains(c);
         name.starts_with(|c: char| c.is_alphabetic() || "_$:".contains(c))
             && name.chars().all(is_allowed)
     };
@@ -52,11 +52,21 @@ fn check_name(item: &mut Item, errors: &mut Errors) {
 }
 
 fn check_parameters(kernel: &mut Kernel, errors: &mut Errors) {
-    let pointers = kernel
-        .parameters
-        .iter()
-        .filter(|parameter| matches!(parameter.passing, Passing::Pointer { .. }));
-    let slices: Vec<_> = pointers.map(|parameter| name_of(&parameter.name)).collect();
+    let names = |is_wanted: fn(&Parameter) -> bool| -> Vec<_> {
+        let wanted = kernel.parameters.iter().filter(|it| is_wanted(it));
+        wanted.map(|parameter| name_of(&parameter.name)).collect()
+    };
+    let slices = names(Parameter::has_length);
+    let outputs = names(|it| {
+        matches!(
+            it.passing,
+            Passing::Pointer {
+                mode: Mode::Write,
+                same_as: None,
+                ..
+            }
+        )
+    });
     for parameter in &mut kernel.parameters {
         match &mut parameter.passing {
             Passing::Length(of) if of.is_empty() => errors.at(
@@ -75,6 +85,9 @@ fn check_parameters(kernel: &mut Kernel, errors: &mut Errors) {
                     "raw pointers are not checked for races, so this kernel cannot be \
                      `safe`; remove `safe`, or use a slice",
                 );
+            }
+            Passing::Pointer { same_as, .. } => {
+                same_as.take_if(|name| !is_known(name, "`&mut` slice parameter", &outputs, errors));
             }
             _ => {}
         }

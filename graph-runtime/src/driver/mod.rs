@@ -6,6 +6,7 @@
 
 #![allow(unsafe_code, reason = "it calls the driver")]
 
+mod bindings;
 mod captured;
 pub(crate) mod code;
 mod context;
@@ -21,7 +22,7 @@ pub(crate) use captured::Captured;
 pub(crate) use context::{Context, Properties, open};
 pub(crate) use graph::{Condition, Conditional, Exec, Graph, GraphRef, Node};
 pub(crate) use memory::{DeviceBlock, PinnedBlock};
-pub(crate) use module::{Function, Module};
+pub(crate) use module::{Function, Module, Unloader};
 pub(crate) use stream::{Event, Stream};
 pub(crate) use task::{CopyTask, KernelTask, MemsetTask, Task};
 

@@ -3,12 +3,13 @@
 use super::{Context, c_string, call, code, text_of};
 use crate::error::{ErrorKind, Result};
 use cudarc::driver::{CudaFunction, sys};
-use std::ffi::c_void;
+use std::ffi::{CStr, c_void};
 use std::ptr::null_mut;
+use std::sync::Arc;
 use sys::CUfunction_attribute::*;
 use sys::CUjit_option::{CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
 
-/// A module that stays loaded until the process ends.
+/// A module that stays loaded until the process ends, unless it has an [`Unloader`].
 #[derive(Clone, Copy)]
 pub(crate) struct Module(sys::CUmodule);
 
@@ -99,6 +100,30 @@ impl Module {
         Ok(Function { raw, _owner: None })
     }
 
+    /// The linker names of the module's kernels.
+    pub fn function_names(self) -> Result<Vec<String>> {
+        let mut count = 0;
+        // SAFETY: the module is loaded, the array has the length that the driver reported, and each
+        // name is a C string that the module owns.
+        unsafe {
+            call!(cuModuleGetFunctionCount(&mut count, self.0))?;
+            let mut functions = vec![null_mut(); count as usize];
+            if count > 0 {
+                call!(cuModuleEnumerateFunctions(
+                    functions.as_mut_ptr(),
+                    count,
+                    self.0
+                ))?;
+            }
+            let name_of = |function| {
+                let mut name = std::ptr::null();
+                call!(cuFuncGetName(&mut name, function))?;
+                Ok(CStr::from_ptr(name).to_string_lossy().into_owned())
+            };
+            functions.into_iter().map(name_of).collect()
+        }
+    }
+
     /// The address and size of a `__device__` or `__constant__` variable.
     pub fn global(self, name: &str) -> Result<(u64, usize)> {
         let (name, mut address, mut bytes) = (c_string(name)?, 0, 0);
@@ -115,10 +140,32 @@ impl Module {
     }
 }
 
+/// Unloads a module when it is dropped. Whatever holds one of the module's functions keeps it.
+pub(crate) struct Unloader(Context, Module);
+
+// SAFETY: a module may be unloaded from any thread, and nothing else is done with it.
+unsafe impl Send for Unloader {}
+// SAFETY: a shared reference gives no access to it.
+unsafe impl Sync for Unloader {}
+
+impl Unloader {
+    pub fn new(context: Context, module: Module) -> Self {
+        Self(context, module)
+    }
+}
+
+impl Drop for Unloader {
+    fn drop(&mut self) {
+        // SAFETY: no function of the module is left, and so no launch of one.
+        self.0
+            .destroy(|| unsafe { call!(cuModuleUnload(self.1.0)) });
+    }
+}
+
 pub(crate) struct Function {
     pub(super) raw: sys::CUfunction,
-    /// Keeps the module of a function that was loaded through cudarc.
-    _owner: Option<CudaFunction>,
+    /// Keeps a module that would otherwise be unloaded.
+    _owner: Option<Arc<dyn Send + Sync>>,
 }
 
 // SAFETY: the driver's functions on a `CUfunction` may be called from any thread.
@@ -130,8 +177,12 @@ impl Function {
     pub fn share(function: &CudaFunction) -> Self {
         Self {
             raw: function.cu_function(),
-            _owner: Some(function.clone()),
+            _owner: Some(Arc::new(function.clone())),
         }
+    }
+
+    pub fn keep(&mut self, module: Arc<Unloader>) {
+        self._owner = Some(module);
     }
 
     fn attribute(&self, attribute: sys::CUfunction_attribute) -> Result<u32> {

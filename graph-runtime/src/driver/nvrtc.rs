@@ -1,22 +1,28 @@
 //! Compiling CUDA C++ with NVRTC.
+//!
+//! The library is opened here, because cudarc only tries the names of the CUDA version that its
+//! bindings were built for. The functions that we call are the same in every version.
 
 use super::{c_string, is_present, text_of, toolkit};
 use crate::error::{Result, error};
-use cudarc::nvrtc::sys;
-use std::ffi::{CStr, CString, c_char};
+use cudarc::nvrtc::sys::{self, nvrtcProgram};
+use libloading::Library;
+use std::ffi::{CStr, CString, c_char, c_int};
 use std::ptr::{null, null_mut};
+use std::sync::OnceLock;
 
-pub(crate) struct Source<'a> {
-    pub path: &'a str,
-    pub text: &'a str,
+#[derive(Clone, Hash)]
+pub(crate) struct Source {
+    pub text: String,
     /// Each header's name in `#include`, and its text.
-    pub headers: &'a [(&'a str, &'a str)],
-    pub options: &'a [String],
+    pub headers: Vec<(String, String)>,
+    pub options: Vec<String>,
     /// C++ expressions whose linker names are wanted.
-    pub names: &'a [String],
+    pub names: Vec<String>,
+    pub output: Output,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Hash, PartialEq)]
 pub(crate) enum Output {
     Ptx,
     Cubin,
@@ -28,122 +34,193 @@ pub(crate) struct Compiled {
     pub names: Vec<String>,
 }
 
-struct Program(sys::nvrtcProgram);
+/// The library, or `None` where cudarc has it.
+#[derive(Clone, Copy)]
+pub(crate) struct Nvrtc(Option<&'static Library>);
 
-fn check(result: sys::nvrtcResult) -> Result<()> {
-    match result {
-        sys::nvrtcResult::NVRTC_SUCCESS => Ok(()),
-        failure => Err(error!(Compile, "NVRTC failed with {failure:?}")),
+struct Program(Nvrtc, nvrtcProgram);
+
+/// Gives [`Nvrtc`] a method for each function of `nvrtc.h` that is listed.
+macro_rules! functions {
+    ($($name:ident($($argument:ident: $of:ty),*);)+) => {
+        #[allow(non_snake_case, reason = "they keep NVRTC's names")]
+        impl Nvrtc {$(
+            unsafe fn $name(self, $($argument: $of),*) -> Result<()> {
+                let name = stringify!($name);
+                // SAFETY: the type is `nvrtc.h`'s, and the caller answers for the arguments.
+                let code = unsafe {
+                    match self.0.map(|it| it.get::<unsafe extern "C" fn($($of),*) -> u32>(name)) {
+                        Some(Ok(function)) => function($($argument),*),
+                        Some(Err(_)) => {
+                            return Err(error!(Unavailable, "NVRTC has no {name}; {INSTALL}"));
+                        }
+                        None => sys::$name($($argument),*) as u32,
+                    }
+                };
+                match code {
+                    0 => Ok(()),
+                    _ => Err(error!(Compile, "{name} failed with code {code}")),
+                }
+            }
+        )+}
+    };
+}
+
+type Texts = *const *const c_char;
+
+functions! {
+    nvrtcVersion(major: *mut c_int, minor: *mut c_int);
+    nvrtcGetNumSupportedArchs(count: *mut c_int);
+    nvrtcGetSupportedArchs(list: *mut c_int);
+    nvrtcCreateProgram(
+        program: *mut nvrtcProgram, text: *const c_char, path: *const c_char,
+        count: c_int, headers: Texts, names: Texts
+    );
+    nvrtcDestroyProgram(program: *mut nvrtcProgram);
+    nvrtcAddNameExpression(program: nvrtcProgram, expression: *const c_char);
+    nvrtcCompileProgram(program: nvrtcProgram, count: c_int, options: Texts);
+    nvrtcGetLoweredName(program: nvrtcProgram, expression: *const c_char, name: *mut *const c_char);
+    nvrtcGetProgramLogSize(program: nvrtcProgram, size: *mut usize);
+    nvrtcGetProgramLog(program: nvrtcProgram, bytes: *mut c_char);
+    nvrtcGetPTXSize(program: nvrtcProgram, size: *mut usize);
+    nvrtcGetPTX(program: nvrtcProgram, bytes: *mut c_char);
+    nvrtcGetCUBINSize(program: nvrtcProgram, size: *mut usize);
+    nvrtcGetCUBIN(program: nvrtcProgram, bytes: *mut c_char);
+}
+
+const FILES: &[&str] = match cfg!(windows) {
+    true => &["nvrtc64_130_0.dll", "nvrtc64_120_0.dll"],
+    false => &["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"],
+};
+
+const INSTALL: &str = "install the CUDA toolkit, version 12.4 or later, or just its `cuda-nvrtc` \
+    package, and set `CUDA_PATH` if it is not in /usr/local/cuda";
+
+/// Whether the application has cudarc link NVRTC. cudarc's function then does not exist to shadow
+/// the constant, and only the function has no size.
+fn is_linked() -> bool {
+    mod linked {
+        #[allow(dead_code, non_upper_case_globals, reason = "it stands for a function")]
+        pub const is_culib_present: u8 = 0;
+    }
+    #[allow(unused_imports, reason = "one of the two imports is always idle")]
+    {
+        use linked::*;
+        {
+            use sys::*;
+            size_of_val(&is_culib_present) > 0
+        }
     }
 }
 
-fn require() -> Result<()> {
-    /// Older ones lack functions that we call, and cudarc would panic over those.
-    const OLDEST_NVRTC: (i32, i32) = (11, 2);
-    const INSTALL: &str = "install the CUDA toolkit, version 12.4 or later, or just its \
-        `cuda-nvrtc` package, and set `CUDA_PATH` if it is not in /usr/local/cuda";
-    if !is_present!(cudarc::nvrtc::sys) {
-        toolkit::preload("nvrtc");
-    }
-    if !is_present!(cudarc::nvrtc::sys) {
-        return Err(error!(
-            Unavailable,
-            "NVRTC (libnvrtc) was not found; {INSTALL}"
-        ));
-    }
-    let (mut major, mut minor) = (0, 0);
-    // SAFETY: the library is present, every version has this function, and the outputs are valid.
-    check(unsafe { sys::nvrtcVersion(&mut major, &mut minor) })?;
-    if (major, minor) < OLDEST_NVRTC {
-        return Err(error!(
-            Unavailable,
-            "the NVRTC that was found is version {major}.{minor}; {INSTALL}, and put its `lib` \
-             folder first in `LD_LIBRARY_PATH`"
-        ));
-    }
-    Ok(())
-}
-
-fn c_strings<'a>(texts: impl Iterator<Item = &'a str>) -> Result<Vec<CString>> {
-    texts.map(c_string).collect()
+fn c_strings<'a>(texts: impl IntoIterator<Item = &'a String>) -> Result<Vec<CString>> {
+    texts.into_iter().map(|text| c_string(text)).collect()
 }
 
 fn pointers(texts: &[CString]) -> Vec<*const c_char> {
     texts.iter().map(|text| text.as_ptr()).collect()
 }
 
-/// The newest architecture that NVRTC knows and that is no newer than `wanted`.
-pub(crate) fn closest_architecture(wanted: u32) -> Result<u32> {
-    require()?;
-    let mut count = 0;
-    // SAFETY: NVRTC is present, and the array has the length that it reported.
-    let known = unsafe {
-        check(sys::nvrtcGetNumSupportedArchs(&mut count))?;
-        let mut known = vec![0; count as usize];
-        check(sys::nvrtcGetSupportedArchs(known.as_mut_ptr()))?;
-        known
-    };
-    let usable = known
-        .iter()
-        .map(|&known| known as u32)
-        .filter(|&known| known <= wanted);
-    usable.max().ok_or_else(|| {
-        error!(
-            Unavailable,
-            "this NVRTC cannot compile for sm_{wanted}; install a CUDA 12 toolkit"
-        )
-    })
-}
-
-pub(crate) fn compile(source: &Source<'_>, output: Output) -> Result<Compiled> {
-    require()?;
-    let program = Program::new(source)?;
-    let names = c_strings(source.names.iter().map(String::as_str))?;
-    let options = c_strings(source.options.iter().map(String::as_str))?;
-    // SAFETY: the program is alive, and the strings and arrays outlive the calls.
-    let compiled = unsafe {
-        for name in &names {
-            check(sys::nvrtcAddNameExpression(program.0, name.as_ptr()))?;
+impl Nvrtc {
+    pub fn get() -> Result<Self> {
+        static FOUND: OnceLock<Nvrtc> = OnceLock::new();
+        match FOUND.get() {
+            Some(&found) => Ok(found),
+            None => Self::find().map(|found| *FOUND.get_or_init(|| found)),
         }
-        check(sys::nvrtcCompileProgram(
-            program.0,
-            options.len() as i32,
-            pointers(&options).as_ptr(),
-        ))
-    };
-    if let Err(error) = compiled {
-        let log = text_of(&program.fetch(sys::nvrtcGetProgramLogSize, sys::nvrtcGetProgramLog)?);
-        return Err(error!(
-            Compile,
-            "`{}` does not compile; {error}:\n{}",
-            source.path,
-            log.trim_end()
-        ));
     }
-    let image = match output {
-        Output::Ptx => {
-            text_of(&program.fetch(sys::nvrtcGetPTXSize, sys::nvrtcGetPTX)?).into_bytes()
+
+    fn find() -> Result<Self> {
+        /// Older ones lack functions that we call.
+        const OLDEST: (i32, i32) = (11, 2);
+        // SAFETY: this is NVIDIA's library, whose initializers ask nothing of us.
+        let nvrtc = match (!is_linked()).then(|| unsafe { toolkit::open(FILES) }) {
+            Some(Ok(library)) => Self(Some(library)),
+            Some(Err(cause)) if !is_present!(cudarc::nvrtc::sys) => {
+                return Err(error!(
+                    Unavailable,
+                    "NVRTC (libnvrtc) was not found ({cause}); {INSTALL}"
+                ));
+            }
+            _ => Self(None),
+        };
+        let (mut major, mut minor) = (0, 0);
+        // SAFETY: the library is present, every version has this function, and the outputs are
+        // valid.
+        unsafe { nvrtc.nvrtcVersion(&mut major, &mut minor) }?;
+        if (major, minor) < OLDEST {
+            return Err(error!(
+                Unavailable,
+                "the NVRTC that was found is version {major}.{minor}; {INSTALL}, and put its `lib` \
+                 folder first in `LD_LIBRARY_PATH`"
+            ));
         }
-        Output::Cubin => program.fetch(sys::nvrtcGetCUBINSize, sys::nvrtcGetCUBIN)?,
-    };
-    let names = names
-        .iter()
-        .map(|name| program.linker_name(name))
-        .collect::<Result<_>>()?;
-    Ok(Compiled { image, names })
+        Ok(nvrtc)
+    }
+
+    /// The newest architecture that NVRTC knows and that is no newer than `wanted`.
+    pub fn closest_architecture(self, wanted: u32) -> Result<u32> {
+        let mut count = 0;
+        // SAFETY: the array has the length that NVRTC reported.
+        let known = unsafe {
+            self.nvrtcGetNumSupportedArchs(&mut count)?;
+            let mut known = vec![0; count as usize];
+            self.nvrtcGetSupportedArchs(known.as_mut_ptr())?;
+            known
+        };
+        let known = known.iter().map(|&known| known as u32);
+        known.filter(|&known| known <= wanted).max().ok_or_else(|| {
+            error!(
+                Unavailable,
+                "this NVRTC cannot compile for sm_{wanted}; install a CUDA 12 toolkit"
+            )
+        })
+    }
+
+    /// The inner error is the log of a source that does not compile.
+    pub fn compile(self, source: &Source) -> Result<Result<Compiled, String>> {
+        let program = Program::new(self, source)?;
+        let names = c_strings(&source.names)?;
+        let options = c_strings(&source.options)?;
+        // SAFETY: the program is alive, and the strings and arrays outlive the calls.
+        let compiled = unsafe {
+            for name in &names {
+                self.nvrtcAddNameExpression(program.1, name.as_ptr())?;
+            }
+            self.nvrtcCompileProgram(program.1, options.len() as i32, pointers(&options).as_ptr())
+        };
+        if let Err(error) = compiled {
+            let log = program.fetch(Self::nvrtcGetProgramLogSize, Self::nvrtcGetProgramLog)?;
+            let log = text_of(&log);
+            return if log.is_empty() {
+                Err(error)
+            } else {
+                Ok(Err(log))
+            };
+        }
+        let image = match source.output {
+            Output::Ptx => {
+                text_of(&program.fetch(Self::nvrtcGetPTXSize, Self::nvrtcGetPTX)?).into()
+            }
+            Output::Cubin => program.fetch(Self::nvrtcGetCUBINSize, Self::nvrtcGetCUBIN)?,
+        };
+        let names = names.iter().map(|name| program.linker_name(name));
+        let names = names.collect::<Result<_>>()?;
+        Ok(Ok(Compiled { image, names }))
+    }
 }
 
 impl Program {
-    fn new(source: &Source<'_>) -> Result<Self> {
+    fn new(nvrtc: Nvrtc, source: &Source) -> Result<Self> {
         // NVRTC looks for headers in this path's folder, so it is one that does not exist.
         let path = c"<memory>/source";
-        let text = c_string(source.text)?;
-        let names = c_strings(source.headers.iter().map(|header| header.0))?;
-        let texts = c_strings(source.headers.iter().map(|header| header.1))?;
+        let text = c_string(&source.text)?;
+        let names = c_strings(source.headers.iter().map(|header| &header.0))?;
+        let texts = c_strings(source.headers.iter().map(|header| &header.1))?;
         let mut raw = null_mut();
-        // SAFETY: NVRTC is present and copies the strings; both arrays have the counted length.
-        check(unsafe {
-            sys::nvrtcCreateProgram(
+        // SAFETY: NVRTC copies the strings, and both arrays have the counted length.
+        unsafe {
+            nvrtc.nvrtcCreateProgram(
                 &mut raw,
                 text.as_ptr(),
                 path.as_ptr(),
@@ -151,22 +228,22 @@ impl Program {
                 pointers(&texts).as_ptr(),
                 pointers(&names).as_ptr(),
             )
-        })?;
-        Ok(Self(raw))
+        }?;
+        Ok(Self(nvrtc, raw))
     }
 
     /// Reads one result through its pair of functions.
     fn fetch(
         &self,
-        size_of: unsafe fn(sys::nvrtcProgram, *mut usize) -> sys::nvrtcResult,
-        read: unsafe fn(sys::nvrtcProgram, *mut c_char) -> sys::nvrtcResult,
+        size_of: unsafe fn(Nvrtc, nvrtcProgram, *mut usize) -> Result<()>,
+        read: unsafe fn(Nvrtc, nvrtcProgram, *mut c_char) -> Result<()>,
     ) -> Result<Vec<u8>> {
         let mut size = 0;
         // SAFETY: the program is alive, and the buffer has the size that NVRTC reported.
         unsafe {
-            check(size_of(self.0, &mut size))?;
+            size_of(self.0, self.1, &mut size)?;
             let mut bytes = vec![0u8; size];
-            check(read(self.0, bytes.as_mut_ptr().cast()))?;
+            read(self.0, self.1, bytes.as_mut_ptr().cast())?;
             Ok(bytes)
         }
     }
@@ -175,11 +252,7 @@ impl Program {
         let mut name = null();
         // SAFETY: on success `name` is a C string that the program owns.
         unsafe {
-            check(sys::nvrtcGetLoweredName(
-                self.0,
-                expression.as_ptr(),
-                &mut name,
-            ))?;
+            (self.0).nvrtcGetLoweredName(self.1, expression.as_ptr(), &mut name)?;
             Ok(CStr::from_ptr(name).to_string_lossy().into_owned())
         }
     }
@@ -188,6 +261,6 @@ impl Program {
 impl Drop for Program {
     fn drop(&mut self) {
         // SAFETY: we own the program.
-        unsafe { sys::nvrtcDestroyProgram(&mut self.0) };
+        let _ = unsafe { self.0.nvrtcDestroyProgram(&mut self.1) };
     }
 }

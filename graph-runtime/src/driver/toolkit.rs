@@ -1,53 +1,60 @@
 //! Finding the files of a CUDA toolkit.
 
-use std::path::PathBuf;
+use libloading::Library;
+use std::env::consts::ARCH;
+use std::path::{Path, PathBuf};
+
+fn variable(name: &str) -> Option<PathBuf> {
+    let value = std::env::var_os(name).filter(|value| !value.is_empty());
+    value.map(PathBuf::from)
+}
+
+/// The folders in which the user has told the loader to look first.
+fn loader_folders() -> Vec<PathBuf> {
+    let list = variable(if cfg!(windows) {
+        "PATH"
+    } else {
+        "LD_LIBRARY_PATH"
+    });
+    let folders = list.iter().flat_map(std::env::split_paths);
+    folders.filter(|folder| folder.is_dir()).collect()
+}
 
 /// The folders that may hold a toolkit. `CUDA_PATH`, when set, is the only one.
 fn roots() -> Vec<PathBuf> {
-    let variable = |name| {
-        std::env::var_os(name)
-            .filter(|value| !value.is_empty())
-            .map(PathBuf::from)
-    };
     if let Some(root) = variable("CUDA_PATH") {
         return vec![root];
     }
-    let named = ["CUDA_HOME", "CUDA_ROOT", "CONDA_PREFIX"]
-        .into_iter()
-        .filter_map(variable);
-    named
-        .chain(["/usr/local/cuda", "/opt/cuda", "/usr/lib/cuda", "/usr"].map(PathBuf::from))
-        .collect()
+    let named = ["CUDA_HOME", "CUDA_ROOT", "CONDA_PREFIX"].map(variable);
+    let usual = ["/usr/local/cuda", "/opt/cuda", "/usr/lib/cuda", "/usr"].map(PathBuf::from);
+    let of_loader = loader_folders().into_iter().map(|folder| folder.join(".."));
+    (named.into_iter().flatten().chain(usual).chain(of_loader)).collect()
 }
 
-/// The first of `folders`, under any root, that holds `file`.
-fn folder_of(file: &str, folders: &[String]) -> Option<PathBuf> {
-    let candidates = roots()
-        .into_iter()
-        .flat_map(|root| folders.iter().map(move |name| root.join(name)));
-    candidates
-        .into_iter()
-        .find(|folder| folder.join(file).is_file())
+/// Each root's `folders`, and then its folders for this target that are called `name`.
+fn under_roots(folders: &[&str], name: &str) -> Vec<PathBuf> {
+    let of_targets = [ARCH, "sbsa"].map(|target| format!("targets/{target}-linux/{name}"));
+    let folders = (folders.iter().copied()).chain(of_targets.iter().map(String::as_str));
+    let within = |root: PathBuf| folders.clone().map(move |folder| root.join(folder));
+    roots().into_iter().flat_map(within).collect()
 }
 
-fn target_folders(name: &str) -> [String; 2] {
-    [std::env::consts::ARCH, "sbsa"].map(|target| format!("targets/{target}-linux/{name}"))
+fn library_folders() -> Vec<PathBuf> {
+    let debian = format!("lib/{ARCH}-linux-gnu");
+    let windows = ["lib/x64", "bin", "bin/x64", "bin/x86_64", "Library/bin"];
+    under_roots(&[&["lib64", "lib", &debian][..], &windows].concat(), "lib")
 }
 
+/// A file in a toolkit's library folders.
 pub(crate) fn library(file: &str) -> Option<PathBuf> {
-    let mut folders = ["lib64", "lib", "lib/x64", "bin", "bin/x64"]
-        .map(String::from)
-        .to_vec();
-    folders.push(format!("lib/{}-linux-gnu", std::env::consts::ARCH));
-    folders.extend(target_folders("lib"));
-    Some(folder_of(file, &folders)?.join(file))
+    let mut paths = library_folders().into_iter().map(|it| it.join(file));
+    paths.find(|path| path.is_file())
 }
 
 /// The folders of `cuda_fp16.h`, CUB and the other headers that NVRTC does not build in.
 pub(crate) fn include_folders() -> Vec<PathBuf> {
-    let mut folders = vec!["include".to_owned()];
-    folders.extend(target_folders("include"));
-    let Some(include) = folder_of("cuda_fp16.h", &folders) else {
+    let mut folders = under_roots(&["include", "Library/include"], "include").into_iter();
+    let Some(include) = folders.find(|folder| folder.join("cuda_fp16.h").is_file()) else {
         return Vec::new();
     };
     [include.join("cccl"), include]
@@ -56,15 +63,53 @@ pub(crate) fn include_folders() -> Vec<PathBuf> {
         .collect()
 }
 
-/// Opens a toolkit library by its full path, after which the loader also finds it by name.
-pub(crate) fn preload(name: &str) {
-    for major in [13, 12] {
-        let Some(path) = library(&format!("lib{name}.so.{major}")) else {
-            continue;
-        };
-        // SAFETY: this is NVIDIA's library, whose initializers ask nothing of us.
-        if let Ok(library) = unsafe { libloading::Library::new(&path) } {
-            return std::mem::forget(library);
+/// Opens, for good, the first library that has one of `names`: in the folders of
+/// `LD_LIBRARY_PATH`, wherever else the loader looks, and then in the toolkits. The loader then
+/// also finds it by name. An earlier folder goes before a newer version.
+///
+/// # Safety
+/// The library's initializers are sound to run.
+pub(crate) unsafe fn open(names: &[&str]) -> Result<&'static Library, String> {
+    let within = |folders: Vec<PathBuf>| {
+        let paths = |folder: PathBuf| names.iter().map(move |name| folder.join(name));
+        (folders.into_iter().flat_map(paths)).filter(|path| path.is_file())
+    };
+    let by_name = names.iter().map(PathBuf::from);
+    let mut cause = "no folder has it".to_owned();
+    for path in (within(loader_folders()).chain(by_name)).chain(within(library_folders())) {
+        // SAFETY: by the caller's promise.
+        match unsafe { open_file(&path) } {
+            Ok(library) => {
+                open_builtins_beside(&path);
+                return Ok(library);
+            }
+            Err(error) if path.is_absolute() => cause = format!("{}: {error}", path.display()),
+            Err(_) => {}
+        }
+    }
+    Err(cause)
+}
+
+/// # Safety
+/// As for [`open`].
+unsafe fn open_file(path: &Path) -> Result<&'static Library, libloading::Error> {
+    // SAFETY: by the caller's promise.
+    Ok(Box::leak(Box::new(unsafe { Library::new(path) }?)))
+}
+
+/// NVRTC opens a second library by name when it compiles, and the one from PyPI does not look in
+/// its own folder.
+fn open_builtins_beside(library: &Path) {
+    let is_named = |path: &Path, start: &[&str]| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        start.iter().any(|start| name.starts_with(start))
+    };
+    let folder = (library.parent()).filter(|_| is_named(library, &["libnvrtc.", "nvrtc64"]));
+    let files = folder.and_then(|folder| folder.read_dir().ok());
+    for path in files.into_iter().flatten().flatten().map(|it| it.path()) {
+        if is_named(&path, &["libnvrtc-builtins.so.", "nvrtc-builtins64"]) {
+            // SAFETY: this is NVIDIA's library, whose initializers ask nothing of us.
+            let _ = unsafe { open_file(&path) };
         }
     }
 }

@@ -3,7 +3,7 @@
 use crate::error::{Result, error};
 use crate::kernel::{Kernels, Request};
 use crate::operation::{Arguments, Bind, Kernel, RecordCall};
-use crate::plan::Kind;
+use crate::plan::{KernelId, Kind};
 use crate::record::{Hook, Node, Writer};
 use cudarc::driver::CudaFunction;
 use smallvec::SmallVec;
@@ -19,23 +19,41 @@ pub unsafe fn call_function<'a>(
     function: &'a CudaFunction,
     arguments: impl Arguments + 'a,
 ) -> Kernel<impl Bind + 'a> {
-    Kernel::new(Foreign(function, arguments))
+    let find = |kernels: &mut Kernels| kernels.index_of_foreign(function);
+    undeclared_call("call_function", find, arguments)
 }
 
-struct Foreign<'a, A>(&'a CudaFunction, A);
+/// A call of the kernel whose index `find` gives. Outside a graph function it is called `name`.
+pub(super) fn undeclared_call(
+    name: &'static str,
+    find: impl FnOnce(&mut Kernels) -> Result<KernelId>,
+    arguments: impl Arguments,
+) -> Kernel<impl Bind> {
+    Kernel::new(Undeclared {
+        name,
+        find,
+        arguments,
+    })
+}
 
-impl<A: Arguments> Bind for Foreign<'_, A> {}
+struct Undeclared<F, A> {
+    name: &'static str,
+    find: F,
+    arguments: A,
+}
 
-impl<A: Arguments> RecordCall for Foreign<'_, A> {
+impl<F: FnOnce(&mut Kernels) -> Result<KernelId>, A: Arguments> Bind for Undeclared<F, A> {}
+
+impl<F: FnOnce(&mut Kernels) -> Result<KernelId>, A: Arguments> RecordCall for Undeclared<F, A> {
     fn record(self, request: Request, hook: Hook<'_>) -> Node {
-        let name = hook.name_or("call_function");
+        let name = hook.name_or(self.name);
         hook.emit(name, |writer, kernels| self.write(request, writer, kernels))
     }
 }
 
-impl<A: Arguments> Foreign<'_, A> {
+impl<F: FnOnce(&mut Kernels) -> Result<KernelId>, A: Arguments> Undeclared<F, A> {
     fn write(self, request: Request, writer: &mut Writer, kernels: &mut Kernels) -> Result<Kind> {
-        let index = kernels.index_of_foreign(self.0)?;
+        let index = (self.find)(kernels)?;
         let entry = kernels.entry(index);
         let checked = kernels.check_call(index, &request, &mut writer.plan.shape)?;
         let Some((header, kind)) = checked else {
@@ -43,7 +61,8 @@ impl<A: Arguments> Foreign<'_, A> {
         };
         writer.value(&header);
         let mut given = SmallVec::<[usize; 24]>::new();
-        self.1.write(writer, false, &mut |size| given.push(size));
+        self.arguments
+            .write(writer, false, &mut |size| given.push(size));
         let sizes = entry
             .function
             .as_ref()

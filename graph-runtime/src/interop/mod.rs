@@ -6,11 +6,13 @@ mod convert;
 mod function;
 mod lend;
 mod loan;
+mod module;
 
 pub use convert::Rejected;
 pub use function::call_function;
 pub use lend::Scope;
 pub use loan::Loan;
+pub use module::RuntimeModule;
 
 use crate::device::Device;
 use crate::driver::Stream;

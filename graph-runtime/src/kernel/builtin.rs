@@ -24,16 +24,14 @@ const PATTERN: Parameter = ("pattern", Passing::Value, <[u8; PATTERN_BYTES]>::TY
 const CASES: Parameter = ("cases", Passing::Value, <[u64; 3 * MAX_CASES]>::TYPE);
 
 const fn signature(name: &'static str, parameters: &'static [Parameter]) -> Signature {
-    Signature {
-        name,
-        cuda_name: name,
-        location: (file!(), line!()),
-        parameters,
-        variables: &[],
-    }
+    Signature::new(name, name, (file!(), line!()), parameters)
 }
 
-const fn module(path: &'static str, ptx: &'static str, kernels: &'static [Signature]) -> Module {
+const fn module(
+    path: &'static str,
+    ptx: fn() -> &'static str,
+    kernels: &'static [Signature],
+) -> Module {
     Module {
         path,
         code: Code::Ptx(ptx),
@@ -46,7 +44,7 @@ const fn module(path: &'static str, ptx: &'static str, kernels: &'static [Signat
 /// The kernels that fill and copy memory, and that wait for device-side launches.
 pub static BASIC: Module = module(
     "basic.ptx",
-    include_str!("basic.ptx"),
+    || include_str!("basic.ptx"),
     &[
         signature("fill", &[WORD, WORD, WORD, WORD, PATTERN]),
         signature("nothing", &[]),
@@ -57,7 +55,7 @@ pub static BASIC: Module = module(
 /// The kernels that test flags for conditional nodes.
 pub static CONDITIONS: Module = module(
     "conditions.ptx",
-    include_str!("conditions.ptx"),
+    || include_str!("conditions.ptx"),
     &[
         signature("repeat", &[WORD; 5]),
         signature("select", &[WORD, WORD, WORD, WORD, CASES]),

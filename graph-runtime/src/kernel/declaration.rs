@@ -2,10 +2,10 @@
 
 #![allow(unsafe_code, reason = "a declaration is a promise")]
 
-use super::TwinArguments;
+use super::{Argument, TwinArguments};
 use crate::device::Device;
 use crate::error::{Result, error};
-use crate::memory::{Plain, Type, Value};
+use crate::memory::{Plain, Type};
 use crate::plan::KernelHeader;
 use std::alloc::Layout;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -39,8 +39,8 @@ pub enum Code {
         headers: &'static [(&'static str, &'static str)],
         options: &'static [&'static str],
     },
-    Ptx(&'static str),
-    Cubin(&'static [u8]),
+    Ptx(fn() -> &'static str),
+    Cubin(fn() -> &'static [u8]),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -52,13 +52,15 @@ pub struct Signature {
     pub parameters: &'static [Parameter],
     /// The variables that it uses, each with whether it writes them.
     pub variables: &'static [(&'static str, bool)],
+    /// The parameters of which only the size is compared with C++.
+    pub unchecked: &'static [&'static str],
 }
 
 /// A name, how it is passed, and the type of the value or of the elements.
 pub type Parameter = (&'static str, Passing, Type);
 
 /// A parameter that is passed by value.
-pub const fn value<T: Value>(name: &'static str) -> Parameter {
+pub const fn value<T: Argument>(name: &'static str) -> Parameter {
     (name, Passing::Value, T::TYPE)
 }
 
@@ -180,8 +182,8 @@ impl Module {
             .map_or(Ok(()), |gpu| self.loaded_on(gpu).map(drop))
     }
 
-    /// The PTX for a compute capability such as 90. For source this compiles it and checks the
-    /// declarations, which needs NVRTC but no GPU.
+    /// The PTX for a compute capability such as 90. This checks the declarations with no GPU; for
+    /// source it needs NVRTC.
     pub fn ptx(&self, architecture: u32) -> Result<String> {
         match self.code {
             Code::Cubin(_) => Err(error!(
@@ -189,7 +191,7 @@ impl Module {
                 "`{}` is a cubin and has no PTX", self.path
             )),
             _ => {
-                let compiled = self.image(architecture, crate::driver::nvrtc::Output::Ptx)?;
+                let compiled = self.unit().image(architecture)?;
                 Ok(String::from_utf8_lossy(&compiled.image).into_owned())
             }
         }
@@ -223,6 +225,7 @@ impl Signature {
             location,
             parameters,
             variables: &[],
+            unchecked: &[],
         }
     }
 
@@ -231,23 +234,41 @@ impl Signature {
         Self { variables, ..self }
     }
 
+    /// Sets the parameters that are marked `#[unchecked]`.
+    pub const fn trusting(self, unchecked: &'static [&'static str]) -> Self {
+        Self { unchecked, ..self }
+    }
+
     /// The number of words of this kernel's node.
     pub const fn words(&self) -> usize {
-        let (mut words, mut rest) = (KernelHeader::WORDS + self.slices(), self.parameters);
+        let (mut words, mut rest) = (KernelHeader::WORDS, self.parameters);
         while let [(_, passing, of), others @ ..] = rest {
-            if matches!(passing, Passing::Value) {
-                words += of.size().div_ceil(8);
-            }
+            words += match passing {
+                Passing::Value => of.size().div_ceil(8),
+                _ => 1,
+            };
             rest = others;
         }
         words
     }
 
-    /// The number of parameters that are slices.
+    /// The number of addresses among its arguments.
     pub const fn slices(&self) -> usize {
+        self.pointers(false)
+    }
+
+    /// The number of those that are of tables.
+    pub const fn tables(&self) -> usize {
+        self.pointers(true)
+    }
+
+    const fn pointers(&self, only_tables: bool) -> usize {
         let (mut count, mut rest) = (0, self.parameters);
-        while let [(_, passing, _), others @ ..] = rest {
-            count += !matches!(passing, Passing::Value) as usize;
+        while let [(_, passing, of), others @ ..] = rest {
+            count += match passing {
+                Passing::Value => of.pointers(only_tables),
+                _ => !only_tables as usize,
+            };
             rest = others;
         }
         count

@@ -1,12 +1,13 @@
 //! Compiling and loading a module, once for each context.
 
-use super::signature_check::literal;
+use super::names::Candidate;
 use super::symbol::Allocation;
-use super::{Code, Function, Module, Signature, signature_check};
+use super::unit::{Input, Unit, Wanted};
+use super::{Function, Module};
 use crate::context::{Gpu, Place};
-use crate::driver::nvrtc::{self, Compiled, Output};
+use crate::driver::nvrtc::Compiled;
 use crate::driver::{self, code, toolkit};
-use crate::error::{ErrorKind, Result, error};
+use crate::error::{Result, error};
 use crate::memory::Storage;
 use crate::ptx;
 use crate::sync::lock;
@@ -38,71 +39,57 @@ impl Module {
         }
     }
 
-    /// The code to load, with the linker names of the kernels and then of the variables.
-    pub(super) fn image(&self, architecture: u32, output: Output) -> Result<Compiled> {
-        let names = self.kernels.iter().map(|kernel| kernel.cuda_name);
-        let names = names.chain(self.variables.iter().map(|variable| variable.cuda_name));
-        let as_given = |image: &[u8]| Compiled {
-            image: image.to_vec(),
-            names: names.clone().map(String::from).collect(),
-        };
-        let (text, headers, given) = match self.code {
-            Code::Ptx(text) => return Ok(as_given(text.as_bytes())),
-            Code::Cubin(bytes) => return Ok(as_given(bytes)),
-            Code::Source {
-                text,
-                headers,
-                options,
-            } => (text, headers, options),
-        };
-        let mut options: Vec<_> = given.iter().map(|&option| option.to_owned()).collect();
-        if !given
-            .iter()
-            .any(|option| option.starts_with("-arch") || option.starts_with("--gpu-architecture"))
-        {
-            let prefix = if output == Output::Ptx {
-                "compute"
-            } else {
-                "sm"
-            };
-            options.push(format!(
-                "-arch={prefix}_{}",
-                nvrtc::closest_architecture(architecture)?
-            ));
-        }
-        if self.dynamic_parallelism {
-            options.push("-rdc=true".to_owned());
-        }
-        options.extend(
-            toolkit::include_folders()
-                .iter()
-                .map(|folder| format!("-I{}", folder.display())),
-        );
-        let names: Vec<_> = names.map(|name| format!("&{name}")).collect();
-        let (path, checks) = (literal(self.path), signature_check::assertions(self));
-        let text = format!("#line 1 {path}\n{}{checks}", without_bom(text));
-        let headers: Vec<_> = headers
-            .iter()
-            .map(|&(name, text)| (name, without_bom(text)))
-            .collect();
-        let source = nvrtc::Source {
-            path: self.path,
-            text: &text,
-            headers: &headers,
-            options: &options,
-            names: &names,
-        };
-        nvrtc::compile(&source, output).map_err(|error| error.reworded(signature_check::tidy))
-    }
-
     fn load_on(&self, gpu: &'static Gpu) -> Result<Loaded> {
-        let Compiled { image, names } = self.image(gpu.properties.architecture, Output::Ptx)?;
-        let (kernel_names, variable_names) = names.split_at(self.kernels.len());
+        let (module, functions, names) = self.unit().load_on(gpu)?;
+        let mut variables = Vec::new();
+        for (variable, name) in self.variables.iter().zip(&names) {
+            let ((file, line), path) = (variable.location, self.path);
+            let declared = variable.layout.size() * variable.len;
+            let (address, bytes) = module.global(name).map_err(|error| match error.driver_code() {
+                Some(code::NOT_FOUND) => error!(
+                    Compile,
+                    "{file}:{line}: `{path}` has no variable `{name}`; give its name in `#[name]`"
+                ),
+                _ => error,
+            })?;
+            if bytes != declared {
+                return Err(error!(
+                    Compile,
+                    "{file}:{line}: `{name}` has {bytes} bytes, but is declared with \
+                     {declared}; correct its type"
+                ));
+            }
+            variables.push(Allocation::new(
+                Place::Gpu(gpu),
+                Storage::Borrowed(address),
+                variable,
+            )?);
+        }
+        let functions = functions.into_iter().map(Arc::new).collect();
+        Ok(Loaded {
+            functions,
+            variables,
+        })
+    }
+}
+
+impl Unit<'_> {
+    /// The module, its kernels, and the linker names of its variables.
+    pub fn load_on(&self, gpu: &Gpu) -> Result<(driver::Module, Vec<Function>, Vec<String>)> {
+        let Compiled { image, mut names } = self.image(gpu.properties.architecture)?;
+        let variable_names = names.split_off(self.kernels.len());
         let mentions = |name: &[u8]| image.windows(name.len()).any(|window| window == name);
         let launches_kernels = self.dynamic_parallelism
             || mentions(b"cudaLaunchDevice")
             || mentions(b"cudaCDP2LaunchDevice");
-        let loaded = self.load_image(gpu, &image, kernel_names, launches_kernels);
+        let loaded = match self.code {
+            Input::Cubin(bytes) => driver::Module::load(bytes).map(|module| (module, None)),
+            _ => {
+                let load = |text: &str| self.load_image(gpu, text, &names, launches_kernels);
+                let text = String::from_utf8_lossy(&image);
+                self.load_for_driver(gpu, &text, !launches_kernels, load)
+            }
+        };
         let (module, eligible) =
             loaded.map_err(|error| error.at(format_args!("loading `{}`", self.path)))?;
 
@@ -110,15 +97,13 @@ impl Module {
             .map(ptx::required_blocks)
             .unwrap_or_default();
         let mut functions = Vec::new();
-        for (kernel, name) in self.kernels.iter().zip(kernel_names) {
-            let plain = module
-                .function(name)
-                .map_err(|error| self.missing("kernel", name, kernel.location, error))?;
-            let is_count_checked =
-                matches!(self.code, Code::Source { .. }) || super::builtin::is_builtin(self);
-            let count = is_count_checked.then_some(kernel.parameters.len());
+        for (kernel, name) in self.kernels.iter().zip(&names) {
+            let plain = self.function(module, kernel, name)?;
+            let is_count_checked = matches!(self.code, Input::Source(_)) || self.is_builtin;
+            let declared = kernel.declared.filter(|_| is_count_checked);
+            let count = declared.map(|declared| declared.parameters.len());
             let mut function = Function::new(gpu, plain, launches_kernels, count)?;
-            check_sizes(kernel, &function.sizes)?;
+            kernel.check_sizes(&function.sizes)?;
             function.limits.required_block = required_blocks.get(name).copied();
             if let Some(rewritten) = eligible.as_ref().filter(|it| it.eligible.contains(name)) {
                 function.offer_variant(
@@ -134,55 +119,45 @@ impl Module {
                     self.path
                 );
             }
-            functions.push(Arc::new(function));
+            functions.push(function);
         }
+        Ok((module, functions, variable_names))
+    }
 
-        let mut variables = Vec::new();
-        for (variable, name) in self.variables.iter().zip(variable_names) {
-            let (address, bytes) = module
-                .global(name)
-                .map_err(|error| self.missing("variable", name, variable.location, error))?;
-            let (declared, (file, line)) =
-                (variable.layout.size() * variable.len, variable.location);
-            if bytes != declared {
-                return Err(error!(
-                    Compile,
-                    "{file}:{line}: `{name}` has {bytes} bytes, but is declared with \
-                     {declared}; correct its type"
-                ));
+    /// The kernel with this linker name, or else with this C++ name.
+    fn function(
+        &self,
+        module: driver::Module,
+        kernel: &Wanted<'_>,
+        name: &str,
+    ) -> Result<driver::Function> {
+        match module.function(name) {
+            Err(error) if error.driver_code() == Some(code::NOT_FOUND) => {
+                let symbols = module.function_names()?.into_iter();
+                let candidates: Vec<_> = symbols.map(|it| Candidate::new(it, None)).collect();
+                module.function(&self.find(kernel, name, &candidates)?.symbol)
             }
-            variables.push(Allocation::new(
-                Place::Gpu(gpu),
-                Storage::Borrowed(address),
-                variable,
-            )?);
+            found => found,
         }
-        Ok(Loaded {
-            functions,
-            variables,
-        })
     }
 
     /// Returns the module, and those of `kernels` that have variants in it.
     fn load_image(
         &self,
         gpu: &Gpu,
-        image: &[u8],
+        text: &str,
         kernels: &[String],
         launches_kernels: bool,
     ) -> Result<(driver::Module, Option<ptx::Rewritten>)> {
-        if matches!(self.code, Code::Cubin(_)) {
-            return Ok((driver::Module::load(image)?, None));
-        }
-        let text = String::from_utf8_lossy(image);
-        let text = without_bom(&text);
         if launches_kernels {
             return Ok((driver::Module::link(text, &device_runtime()?)?, None));
         }
+        let entries = ptx::entries(text).unwrap_or_default();
         let is_wanted = |entry: &str| {
-            self.kernels.iter().zip(kernels).any(|(kernel, name)| {
-                name == entry && ptx::has_room_for_control(&kernel.parameter_sizes())
-            })
+            kernels.iter().any(|name| name == entry)
+                && entries.iter().any(|(name, sizes)| {
+                    name == entry && sizes.as_deref().is_some_and(ptx::has_room_for_control)
+                })
         };
         if gpu.properties.architecture >= 90
             && let Ok(rewritten) = ptx::rewrite(text, is_wanted)
@@ -192,56 +167,8 @@ impl Module {
                 Err(error) => log::warn!("`{}` falls back to plain edges: {error}", self.path),
             }
         }
-        let module = match driver::Module::load(text.as_bytes()) {
-            Err(error)
-                if error.driver_code() == Some(code::UNSUPPORTED_PTX_VERSION)
-                    && matches!(self.code, Code::Source { .. }) =>
-            {
-                driver::Module::load(
-                    &self
-                        .image(gpu.properties.architecture, Output::Cubin)?
-                        .image,
-                )
-            }
-            loaded => loaded,
-        };
-        Ok((module?, None))
+        Ok((driver::Module::load(text.as_bytes())?, None))
     }
-
-    fn missing(
-        &self,
-        what: &str,
-        name: &str,
-        (file, line): (&str, u32),
-        cause: crate::error::Error,
-    ) -> crate::error::Error {
-        if cause.driver_code() != Some(code::NOT_FOUND) {
-            return cause;
-        }
-        let path = self.path;
-        cause.with_kind(ErrorKind::Compile).at(format_args!(
-            "{file}:{line}: `{path}` has no {what} `{name}`; make it `extern \"C\"`, or give \
-             its mangled name in `#[name]`"
-        ))
-    }
-}
-
-/// Editors on Windows put a byte order mark first, which neither NVRTC nor the driver takes.
-fn without_bom(text: &str) -> &str {
-    text.strip_prefix('\u{feff}').unwrap_or(text)
-}
-
-fn check_sizes(kernel: &Signature, found: &[usize]) -> Result<()> {
-    let (declared, (file, line)) = (kernel.parameter_sizes(), kernel.location);
-    if declared == found {
-        return Ok(());
-    }
-    Err(error!(
-        Compile,
-        "{file}:{line}: `{}` is declared with parameters of {declared:?} bytes, but the kernel \
-         takes {found:?}; correct the declaration",
-        kernel.name
-    ))
 }
 
 fn device_runtime() -> Result<Vec<u8>> {

@@ -2,12 +2,14 @@
 
 use super::function::Limits;
 use super::geometry::Request;
+use super::pointer_tables::PointerTables;
 use super::{Declaration, Function};
+use crate::context::Place;
 use crate::device::Device;
 use crate::driver;
 use crate::error::{Result, error};
 use crate::memory::{Mode, Region};
-use crate::plan::{Edges, Geometry, KernelHeader, KernelId, KernelKind, Kind, Shape};
+use crate::plan::{Access, Edges, Geometry, KernelHeader, KernelId, KernelKind, Kind, Shape};
 use cudarc::driver::CudaFunction;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -23,6 +25,7 @@ pub struct Kernels {
     entries: Vec<Entry>,
     by_declaration: Vec<Option<Known>>,
     by_handle: HashMap<usize, KernelId>,
+    tables: PointerTables,
 }
 
 pub(crate) struct Entry {
@@ -59,6 +62,7 @@ impl Kernels {
             entries,
             by_declaration,
             by_handle,
+            tables: PointerTables::default(),
         }
     }
 
@@ -187,11 +191,35 @@ impl Kernels {
         })?;
         gpu.context.bind()?;
         let function = Function::new(gpu, driver::Function::share(function), false, None)?;
+        Ok(self.add_undeclared(handle, Arc::new(function)))
+    }
+
+    pub(crate) fn index_of_loaded(
+        &mut self,
+        place: Place,
+        function: &Arc<Function>,
+    ) -> Result<KernelId> {
+        let handle = Arc::as_ptr(function).addr();
+        match self.by_handle.get(&handle) {
+            Some(&index) => Ok(index),
+            None if place == self.device.place => Ok(self.add_undeclared(handle, function.clone())),
+            None => Err(error!(
+                InvalidArgument,
+                "the module was loaded for another device or context; load it for this one too"
+            )),
+        }
+    }
+
+    fn add_undeclared(&mut self, handle: usize, function: Arc<Function>) -> KernelId {
         let index = KernelId(self.entries.len() as u32);
-        self.entries
-            .push(self.new_entry(Some(Arc::new(function)), false));
+        self.entries.push(self.new_entry(Some(function), false));
         self.by_handle.insert(handle, index);
-        Ok(index)
+        index
+    }
+
+    /// The device memory that holds a table's addresses.
+    pub(crate) fn place_table(&mut self, rows: &[Access]) -> Result<Access> {
+        self.tables.place(&self.device, rows)
     }
 
     fn new_entry(&self, function: Option<Arc<Function>>, launches_kernels: bool) -> Entry {

@@ -2,8 +2,9 @@
 
 #![allow(unsafe_code, reason = "it reads arguments from words")]
 
-use crate::memory::{Plain, Value};
-use crate::plan::{Access, Geometry};
+use super::Argument;
+use crate::memory::Plain;
+use crate::plan::{Access, Geometry, bytes_of};
 use atomic_float::{AtomicF32, AtomicF64};
 use std::sync::atomic::{AtomicI32, AtomicI64, AtomicU32, AtomicU64};
 
@@ -48,14 +49,20 @@ impl TwinArguments<'_> {
 
     /// # Safety
     /// The next argument was recorded as a `T`.
-    pub unsafe fn value<T: Value>(&mut self) -> T {
+    pub unsafe fn value<T: Argument>(&mut self) -> T::Twin {
+        let (own, rest) = self.words.split_at(T::TYPE.size().div_ceil(8));
+        self.words = rest;
         // SAFETY: by the caller's promise.
-        unsafe { crate::plan::take_value(&mut self.words) }
+        unsafe { T::unpack(bytes_of(own), self) }
     }
 
     /// The next slice of `T`, which is null for an absent one.
     pub fn slice<T>(&mut self) -> *mut [T] {
         self.words = self.words.get(1..).unwrap_or_default();
+        self.next_access()
+    }
+
+    pub(super) fn next_access<T>(&mut self) -> *mut [T] {
         let access = self.accesses[0];
         self.accesses = &self.accesses[1..];
         let len = (access.bytes as usize)

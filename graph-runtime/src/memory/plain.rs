@@ -30,7 +30,7 @@ use half::{bf16, f16};
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not plain data, so it cannot go to the device",
     note = "use a number or an array, or put `#[derive(Clone, Copy, Plain)]` and \
-        `#[repr(C)]` on a struct of them"
+        `#[repr(C)]` on a struct of them; a `u8` stands for a `bool`"
 )]
 pub unsafe trait Plain: Copy + Send + Sync + 'static {
     #[doc(hidden)]
@@ -45,10 +45,6 @@ pub unsafe trait Plain: Copy + Send + Sync + 'static {
 ///
 /// # Safety
 /// `TYPE` has the size of `Self`, and `write` writes a valid value.
-#[diagnostic::on_unimplemented(
-    message = "a kernel cannot take `{Self}` by value",
-    note = "use a number, `bool`, or a `#[repr(C)]` struct with `#[derive(Clone, Copy, Plain)]`"
-)]
 pub unsafe trait Value: Copy {
     /// The layout to check against C++.
     const TYPE: Type;
@@ -96,6 +92,11 @@ pub enum Type {
         element: &'static Type,
         len: usize,
     },
+    /// The address of a slice, inside a struct or a table.
+    Pointer {
+        is_const: bool,
+        element: &'static Type,
+    },
     Struct {
         name: &'static str,
         size: usize,
@@ -111,6 +112,35 @@ impl Type {
         match *self {
             Self::Scalar { size, .. } | Self::Struct { size, .. } => size,
             Self::Array { element, len } => element.size() * len,
+            Self::Pointer { .. } => 8,
+        }
+    }
+
+    /// How many addresses a value holds, or how many addresses of tables.
+    pub(crate) const fn pointers(&self, only_tables: bool) -> usize {
+        match *self {
+            Self::Scalar { .. } => 0,
+            Self::Pointer { element, .. } => {
+                (!only_tables || matches!(element, Self::Pointer { .. })) as usize
+            }
+            Self::Array { element, len } => element.pointers(only_tables) * len,
+            Self::Struct { mut fields, .. } => {
+                let mut count = 0;
+                while let [(_, _, of), rest @ ..] = fields {
+                    count += of.pointers(only_tables);
+                    fields = rest;
+                }
+                count
+            }
+        }
+    }
+
+    /// The number of bytes that are not padding.
+    pub(super) fn filled(&self) -> usize {
+        match *self {
+            Self::Array { element, len } => element.filled() * len,
+            Self::Struct { fields, .. } => fields.iter().map(|field| field.2.filled()).sum(),
+            _ => self.size(),
         }
     }
 }
@@ -120,6 +150,11 @@ impl std::fmt::Display for Type {
         match self {
             Self::Scalar { name, .. } | Self::Struct { name, .. } => f.write_str(name),
             Self::Array { element, len } => write!(f, "[{element}; {len}]"),
+            Self::Pointer {
+                is_const: true,
+                element,
+            } => write!(f, "&[{element}]"),
+            Self::Pointer { element, .. } => write!(f, "&mut [{element}]"),
         }
     }
 }
@@ -159,5 +194,17 @@ unsafe impl<T: Plain, const N: usize> Plain for [T; N] {
         for (index, element) in self.iter().enumerate() {
             element.write_bytes(&mut bytes[index * size_of::<T>()..]);
         }
+    }
+}
+
+// SAFETY: it is `#[repr(C)]`, with two fields of one type and no invariant.
+#[cfg(feature = "num-complex")]
+unsafe impl<T: Plain> Plain for num_complex::Complex<T> {
+    // C++ has several complex types, whose fields have other names or are private.
+    const TYPE: Type = <[T; 2] as Plain>::TYPE;
+
+    #[inline]
+    fn write_bytes(&self, bytes: &mut [u8]) {
+        [self.re, self.im].write_bytes(bytes);
     }
 }

@@ -3,6 +3,7 @@
 #![allow(unsafe_code, reason = "a slice is a packed pointer")]
 
 use super::{Plain, Provisional, SCRATCH_ALIGNMENT};
+use crate::error::{Result, error};
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Bound, Index, IndexMut, RangeBounds};
@@ -158,6 +159,64 @@ impl<T: Plain, M: Memory> Slice<T, M> {
         let is_final = Provisional::of(address).is_none();
         address.is_multiple_of(bytes as u64)
             && (SCRATCH_ALIGNMENT.is_multiple_of(bytes) || is_final)
+    }
+
+    /// The first element's address, as kernels see it. A use of the memory through the number is
+    /// neither ordered nor checked, and does not keep the buffer alive. A temporary has no address
+    /// until its launch is complete, and gives a placeholder.
+    #[inline]
+    pub fn address(&self) -> u64 {
+        self.region().address
+    }
+
+    /// The same bytes as elements of `U`. They must be a whole number of those, and aligned for
+    /// them, and neither type may have padding.
+    ///
+    /// ```
+    /// # use graph_runtime::prelude::*;
+    /// let x = Device::host().upload(&[1.0f32, 2.0])?;
+    /// assert_eq!(x.cast::<[f32; 2]>()?.to_vec()?, [[1.0, 2.0]]);
+    /// assert_eq!(x.cast::<u32>()?.to_vec()?[0], 1f32.to_bits());
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn cast<U: Plain>(&self) -> Result<&Slice<U, M>> {
+        // SAFETY: the region has the bytes of `self`, which stays borrowed.
+        Ok(unsafe { self.region_as::<U>()?.as_slice() })
+    }
+
+    /// As [`Slice::cast`], for writing.
+    pub fn cast_mut<U: Plain>(&mut self) -> Result<&mut Slice<U, M>> {
+        // SAFETY: the region has the bytes of `self`, which stays exclusively borrowed.
+        Ok(unsafe { self.region_as::<U>()?.as_slice_mut() })
+    }
+
+    fn region_as<U: Plain>(&self) -> Result<Region> {
+        let Region { address, len, slot } = self.region();
+        let (bytes, size, align) = (len * size_of::<T>(), size_of::<U>(), align_of::<U>());
+        let problem = match bytes.checked_div(size) {
+            // The host could read uninitialized bytes through the other type.
+            _ if T::TYPE.filled() != size_of::<T>() || U::TYPE.filled() != size => {
+                "one of the types has padding; fill it with a field".to_owned()
+            }
+            Some(0) if bytes == 0 => {
+                return Ok(Region {
+                    address: address.next_multiple_of(align as u64),
+                    len: 0,
+                    slot,
+                });
+            }
+            _ if !self.is_aligned_to(align) => {
+                format!("it is not aligned to {align} bytes; start it at another element")
+            }
+            Some(len) if len > MAX_LEN => format!("a slice holds at most {MAX_LEN}; split it"),
+            Some(len) if len * size == bytes => return Ok(Region { address, len, slot }),
+            _ => format!("its {bytes} bytes are not a multiple of {size}; slice it"),
+        };
+        Err(error!(
+            InvalidArgument,
+            "cannot cast {self:?} to `{}`: {problem}",
+            U::TYPE
+        ))
     }
 
     /// A part of the slice, or `None` if the range is out of bounds.

@@ -4,9 +4,9 @@
 
 use super::Kernel;
 use crate::error::{Error, Result, error};
-use crate::kernel::{Declaration, Dim, Request};
-use crate::memory::{Mode, Plain, Slice, Value};
-use crate::plan::{Access, KernelHeader, Kind, write_value};
+use crate::kernel::{Argument, Declaration, Dim, Kernels, Packer, Request, Table};
+use crate::memory::{Memory, Mode, Plain, Provisional, Slice};
+use crate::plan::{Access, KernelHeader, Kind, WaitingTable, write_value};
 use crate::record::{Hook, Node, Writer};
 
 /// The part of [`Bind`] that other crates cannot name, and so cannot implement.
@@ -19,7 +19,10 @@ pub trait Bind: RecordCall {}
 
 /// A declared kernel whose arguments are `WORDS` words with the header, and `SLICES` slices. With
 /// the sizes known, they are gathered on the stack and added to the plan at once.
-struct Declared<F, const WORDS: usize, const SLICES: usize>(&'static Declaration, F);
+struct Declared<F, const WORDS: usize, const SLICES: usize, const TABLES: usize>(
+    &'static Declaration,
+    F,
+);
 
 /// Returns `bind`. As an argument here a closure can be `#[inline(always)]`, and is called with no
 /// shim between. Out of line, it would pass its [`Call`] through memory and double a node's cost.
@@ -30,28 +33,34 @@ pub fn binder<C, F: FnOnce(&mut C) -> Result<()>>(bind: F) -> F {
 
 /// # Safety
 /// `bind` passes the declared arguments in order, the twin takes them likewise, and launching the
-/// kernel with them is sound. `WORDS` and `SLICES` are those of its [`Signature`](crate::kernel::Signature).
+/// kernel with them is sound. The three counts are those of its signature.
 #[inline(always)]
-pub unsafe fn new_kernel<Grid, Block, const WORDS: usize, const SLICES: usize>(
+pub unsafe fn new_kernel<
+    Grid,
+    Block,
+    const WORDS: usize,
+    const SLICES: usize,
+    const TABLES: usize,
+>(
     declaration: &'static Declaration,
-    bind: impl FnOnce(&mut Call<WORDS, SLICES>) -> Result<()>,
+    bind: impl FnOnce(&mut Call<WORDS, SLICES, TABLES>) -> Result<()>,
 ) -> Kernel<impl Bind, Grid, Block> {
-    Kernel::new(Declared::<_, WORDS, SLICES>(declaration, bind))
+    Kernel::new(Declared::<_, WORDS, SLICES, TABLES>(declaration, bind))
 }
 
 /// The length of a slice, or of an optional one.
 #[inline(always)]
-pub fn len_of<'a, T: Plain>(slice: impl Into<Option<&'a Slice<T>>>) -> Option<usize> {
+pub fn len_of<'a, T: Plain, M: Memory>(slice: impl Into<Option<&'a Slice<T, M>>>) -> Option<usize> {
     slice.into().map(Slice::len)
 }
 
-impl<F: FnOnce(&mut Call<W, S>) -> Result<()>, const W: usize, const S: usize> Bind
-    for Declared<F, W, S>
+impl<F: FnOnce(&mut Call<W, S, T>) -> Result<()>, const W: usize, const S: usize, const T: usize>
+    Bind for Declared<F, W, S, T>
 {
 }
 
-impl<F: FnOnce(&mut Call<W, S>) -> Result<()>, const W: usize, const S: usize> RecordCall
-    for Declared<F, W, S>
+impl<F: FnOnce(&mut Call<W, S, T>) -> Result<()>, const W: usize, const S: usize, const T: usize>
+    RecordCall for Declared<F, W, S, T>
 {
     #[inline(always)]
     fn record(self, request: Request, hook: Hook<'_>) -> Node {
@@ -61,12 +70,15 @@ impl<F: FnOnce(&mut Call<W, S>) -> Result<()>, const W: usize, const S: usize> R
             accesses: [Access::ABSENT; S],
             words_used: KernelHeader::WORDS,
             accesses_used: 0,
+            tables: std::array::from_fn(|_| Table::default()),
+            tables_used: 0,
             request,
         };
         if let Err(error) = bind(&mut call) {
             return hook.refuse(declaration.name, error);
         }
-        let Some((index, geometry, kind)) = hook.simple_call(declaration, &call.request) else {
+        let simple = hook.simple_call(declaration, &call.request);
+        let Some((index, geometry, kind)) = simple.filter(|_| T == 0) else {
             return hook.out_of_line(move |hook| call.record_in_full(declaration, hook));
         };
         let header = KernelHeader::new(index, geometry);
@@ -80,16 +92,18 @@ impl<F: FnOnce(&mut Call<W, S>) -> Result<()>, const W: usize, const S: usize> R
 }
 
 /// Takes a kernel's arguments from the function that `#[cuda_kernels]` generates.
-pub struct Call<const WORDS: usize, const SLICES: usize> {
+pub struct Call<const WORDS: usize, const SLICES: usize, const TABLES: usize = 0> {
     words: [u64; WORDS],
     accesses: [Access; SLICES],
     words_used: usize,
     accesses_used: usize,
+    tables: [Table; TABLES],
+    tables_used: usize,
     request: Request,
 }
 
-impl<const WORDS: usize, const SLICES: usize> Call<WORDS, SLICES> {
-    /// For a kernel's first call, empty work, launch attributes, symbols and bad geometries.
+impl<const WORDS: usize, const SLICES: usize, const TABLES: usize> Call<WORDS, SLICES, TABLES> {
+    /// For a first call, empty work, launch attributes, symbols, tables and bad geometries.
     fn record_in_full(&self, declaration: &'static Declaration, hook: Hook<'_>) -> Node {
         hook.emit(declaration.name, |writer, kernels| {
             let index = kernels.index_of(declaration)?;
@@ -97,12 +111,45 @@ impl<const WORDS: usize, const SLICES: usize> Call<WORDS, SLICES> {
             let Some((header, kind)) = checked else {
                 return Ok(Kind::Join);
             };
-            self.add_to_plan(header, writer);
+            self.add_with_tables(header, writer, kernels)?;
             for &(region, mode) in &kernels.entry(index).variables {
                 writer.access::<u8>(region, mode);
             }
             Ok(kind)
         })
+    }
+
+    /// A table's own access is followed by those of its rows.
+    fn add_with_tables(
+        &self,
+        header: KernelHeader,
+        writer: &mut Writer,
+        kernels: &mut Kernels,
+    ) -> Result<()> {
+        let (mut words, mut tables) = (self.words, self.tables.iter().peekable());
+        write_value(&mut words, &header);
+        for (index, &access) in self.accesses.iter().enumerate() {
+            let Some(table) = tables.next_if(|table| table.access == index) else {
+                writer.accesses([access]);
+                continue;
+            };
+            let is_temporary = |row: &Access| Provisional::of(row.address).is_some();
+            let placed = if table.rows.iter().any(is_temporary) {
+                let (plan, rows) = (&mut writer.plan, table.rows.len());
+                let (word, access) = (plan.words.len() + table.word, plan.accesses.len());
+                let rows = access + 1..access + 1 + rows;
+                plan.waiting_tables
+                    .push(WaitingTable { word, access, rows });
+                Access::ABSENT
+            } else {
+                kernels.place_table(&table.rows)?
+            };
+            words[table.word] = placed.address;
+            writer.accesses([placed]);
+            table.rows.iter().for_each(|&row| writer.accesses([row]));
+        }
+        writer.words(words);
+        Ok(())
     }
 
     #[inline(always)]
@@ -117,7 +164,10 @@ impl<const WORDS: usize, const SLICES: usize> Call<WORDS, SLICES> {
 macro_rules! pointer_arguments {
     ($($name:ident: $mode:ident),+) => {$(
         #[inline(always)]
-        pub fn $name<'a, T: Plain>(&mut self, slice: impl Into<Option<&'a Slice<T>>>) {
+        pub fn $name<'a, T: Plain, M: Memory>(
+            &mut self,
+            slice: impl Into<Option<&'a Slice<T, M>>>,
+        ) {
             let access = match slice.into() {
                 Some(slice) => Access::of::<T>(slice.region(), Mode::$mode),
                 None => Access::ABSENT,
@@ -130,15 +180,28 @@ macro_rules! pointer_arguments {
 }
 
 #[allow(missing_docs, reason = "only the macros use this")]
-impl<const WORDS: usize, const SLICES: usize> Call<WORDS, SLICES> {
+impl<const WORDS: usize, const SLICES: usize, const TABLES: usize> Call<WORDS, SLICES, TABLES> {
     pointer_arguments!(read: Read, write: Write, atomic: Atomic);
     pointer_arguments!(raw_read: RawRead, raw_write: RawWrite);
 
+    /// Passes a slice that another parameter writes. This access covers no bytes, so the two do not
+    /// conflict.
     #[inline(always)]
-    pub fn value<T: Value>(&mut self, value: T) {
-        let words = size_of::<T>().div_ceil(8);
-        write_value(&mut self.words[self.words_used..][..words], &value);
-        self.words_used += words;
+    pub fn again<'a, T: Plain, M: Memory>(&mut self, slice: impl Into<Option<&'a Slice<T, M>>>) {
+        self.write(slice.into().and_then(|slice| slice.get(..0)));
+    }
+
+    #[inline(always)]
+    pub fn value<T: Argument>(&mut self, value: T) {
+        let mut packer = Packer {
+            words: &mut self.words,
+            accesses: &mut self.accesses,
+            accesses_used: &mut self.accesses_used,
+            tables: &mut self.tables,
+            tables_used: &mut self.tables_used,
+        };
+        value.pack(&mut packer, 8 * self.words_used);
+        self.words_used += const { T::TYPE.size().div_ceil(8) };
     }
 
     /// The length that the named slices share; absent ones are passed over.

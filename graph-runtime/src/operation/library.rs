@@ -153,16 +153,8 @@ fn bind(place: Place) -> Result<()> {
 /// The library's initializers are sound to run, as those of NVIDIA's libraries are.
 pub unsafe fn open_library(files: &[&str]) -> Result<&'static libloading::Library> {
     forbid_in_node()?;
-    let paths = files
-        .iter()
-        .flat_map(|file| toolkit::library(file).into_iter().chain([file.into()]));
     // SAFETY: by the caller's promise.
-    let mut opened = paths.filter_map(|path| unsafe { libloading::Library::new(path) }.ok());
-    let opened = opened
-        .next()
-        .map(|it| &*Box::leak(Box::new(it)))
-        .ok_or("no folder has it");
-    opened.map_err(|cause| {
+    unsafe { toolkit::open(files) }.map_err(|cause| {
         error!(
             Unavailable,
             "{} was not found ({cause}); install it, and put its folder in `LD_LIBRARY_PATH` or \

@@ -14,10 +14,10 @@ pub use label::Statement;
 pub(crate) use geometry::volume;
 pub(crate) use label::{Label, Scope, ScopeKind};
 pub(crate) use parameters::*;
-pub(crate) use relocate::{FirstUse, Mention};
+pub(crate) use relocate::{FirstUse, Mention, WaitingTable};
 pub(crate) use resources::{Job, LibraryHandle, Timestamp};
 pub(crate) use shape::{Difference, Edges, KernelKind, Kind, Shape};
-pub(crate) use words::{bytes_of, push_value, take_value, write_value};
+pub(crate) use words::{bytes_of, bytes_of_mut, push_value, take_value, write_value};
 
 use crate::memory::{Mode, Region};
 use std::ops::Range;
@@ -173,6 +173,7 @@ pub(crate) struct Plan {
     pub marks: Vec<Mark>,
     /// Only on a host device, which spoils a temporary before its first use.
     pub first_uses: Vec<FirstUse>,
+    pub waiting_tables: Vec<WaitingTable>,
     /// What the parameters of callbacks, library calls and timestamps refer to by index.
     pub jobs: Vec<Option<Job>>,
     pub libraries: Vec<LibraryHandle>,
@@ -195,6 +196,7 @@ impl Plan {
         self.scopes.clear();
         self.marks.clear();
         self.first_uses.clear();
+        self.waiting_tables.clear();
         self.jobs.clear();
         self.libraries.clear();
         self.timestamps.clear();

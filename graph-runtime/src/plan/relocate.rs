@@ -4,6 +4,7 @@ use super::{Access, FillHeader, Kind, Plan, span};
 use crate::error::{Error, Result, error};
 use crate::memory::Provisional;
 use std::mem::offset_of;
+use std::ops::Range;
 
 /// A node that may be the first to use a temporary.
 #[derive(Clone, Copy)]
@@ -22,13 +23,29 @@ pub(crate) struct Mention {
     pub node: u32,
     pub temporary: u32,
     access: u32,
-    word: u32,
+    /// `None` for a row of a table.
+    word: Option<u32>,
     address: u64,
     /// What the word holds: the address, or for a fill of large elements a place in the first.
     value: u64,
 }
 
+/// A table of slices that holds a temporary, so that it can only be uploaded after the move.
+pub(crate) struct WaitingTable {
+    /// The word and the access that are to name its memory.
+    pub word: usize,
+    pub access: usize,
+    /// The accesses of its slices, which have no words.
+    pub rows: Range<usize>,
+}
+
 impl Plan {
+    fn is_waiting_row(&self, access: usize) -> bool {
+        let tables = &self.waiting_tables;
+        let table = tables.get(tables.partition_point(|table| table.rows.end <= access));
+        table.is_some_and(|table| table.rows.contains(&access))
+    }
+
     /// Finds the accesses to `slot`, whose addresses are provisional, in the order of the nodes.
     ///
     /// An access's word is found by its value, so that a kernel call need not record where it is. If
@@ -36,22 +53,36 @@ impl Plan {
     pub fn mentions(&self, slot: u32) -> Result<Vec<Mention>> {
         let mut mentions = Vec::<Mention>::new();
         for node in 0..self.len() {
-            let accesses = self.accesses_of(node);
-            for (nth, access) in accesses.iter().enumerate() {
+            let accesses = self.access_span(node);
+            for index in accesses.clone() {
+                let access = &self.accesses[index];
                 let Some(place) = Provisional::of(access.address).filter(|_| access.slot == slot)
                 else {
                     continue;
                 };
+                let row = Mention {
+                    node: node as u32,
+                    temporary: place.index as u32,
+                    access: index as u32,
+                    word: None,
+                    address: access.address,
+                    value: access.address,
+                };
+                if self.is_waiting_row(index) {
+                    mentions.push(row);
+                    continue;
+                }
                 // Arguments with one address have their words in the order of their accesses.
-                let twins = |within: &[Access]| {
-                    (within.iter().filter(|it| it.address == access.address)).count()
+                let twins = |within: Range<usize>| {
+                    let same = within.filter(|&at| self.accesses[at].address == access.address);
+                    same.filter(|&at| !self.is_waiting_row(at)).count()
                 };
                 let words = span(node, |node| self.ends[node][0]);
                 let mut equal = words.clone().filter(|&at| self.words[at] == access.address);
                 let word = match self.kind(node) {
                     Kind::Fill => Some(words.start + offset_of!(FillHeader, to) / 8),
-                    _ if equal.clone().count() != twins(accesses) => None,
-                    _ => equal.nth(twins(&accesses[..nth])),
+                    _ if equal.clone().count() != twins(accesses.clone()) => None,
+                    _ => equal.nth(twins(accesses.start..index)),
                 };
                 let Some(word) = word else {
                     let error = error!(
@@ -61,14 +92,7 @@ impl Plan {
                     );
                     return Err(error.at(self.label(node)));
                 };
-                mentions.push(Mention {
-                    node: node as u32,
-                    temporary: place.index as u32,
-                    access: (self.access_span(node).start + nth) as u32,
-                    word: word as u32,
-                    address: access.address,
-                    value: self.words[word],
-                });
+                mentions.push(Mention { word: Some(word as u32), value: self.words[word], ..row });
             }
         }
         Ok(mentions)
@@ -79,7 +103,10 @@ impl Plan {
         let holds = |it: &Mention| {
             let access = &self.accesses[it.access as usize];
             (access.slot, access.address) == (slot, it.address)
-                && self.words[it.word as usize] == it.value
+                && match it.word {
+                    Some(word) => self.words[word as usize] == it.value,
+                    None => self.is_waiting_row(it.access as usize),
+                }
         };
         let all = (self.accesses.iter()).filter(|it| it.slot == slot && it.address != 0);
         mentions.iter().all(holds) && all.count() == mentions.len()
@@ -98,7 +125,9 @@ impl Plan {
                 return Err(self.stale(mention));
             }
             (access.slot, access.address) = (home.slot, home.address + offset);
-            self.words[mention.word as usize] = home.address + (mention.value - start);
+            if let Some(word) = mention.word {
+                self.words[word as usize] = home.address + (mention.value - start);
+            }
         }
         Ok(())
     }

@@ -30,10 +30,13 @@ pub(crate) fn push_value<T: Value>(words: &mut Vec<u64>, value: &T) {
 /// Writes a value to the start of zeroed words.
 #[inline(always)]
 pub(crate) fn write_value<T: Value>(words: &mut [u64], value: &T) {
+    value.write(bytes_of_mut(words));
+}
+
+#[inline(always)]
+pub(crate) fn bytes_of_mut(words: &mut [u64]) -> &mut [u8] {
     // SAFETY: the bytes are those of the words, and any bytes are valid words.
-    value.write(unsafe {
-        std::slice::from_raw_parts_mut(words.as_mut_ptr().cast(), size_of_val(words))
-    });
+    unsafe { std::slice::from_raw_parts_mut(words.as_mut_ptr().cast(), size_of_val(words)) }
 }
 
 /// # Safety

@@ -7,12 +7,14 @@
 mod control;
 mod flow;
 mod lex;
+mod outline;
 mod prologue;
 mod scan;
 
 pub(crate) use control::{
     CONTROL_WORDS, Control, Errand, PREFETCHES, Trigger, has_room_for_control,
 };
+pub(crate) use outline::{entries, for_driver, origin};
 
 use lex::Token;
 use scan::Function;

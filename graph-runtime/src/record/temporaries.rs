@@ -14,7 +14,7 @@ use crate::error::{Error, Result, error};
 use crate::memory::{
     Lease, Mode, Plain, Provisional, Registration, SCRATCH_ALIGNMENT, Scratch, Storage, table,
 };
-use crate::plan::{Access, FirstUse, Plan};
+use crate::plan::{Access, FirstUse, Plan, WaitingTable};
 use std::sync::Arc;
 
 type SourceLine = &'static (&'static str, u32);
@@ -138,6 +138,12 @@ impl Recorder {
         let place = (self.inspector.is_none()).then(|| self.engine.device().place);
         let is_cut = self.open_loops > 0;
         self.temporaries.place(&mut self.writer, place, is_cut)?;
+        let Writer { plan, claims, .. } = &mut self.writer;
+        for WaitingTable { word, access, rows } in plan.waiting_tables.drain(..) {
+            let placed = self.kernels.place_table(&plan.accesses[rows])?;
+            claims.claim(placed.slot, placed.mode);
+            (plan.words[word], plan.accesses[access]) = (placed.address, placed);
+        }
         if is_cut {
             self.temporaries.reclaim(true);
         }

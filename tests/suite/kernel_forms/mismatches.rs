@@ -69,7 +69,7 @@ fn with_nvrtc_each_mismatch_is_reported_at_its_declaration() {
             "{place} {message}\n{log}"
         );
     }
-    assert!(!log.contains("graph_runtime_check::"), "{log}");
+    assert!(!log.contains("__graph"), "{log}");
 }
 
 #[cuda_kernels(module = WRONG_SIZES, cubin = "tests/suite/cuda/increment.cubin")]

@@ -2,6 +2,8 @@
 
 mod declarations;
 mod mismatches;
+mod parameters;
+mod run_time;
 
 use crate::rig::*;
 use declarations::*;

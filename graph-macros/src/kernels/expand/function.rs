@@ -36,6 +36,10 @@ impl Expander<'_> {
             self.bind(kernel),
         );
         let signature = signature_name(item);
+        let may_hold_table =
+            |it: &Parameter| !matches!(it.passing, Passing::Pointer { .. }) && !it.is_number();
+        let tables = (kernel.parameters.iter().any(may_hold_table))
+            .then(|| quote!(, { #signature.tables() }));
         // With the macro's span, `impl` captures every lifetime in crates of edition 2021 too.
         let output = quote!(#runtime::Kernel<impl #runtime::Bind, #grid, #block>);
         quote_spanned! {Span::mixed_site()=>
@@ -46,7 +50,7 @@ impl Expander<'_> {
                 #import
                 static __DECLARATION: __rt::Declaration =
                     __rt::Declaration::new(&#module, #label) #twin;
-                type __Call = __rt::Call<{ #signature.words() }, { #signature.slices() }>;
+                type __Call = __rt::Call<{ #signature.words() }, { #signature.slices() } #tables>;
                 let bind = __rt::binder(#[inline(always)] move |call: &mut __Call| {
                     #bind
                     __rt::Ok(())
@@ -57,37 +61,33 @@ impl Expander<'_> {
     }
 
     /// The parameter as callers see it.
-    fn input(
-        &self,
-        Parameter {
-            name,
-            declared,
-            passing,
-        }: &Parameter,
-    ) -> Option<TokenStream> {
-        let runtime = self.runtime;
-        match passing {
-            Passing::Length(_) => None,
-            Passing::Value => Some(quote!(#name: #declared)),
+    fn input(&self, parameter: &Parameter) -> Option<TokenStream> {
+        let (runtime, name) = (self.runtime, &parameter.name);
+        let of = match &parameter.passing {
+            Passing::Length(_)
+            | Passing::Pointer {
+                same_as: Some(_), ..
+            } => return None,
+            Passing::Value | Passing::Table { .. } => self.by_value(parameter),
             Passing::Pointer {
                 mode,
                 element,
                 is_optional,
+                is_pinned,
                 ..
             } => {
-                let (element, mutability) = (
-                    self.element(*mode, element),
-                    (*mode == Mode::Write).then(|| quote!(mut)),
-                );
-                let slice =
-                    quote_spanned!(declared.span()=> &#mutability #runtime::Slice<#element>);
-                Some(if *is_optional {
-                    quote!(#name: ::core::option::Option<#slice>)
-                } else {
-                    quote!(#name: #slice)
-                })
+                let element = self.element(*mode, element);
+                let mutability = (*mode == Mode::Write).then(|| quote!(mut));
+                let memory = is_pinned.then(|| quote!(, #runtime::OnHost));
+                let span = parameter.declared.span();
+                let slice = quote_spanned!(span=> &#mutability #runtime::Slice<#element #memory>);
+                match is_optional {
+                    true => quote!(::core::option::Option<#slice>),
+                    false => slice,
+                }
             }
-        }
+        };
+        Some(quote!(#name: #of))
     }
 
     /// The statements that check the arguments and hand them to `call`.
@@ -99,12 +99,22 @@ impl Expander<'_> {
             } => quote_spanned!(span=> #name.as_deref()),
             _ => quote_spanned!(span=> &*#name),
         };
-        let lengths = kernel.parameters.iter().filter_map(|Parameter { name, declared, passing }| {
-            let Passing::Length(slices) = passing else { return None };
-            let slices = slices.iter().filter_map(|slice| kernel.parameter(slice)).map(|slice| {
-                let (label, slice) = (name_of(&slice.name), optional(slice));
-                quote_spanned!(span=> (#label, __rt::len_of(#slice)))
-            });
+        let length = |slice: &Parameter| {
+            let (label, name, whole) = (name_of(&slice.name), &slice.name, optional(slice));
+            match slice.passing {
+                Passing::Table { .. } => quote_spanned!(span=> (#label, #name.len().into())),
+                _ => quote_spanned!(span=> (#label, __rt::len_of(#whole))),
+            }
+        };
+        let lengths = kernel.parameters.iter().filter_map(|parameter| {
+            let Passing::Length(slices) = &parameter.passing else {
+                return None;
+            };
+            let slices = slices
+                .iter()
+                .filter_map(|it| kernel.parameter(it))
+                .map(length);
+            let (name, declared) = (&parameter.name, &parameter.declared);
             let label = name_of(name);
             Some(quote_spanned!(span=> let #name: #declared = call.len(#label, &[#(#slices),*])?;))
         });
@@ -114,6 +124,7 @@ impl Expander<'_> {
             .filter_map(|Parameter { name, passing, .. }| match passing {
                 Passing::Pointer {
                     is_single: true,
+                    same_as: None,
                     is_optional,
                     ..
                 } => Some(match is_optional {
@@ -131,53 +142,49 @@ impl Expander<'_> {
             .launch
             .iter()
             .map(|(key, value)| quote_spanned!(span=> call.#key(#value);));
-        let arguments =
-            kernel
-                .parameters
-                .iter()
-                .map(|parameter @ Parameter { name, passing, .. }| {
-                    let Passing::Pointer { mode, .. } = passing else {
-                        return quote_spanned!(span=> call.value(#name););
-                    };
-                    let (slice, method) = (
-                        optional(parameter),
-                        ["read", "write", "atomic", "raw_read", "raw_write"][*mode as usize],
-                    );
-                    let method = Ident::new(method, span);
-                    quote_spanned!(span=> call.#method(#slice);)
-                });
+        let arguments = kernel.parameters.iter().map(|parameter| {
+            let name = &parameter.name;
+            let Passing::Pointer {
+                mode,
+                element,
+                same_as,
+                ..
+            } = &parameter.passing
+            else {
+                return quote_spanned!(span=> call.value(#name););
+            };
+            if let Some(other) = same_as.as_ref().and_then(|it| kernel.parameter(it)) {
+                let slice = optional(other);
+                return quote_spanned!(span=> call.again::<#element, _>(#slice););
+            }
+            let method = ["read", "write", "atomic", "raw_read", "raw_write"][*mode as usize];
+            let (method, slice) = (Ident::new(method, span), optional(parameter));
+            quote_spanned!(span=> call.#method(#slice);)
+        });
         quote!(#(#lengths)* #(#requirements)* #(#launch)* #(#arguments)*)
     }
 
     /// The error shows each number and slice length that the requirement mentions.
     fn requirement(&self, kernel: &Kernel, requirement: &Expr) -> TokenStream {
-        const NUMBERS: &str = "u8 u16 u32 u64 usize i8 i16 i32 i64 isize f32 f64 bool";
         let (text, mentioned) = (source_text(requirement), mentions(requirement));
         let mentioned = kernel
             .parameters
             .iter()
             .filter(|parameter| mentioned.contains(&name_of(&parameter.name)));
-        let shown = mentioned.filter_map(
-            |Parameter {
-                 name,
-                 declared,
-                 passing,
-             }| match passing {
+        let shown = mentioned.filter_map(|parameter| {
+            let (name, label) = (&parameter.name, name_of(&parameter.name));
+            match parameter.passing {
                 Passing::Pointer {
-                    is_optional: false, ..
-                } => Some((
-                    format!("{}.len() = {{}}", name_of(name)),
-                    quote!(#name.len()),
-                )),
-                Passing::Pointer { .. } => {
-                    Some((format!("{} = {{:?}}", name_of(name)), quote!(#name)))
+                    is_optional: true,
+                    same_as: None,
+                    ..
+                } => Some((format!("{label} = {{:?}}"), quote!(#name))),
+                _ if parameter.has_length() => {
+                    Some((format!("{label}.len() = {{}}"), quote!(#name.len())))
                 }
-                _ => NUMBERS
-                    .split(' ')
-                    .any(|number| number == source_text(declared))
-                    .then(|| (format!("{} = {{}}", name_of(name)), quote!(#name))),
-            },
-        );
+                _ => (parameter.is_number()).then(|| (format!("{label} = {{}}"), quote!(#name))),
+            }
+        });
         let (formats, values): (Vec<_>, Vec<_>) = shown.unzip();
         let format = if formats.is_empty() {
             String::new()

@@ -6,9 +6,10 @@ mod function;
 mod twin;
 
 use super::model::*;
-use crate::support::name_of;
+use crate::support::{name_of, source_text};
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
+use syn::spanned::Spanned;
 use syn::{LitStr, Type};
 
 pub fn block(
@@ -36,11 +37,11 @@ pub fn block(
     };
     let import = &expander.import;
 
-    let file = options
-        .origin
-        .as_ref()
-        .filter(|(origin, _)| *origin != Origin::Code);
-    let path = file.map_or("code".to_owned(), |(_, path)| path.value());
+    let path = match &options.origin {
+        None | Some((Origin::Code, _)) => "code".to_owned(),
+        Some((_, Given::Literal(path))) => path.value(),
+        Some((_, Given::Expression(expression))) => source_text(expression),
+    };
     let (dynamic_parallelism, attributes) = (options.dynamic_parallelism, &block.attributes);
     let signatures = block
         .kernels
@@ -72,7 +73,9 @@ pub fn block(
             const __CODE: __rt::Code = __rt::Code::#code;
             const __KERNELS: &[__rt::Signature] = &[#(#listed),*];
             const __VARIABLES: &[__rt::Variable] = &[#(#descriptions),*];
-            unsafe { __rt::Module::new(#path, __CODE, #dynamic_parallelism, __KERNELS, __VARIABLES) }
+            unsafe {
+                __rt::Module::new(#path, __CODE, #dynamic_parallelism, __KERNELS, __VARIABLES)
+            }
         };
         #(#signatures)*
         #(#functions)*
@@ -119,12 +122,30 @@ impl Expander<'_> {
         }
     }
 
+    /// The type that callers pass for a parameter that is no slice.
+    fn by_value(
+        &self,
+        Parameter {
+            declared, passing, ..
+        }: &Parameter,
+    ) -> TokenStream {
+        let Passing::Table {
+            element,
+            is_written,
+        } = passing
+        else {
+            return quote!(#declared);
+        };
+        let (runtime, mutability) = (self.runtime, is_written.then(|| quote!(mut)));
+        quote_spanned!(declared.span()=> &#mutability [&#mutability #runtime::Slice<#element>])
+    }
+
     fn signature(&self, kernel: &Kernel) -> TokenStream {
         let (runtime, import, shared) = (self.runtime, &self.import, &self.block.attributes);
         let (configurations, name) = (kernel.item.configurations(), signature_name(&kernel.item));
         let identity = identity(&kernel.item);
         let parameters = kernel.parameters.iter().map(|parameter| {
-            let (name, declared) = (name_of(&parameter.name), &parameter.declared);
+            let (name, declared) = (name_of(&parameter.name), self.by_value(parameter));
             let Passing::Pointer { mode, element, .. } = &parameter.passing else {
                 return quote!(__rt::value::<#declared>(#name));
             };
@@ -139,13 +160,16 @@ impl Expander<'_> {
             quote!((#name, #writes))
         });
         let variables = (!kernel.variables.is_empty()).then(|| quote!(.using(&[#(#variables),*])));
+        let unchecked = kernel.parameters.iter().filter(|it| it.is_unchecked);
+        let unchecked: Vec<_> = unchecked.map(|it| name_of(&it.name)).collect();
+        let unchecked = (!unchecked.is_empty()).then(|| quote!(.trusting(&[#(#unchecked),*])));
         quote! {
             #(#shared)* #(#configurations)*
             #[allow(non_upper_case_globals)]
             const #name: #runtime::__private::Signature = {
                 #import
                 const __LIST: &[__rt::Parameter] = &[#(#parameters),*];
-                __rt::Signature::new(#(#identity,)* __LIST) #variables
+                __rt::Signature::new(#(#identity,)* __LIST) #variables #unchecked
             };
         }
     }

@@ -1,9 +1,10 @@
 //! Writes the glue between a node's arguments and a kernel's twin.
 
 use super::Expander;
-use crate::kernels::model::{Kernel, Mode, Passing, Twin};
+use crate::kernels::model::{Kernel, Mode, Parameter, Passing, Twin};
 use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
+use syn::Type;
 
 impl Expander<'_> {
     /// The call that gives a declaration its twin: a function that unpacks a node's arguments.
@@ -22,10 +23,7 @@ impl Expander<'_> {
                 quote_spanned!(span=> arguments.geometry()),
             )
         });
-        let parameters = kernel.parameters.iter().map(|parameter| {
-            let declared = &parameter.declared;
-            (quote!(#declared), unpacked(&parameter.passing))
-        });
+        let parameters = kernel.parameters.iter().map(|it| self.for_twin(it));
         let variables = kernel.variables.iter().filter_map(|(name, writes)| {
             let element = &self
                 .block
@@ -39,11 +37,20 @@ impl Expander<'_> {
                 quote_spanned!(span=> &#mutability *arguments.slice()),
             ))
         });
-        let (types, values): (Vec<_>, Vec<_>) = geometry
-            .into_iter()
-            .chain(parameters)
-            .chain(variables)
-            .unzip();
+        let (mut types, mut values, mut skips) = (Vec::new(), Vec::new(), Vec::new());
+        for argument in
+            (geometry.map(Some).into_iter().chain(parameters)).chain(variables.map(Some))
+        {
+            let Some((of, value)) = argument else {
+                skips.push(quote_spanned!(span=> arguments.slice::<u8>();));
+                continue;
+            };
+            types.push(of);
+            values.push(match &std::mem::take(&mut skips)[..] {
+                [] => value,
+                skips => quote!({ #(#skips)* #value }),
+            });
+        }
         let safety = (!kernel.is_safe).then(|| quote!(unsafe));
         quote_spanned! {span=>
             .with_twin(|arguments| {
@@ -52,22 +59,44 @@ impl Expander<'_> {
             })
         }
     }
+
+    /// The type in which the twin takes a parameter, and its value. It does not take a slice twice.
+    fn for_twin(&self, parameter: &Parameter) -> Option<(TokenStream, TokenStream)> {
+        let (span, declared, of) = (
+            Span::mixed_site(),
+            &parameter.declared,
+            self.by_value(parameter),
+        );
+        let value = quote_spanned!(span=> arguments.value::<#of>());
+        Some(match &parameter.passing {
+            Passing::Pointer {
+                same_as: Some(_), ..
+            } => return None,
+            Passing::Pointer {
+                mode,
+                element,
+                is_optional,
+                is_single,
+                ..
+            } => (
+                quote!(#declared),
+                unpacked(*mode, element, *is_optional, *is_single),
+            ),
+            Passing::Table { is_written, .. } => {
+                let mutability = is_written.then(|| quote!(mut));
+                (quote!(#declared), quote!(&#mutability #value))
+            }
+            _ if parameter.is_number() => (of, value),
+            _ => (quote!(__rt::Twin<#of>), value),
+        })
+    }
 }
 
-/// The next argument, as the twin takes it.
-fn unpacked(passing: &Passing) -> TokenStream {
+/// The next slice, as the twin takes it.
+fn unpacked(mode: Mode, element: &Type, is_optional: bool, is_single: bool) -> TokenStream {
     let span = Span::mixed_site();
-    let Passing::Pointer {
-        mode,
-        element,
-        is_optional,
-        is_single,
-    } = passing
-    else {
-        return quote_spanned!(span=> arguments.value());
-    };
     let is_raw = matches!(mode, Mode::RawRead | Mode::RawWrite);
-    let cast = (is_raw || *is_single).then(|| quote!(.cast::<#element>()));
+    let cast = (is_raw || is_single).then(|| quote!(.cast::<#element>()));
     let pointer = quote_spanned!(span=> arguments.slice::<#element>() #cast);
     match (mode, is_optional) {
         _ if is_raw => pointer,

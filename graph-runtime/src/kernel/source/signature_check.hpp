@@ -1,12 +1,19 @@
-
-// Appended to each source file, to compare its kernels with their Rust declarations.
+// Goes before each source file, to compare its kernels with their Rust declarations.
 struct __half;
 struct __nv_bfloat16;
 
-namespace graph_runtime_check {
+namespace __graph_check {
 
 // Stands for a type that could not be found. An earlier assertion has reported why.
 struct unknown;
+
+// An overload that takes a higher rank is preferred.
+template <int N> struct rank : rank<N - 1> {};
+template <> struct rank<0> {};
+typedef rank<3> __graph_best;
+
+// Unlike a variable, this leaves nothing in the code of a debug build.
+template <class F, F f> struct __graph_constant { static constexpr F __graph_value = f; };
 
 template <class F> struct kernel { static constexpr int count = -1; };
 template <class... A> struct kernel<void (*)(A...)> { static constexpr int count = sizeof...(A); };
@@ -19,7 +26,8 @@ struct parameter<N, void (*)(T, A...)> : parameter<N - 1, void (*)(A...)> {};
 template <class T> struct pointer { using element = unknown; static constexpr char kind = 'n'; };
 template <class T> struct pointer<T*> { using element = T; static constexpr char kind = 'm'; };
 template <class T> struct pointer<const T*> { using element = T; static constexpr char kind = 'c'; };
-template <class T> struct pointer<T* __restrict__> : pointer<T*> {};
+template <class T> struct pointer<T* __restrict> : pointer<T*> {};
+template <class T> struct pointer<const T> : pointer<T> {};
 template <> struct pointer<unknown> { using element = unknown; static constexpr char kind = '?'; };
 
 template <char C, unsigned long long S> struct is {
@@ -27,8 +35,13 @@ template <char C, unsigned long long S> struct is {
   static constexpr unsigned long long size = S;
 };
 // 'e' is an integer of either sign, and 's' is a struct or an array.
-template <class T> struct about : is<__is_enum(T) ? 'e' : 's', sizeof(T)> {};
+// Nothing is known of a type that is only declared.
+template <class T, class = bool> struct complete : is<'?', 0> {};
+template <class T>
+struct complete<T, decltype(sizeof(T) > 0)> : is<__is_enum(T) ? 'e' : 's', sizeof(T)> {};
+template <class T> struct about : complete<T> {};
 template <class T> struct about<T*> : is<'p', 8> {};
+template <class T> struct about<T* __restrict> : is<'p', 8> {};
 template <> struct about<void> : is<'?', 0> {};
 template <> struct about<unknown> : is<'?', 0> {};
 template <> struct about<bool> : is<'b', 1> {};
@@ -60,14 +73,21 @@ template <class T, decltype(sizeof(0)) N> struct innermost<T[N]> : innermost<T> 
 template <bool Keep, class T> struct keep_if { using type = unknown; };
 template <class T> struct keep_if<true, T> { using type = T; };
 
+// A `u8` can stand for a `bool`, and a `u64` in memory for an address.
 template <class T, class A = about<typename bare<T>::type>>
-__host__ __device__ constexpr bool matches(char kind, unsigned long long size) {
+__device__ constexpr bool matches(char kind, unsigned long long size, bool in_memory) {
   return A::kind == '?' ||
-         (A::size == size && (A::kind == kind || (A::kind == 'e' && (kind == 'i' || kind == 'u'))));
+         (A::size == size &&
+          (A::kind == kind || (A::kind == 'e' && (kind == 'i' || kind == 'u')) ||
+           (kind == 'u' && (A::kind == 'b' || (A::kind == 'p' && in_memory)))));
 }
 
-// The elements of a C++ array. A vector type such as `float4` is only compared by size.
-template <class T> struct elements { using type = unknown; };
-template <class T, decltype(sizeof(0)) N> struct elements<T[N]> : innermost<T> {};
+// The elements of a C++ array that are to be compared with Rust's, which are of class `Kind`.
+// Vector types such as `float4`, alone or in an array, are only compared with numbers by size.
+template <class T, char Kind, class E = typename innermost<T>::type>
+struct elements : keep_if<Kind == 's' || about<E>::kind != 's', E> {};
+template <class T, char Kind> struct array_elements { using type = unknown; };
+template <class T, decltype(sizeof(0)) N, char Kind>
+struct array_elements<T[N], Kind> : elements<T, Kind> {};
 
-}  // namespace graph_runtime_check
+}  // namespace __graph_check

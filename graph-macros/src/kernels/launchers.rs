@@ -1,0 +1,99 @@
+//! Empties the host functions that launch kernels, which most `.cu` files have and NVRTC refuses.
+//!
+//! Without dynamic parallelism, only host code can hold a `<<<`. The new body is a mark that the
+//! runtime looks for in the PTX, where it only appears if device code calls the function after all.
+
+use super::cpp::{self, Token};
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+const MARK: &str = "{ asm(\"graph_runtime_launcher\");";
+
+pub fn remove(texts: &mut [&mut String]) {
+    if !texts.iter().any(|text| text.contains("<<<")) {
+        return;
+    }
+    // What stands for a launch: `<<<`, and the macros that hold one. Those can nest in any order.
+    let (mut launches, mut known) = (BTreeSet::from(["<<<".to_owned()]), 0);
+    while std::mem::replace(&mut known, launches.len()) != launches.len() {
+        for text in &mut *texts {
+            **text = without_launchers(text, &mut launches);
+        }
+    }
+}
+
+fn without_launchers(text: &str, launches: &mut BTreeSet<String>) -> String {
+    let (mut edits, mut code) = (Vec::new(), Vec::new());
+    for line in cpp::lines(text) {
+        match cpp::texts(&line)[..] {
+            ["#", "define", name, ..] => {
+                if empty_bodies(&line[3..], launches, &mut edits) {
+                    launches.insert(name.to_owned());
+                }
+            }
+            ["#", ..] => {}
+            _ => code.extend(line),
+        }
+    }
+    empty_bodies(&code, launches, &mut edits);
+    edits.sort_by_key(|(span, _)| span.start);
+    let (mut edited, mut copied) = (String::new(), 0);
+    for (span, replacement) in edits {
+        // Lines keep their numbers.
+        let line_ends = text[span.clone()].matches('\n');
+        edited.extend(
+            [&text[copied..span.start], replacement]
+                .into_iter()
+                .chain(line_ends),
+        );
+        copied = span.end;
+    }
+    edited + &text[copied..]
+}
+
+/// Returns whether a launch is left outside of any function.
+fn empty_bodies(
+    tokens: &[Token<'_>],
+    launches: &BTreeSet<String>,
+    edits: &mut Vec<(Range<usize>, &str)>,
+) -> bool {
+    let is_launch = |token: &Token<'_>| launches.contains(token.text);
+    let (mut at, mut head, mut is_left) = (0, 0, false);
+    while let Some(token) = tokens.get(at) {
+        if token.text == "{"
+            && is_function(&tokens[head..at])
+            && let Some(len) = block_len(&tokens[at..])
+        {
+            let body = &tokens[at + 1..at + len - 1];
+            let is_device = |token: &Token<'_>| matches!(token.text, "__global__" | "__device__");
+            if body.iter().any(is_launch) && !tokens[head..at].iter().any(is_device) {
+                edits.push((token.span.clone(), MARK));
+                edits.extend(body.iter().map(|token| (token.span.clone(), "")));
+            }
+            at += len - 1;
+        }
+        is_left |= is_launch(token);
+        at += 1;
+        if matches!(token.text, ";" | "{" | "}") {
+            head = at;
+        }
+    }
+    is_left
+}
+
+/// Whether a block that follows these tokens is a function's body.
+fn is_function(head: &[Token<'_>]) -> bool {
+    let is_statement = |token: &Token<'_>| matches!(token.text, "if" | "for" | "while" | "switch");
+    let ends_list = |last: &Token<'_>| matches!(last.text, ")" | "const" | "noexcept" | "override");
+    head.last().is_some_and(ends_list) && !head.iter().any(is_statement)
+}
+
+/// The number of tokens up to and with the brace that closes the first.
+fn block_len(tokens: &[Token<'_>]) -> Option<usize> {
+    let mut depth = 0;
+    let closes = |token: &Token<'_>| {
+        depth += i32::from(token.text == "{") - i32::from(token.text == "}");
+        depth == 0
+    };
+    Some(tokens.iter().position(closes)? + 1)
+}

@@ -1,0 +1,100 @@
+//! [`RuntimeModule`]: kernels whose code is only known when the program runs.
+
+#![allow(unsafe_code, reason = "a call is a promise")]
+
+use super::function::undeclared_call;
+use crate::context::Place;
+use crate::device::Device;
+use crate::error::{Result, error};
+use crate::kernel::{Function, Kernels, load_undeclared};
+use crate::operation::{Arguments, Bind, Kernel};
+use std::sync::Arc;
+
+/// Kernels from PTX or CUDA C++ that is made at run time. They get programmatic edges as declared
+/// kernels do. The code is unloaded once this and every `Graph` that has launched it are dropped.
+///
+/// ```no_run
+/// # use graph_runtime::{prelude::*, RuntimeModule};
+/// let device = Device::cuda(0)?;
+/// let source = format!("__global__ void scale(float* x) {{ x[threadIdx.x] *= {}; }}", 3);
+/// let module = RuntimeModule::from_source(&device, &source, &[], &["scale"])?;
+/// let mut x = device.upload(&[1.0f32, 2.0])?;
+/// // SAFETY: the kernel takes one `float*`, and each thread has an element.
+/// let call = unsafe { module.call("scale", &mut x) };
+/// Graph::new(&device).launch(call.grid(1).block(2))?;
+/// assert_eq!(x.to_vec()?, [3.0, 6.0]);
+/// # Ok::<(), Error>(())
+/// ```
+pub struct RuntimeModule {
+    place: Place,
+    names: Vec<String>,
+    functions: Vec<Arc<Function>>,
+}
+
+impl RuntimeModule {
+    /// Loads the `kernels` of `ptx`, which are given by their C++ names or their linker names.
+    pub fn from_ptx(device: &Device, ptx: &str, kernels: &[&str]) -> Result<Self> {
+        Self::load(device, ptx, None, kernels)
+    }
+
+    /// Compiles `source` with NVRTC's `options`, and loads its `kernels`, such as `scale<float>`.
+    pub fn from_source(
+        device: &Device,
+        source: &str,
+        options: &[&str],
+        kernels: &[&str],
+    ) -> Result<Self> {
+        Self::load(device, source, Some(options), kernels)
+    }
+
+    fn load(
+        device: &Device,
+        text: &str,
+        options: Option<&[&str]>,
+        kernels: &[&str],
+    ) -> Result<Self> {
+        let gpu = device.place.gpu().ok_or_else(|| {
+            error!(
+                Unsupported,
+                "a `RuntimeModule` has no twins to run on the host; use `Device::cuda`"
+            )
+        })?;
+        Ok(Self {
+            place: device.place,
+            names: kernels.iter().map(|&name| name.to_owned()).collect(),
+            functions: load_undeclared(gpu, text, options, kernels)?,
+        })
+    }
+
+    /// A call of one of the kernels that were named; give it a grid and a block like any
+    /// [`Kernel`]. The number and sizes of the arguments are checked at launch.
+    ///
+    /// # Safety
+    /// - The arguments have the kernel's types, and with them and the geometry it stays in bounds.
+    /// - It touches no other memory, and writes only the slices passed as `&mut`.
+    pub unsafe fn call<'a>(
+        &'a self,
+        kernel: &'a str,
+        arguments: impl Arguments + 'a,
+    ) -> Kernel<impl Bind + 'a> {
+        let find = move |kernels: &mut Kernels| {
+            let position = self.names.iter().position(|name| name == kernel);
+            let position = position.ok_or_else(|| {
+                error!(
+                    InvalidArgument,
+                    "`{kernel}` is not one of the kernels {:?} that the module was loaded with; \
+                     add it there",
+                    self.names
+                )
+            })?;
+            kernels.index_of_loaded(self.place, &self.functions[position])
+        };
+        undeclared_call("call", find, arguments)
+    }
+}
+
+impl std::fmt::Debug for RuntimeModule {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("RuntimeModule").field(&self.names).finish()
+    }
+}

@@ -1,0 +1,144 @@
+//! Finding a kernel in compiled code by its C++ name.
+
+use cpp_demangle::{DemangleOptions, Symbol};
+use std::cell::OnceCell;
+
+/// The most names that an error lists.
+const MAX_LISTED: usize = 5;
+
+/// A kernel of a module.
+pub(super) struct Candidate {
+    pub symbol: String,
+    /// Those of its parameters, where they are known.
+    pub sizes: Option<Vec<usize>>,
+    /// As C++ has it, with its parameters, and the [`canonical`] form of that.
+    readable: OnceCell<[String; 2]>,
+}
+
+impl Candidate {
+    pub fn new(symbol: String, sizes: Option<Vec<usize>>) -> Self {
+        Self {
+            symbol,
+            sizes,
+            readable: OnceCell::new(),
+        }
+    }
+
+    fn readable(&self) -> &[String; 2] {
+        let options = DemangleOptions::new()
+            .no_return_type()
+            .hide_expression_literal_types();
+        let demangle = || {
+            let symbol = Symbol::new(self.symbol.starts_with("_Z").then_some(&self.symbol)?);
+            symbol.ok()?.demangle_with_options(&options).ok()
+        };
+        self.readable.get_or_init(|| {
+            let name = demangle().unwrap_or_else(|| self.symbol.clone());
+            let name = name.replace("(anonymous namespace)::", "");
+            let canonical = canonical(&name);
+            [name, canonical]
+        })
+    }
+}
+
+/// `k<(E)1>(int)` gives `k<(E)1>` and `(int)`.
+pub(super) fn split_parameters(name: &str) -> (&str, Option<&str>) {
+    let mut depth = 0;
+    let opens_list = |c: char| {
+        depth += i32::from(c == '<') - i32::from(c == '>');
+        c == '(' && depth == 0
+    };
+    match name.find(opens_list) {
+        Some(at) => (name[..at].trim_end(), Some(&name[at..])),
+        None => (name, None),
+    }
+}
+
+/// One spelling for `k<4u>(const unsigned*)` and `k<4>(unsigned int const*)`.
+fn canonical(name: &str) -> String {
+    let is_word = |c: char| c.is_alphanumeric() || c == '_';
+    let (mut spelled, mut previous) = (String::new(), "");
+    for piece in name
+        .trim_start_matches("::")
+        .split_inclusive(|c| !is_word(c))
+    {
+        let (word, mark) = piece.split_at(piece.trim_end_matches(|c| !is_word(c)).len());
+        spelled += match (previous, word) {
+            (_, "const") | ("unsigned" | "long" | "short", "int") => "",
+            _ if word.starts_with(|c: char| c.is_ascii_digit()) => {
+                word.trim_end_matches(['u', 'l', 'U', 'L'])
+            }
+            _ => word,
+        };
+        spelled += mark.trim();
+        previous = if mark == " " { word } else { "" };
+    }
+    spelled
+}
+
+/// The one kernel that has this linker name or C++ name. Of overloads, it is the one whose
+/// parameters have these `sizes`. The error says what the module has instead.
+pub(super) fn find<'c>(
+    name: &str,
+    sizes: Option<Vec<usize>>,
+    candidates: &'c [Candidate],
+) -> Result<&'c Candidate, String> {
+    if let Some(exact) = candidates.iter().find(|it| it.symbol == name) {
+        return Ok(exact);
+    }
+    let wanted = canonical(name);
+    let is_named = |candidate: &&Candidate| {
+        let [_, full] = candidate.readable();
+        let bare = split_parameters(full).0;
+        *full == wanted || bare == wanted || bare.split('<').next() == Some(&wanted)
+    };
+    let named: Vec<_> = candidates.iter().filter(is_named).collect();
+    let fitting: Vec<_> = named
+        .iter()
+        .copied()
+        .filter(|it| sizes.is_some() && it.sizes == sizes)
+        .collect();
+    let list = |candidates: &[&Candidate]| {
+        let names = candidates.iter().take(MAX_LISTED);
+        let names: Vec<_> = names
+            .map(|it| format!("\n    {}", it.readable()[0]))
+            .collect();
+        names.concat()
+    };
+    match (&named[..], &fitting[..]) {
+        ([only], _) | (_, [only]) => Ok(only),
+        ([], _) if candidates.is_empty() => Err(format!(
+            "has no kernel `{name}`, and no other; nvcc leaves out a template that nothing uses"
+        )),
+        ([], _) => {
+            let distance = |it: &&Candidate| {
+                strsim::levenshtein(
+                    split_parameters(&wanted).0,
+                    split_parameters(&it.readable()[1]).0,
+                )
+            };
+            let mut nearest: Vec<_> = candidates.iter().collect();
+            nearest.sort_by_cached_key(distance);
+            let nearest = list(&nearest);
+            Err(format!(
+                "has no kernel `{name}`; give one that it has in `#[name]`. The nearest \
+                 are:{nearest}"
+            ))
+        }
+        _ => Err(format!(
+            "has {} kernels `{name}`; give one in full in `#[name]`, such as:{}",
+            named.len(),
+            list(&named)
+        )),
+    }
+}
+
+/// A variable's linker name, which is only mangled inside a namespace.
+pub(super) fn of_variable(name: &str) -> String {
+    let name = name.trim_start_matches("::");
+    if !name.contains("::") {
+        return name.to_owned();
+    }
+    let parts = name.split("::").map(|part| format!("{}{part}", part.len()));
+    format!("_ZN{}E", parts.collect::<String>())
+}

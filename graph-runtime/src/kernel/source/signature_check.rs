@@ -1,0 +1,281 @@
+//! Generates the C++ that finds a unit's kernels, and compares them with their Rust declarations.
+//!
+//! The user's macros could redefine any word of it. So its templates go before the source. After
+//! the source come the lines that hold the user's names, whose other words are reserved. Then every
+//! word of the assertions is undefined, and they come last.
+
+use super::literal;
+use crate::kernel::unit::{Unit, Wanted};
+use crate::kernel::{Passing, Signature, Variable};
+use crate::memory::Type;
+use std::collections::BTreeSet;
+use std::fmt::Write;
+
+/// Errors are reported in this file, whose line numbers count the unit's items.
+pub(super) const FILE: &str = "<declaration>";
+/// An error in this file means that the source ends in the middle of something.
+pub(super) const END: &str = "<end of source>";
+/// With an index, the name of a kernel's address.
+pub(super) const ADDRESS: &str = "__graph_address_";
+/// Part of the error for a name that stands for no kernel, or for several.
+pub(super) const NOT_FOUND: &str = "__graph_find";
+const NS: &str = "::__graph_check";
+
+pub(super) struct Checks {
+    pub before_source: String,
+    pub after_source: String,
+    /// The address of each kernel, and then of each variable.
+    pub names: Vec<String>,
+}
+
+pub(super) fn generate(unit: &Unit<'_>) -> Checks {
+    let (mut before, mut open, mut after) = <(Lines, Lines, Lines)>::default();
+    let mut names = Vec::new();
+    for (index, kernel) in unit.kernels.iter().enumerate() {
+        (before.item, open.item, after.item) = (index, index, index);
+        let alias = format!("__graph_kernel_{index}");
+        let (name, parameters) = kernel.name_and_parameters();
+        match parameters {
+            Some(parameters) => open.line(&format!("typedef void (*{alias}){parameters};")),
+            None => {
+                before.finder(kernel);
+                open.line(&format!(
+                    "typedef decltype({NS}::{NOT_FOUND}_{index}(&{name}, {NS}::__graph_best())) \
+                     {alias};"
+                ));
+            }
+        }
+        open.line(&format!(
+            "typedef {NS}::__graph_constant<{alias}, &{name}> {ADDRESS}{index};"
+        ));
+        names.push(format!("{ADDRESS}{index}::__graph_value"));
+        kernel.declared.inspect(|it| after.kernel(it, &alias));
+    }
+    for (index, variable) in (unit.kernels.len()..).zip(unit.variables) {
+        (open.item, after.item) = (index, index);
+        let (name, alias) = (variable.cuda_name, format!("__graph_variable_{index}"));
+        open.line(&format!("typedef decltype({name}) {alias};"));
+        names.push(format!("&{name}"));
+        after.variable(variable, &alias);
+    }
+    let header = include_str!("signature_check.hpp");
+    Checks {
+        before_source: format!("{header}namespace __graph_check {{\n{}}}\n", before.code),
+        after_source: format!(
+            "\n\n#line 1 \"{END}\"\nnamespace __graph_check {{}}\n{}{}{}",
+            open.code,
+            undefinitions(&after.code),
+            after.code
+        ),
+        names,
+    }
+}
+
+/// An `#undef` for each word of `code` up to a line's first string.
+fn undefinitions(code: &str) -> String {
+    let lines = code.lines().filter_map(|line| line.split('"').next());
+    let words = lines.flat_map(|line| line.split(|c: char| !c.is_alphanumeric() && c != '_'));
+    let is_name = |word: &&str| word.starts_with(|c: char| !c.is_ascii_digit());
+    let words: BTreeSet<_> = words.filter(is_name).collect();
+    let can_be_macro = |word: &&str| !word.starts_with("__") && *word != "defined";
+    let words = words.into_iter().filter(can_be_macro);
+    words.map(|word| format!("#undef {word}\n")).collect()
+}
+
+fn innermost(of: &Type) -> &Type {
+    match of {
+        Type::Array { element, .. } => innermost(element),
+        _ => of,
+    }
+}
+
+/// The letter that the C++ header gives types of this kind.
+fn class(of: &Type) -> char {
+    match of {
+        Type::Scalar { class, .. } => *class,
+        Type::Pointer { .. } => 'p',
+        _ => 's',
+    }
+}
+
+/// The C++ type that a number is most likely written as, where 64 bits are called `long`.
+fn spelling(of: &Type, long: &str) -> Option<String> {
+    let integer = |size: usize| ["char", "short", "int", long][size.ilog2() as usize];
+    Some(match (class(of), of.size()) {
+        ('i', 1) => "signed char".into(),
+        ('i', size) => integer(size).into(),
+        ('u', size) => format!("unsigned {}", integer(size)),
+        ('f', 4) => "float".into(),
+        ('f', _) => "double".into(),
+        ('h', _) => "__half".into(),
+        ('g', _) => "__nv_bfloat16".into(),
+        ('b', _) => "bool".into(),
+        _ => return None,
+    })
+}
+
+#[derive(Default)]
+struct Lines {
+    code: String,
+    /// The index of the kernel or variable that the next lines are about.
+    item: usize,
+    structs: usize,
+}
+
+impl Lines {
+    fn line(&mut self, code: &str) {
+        let _ = writeln!(self.code, "#line {} \"{FILE}\"\n{code}", self.item + 1);
+    }
+
+    fn assert(&mut self, condition: &str, message: &str) {
+        // NVRTC prints a backtick as a question mark.
+        let message = literal(&message.replace('`', "'"));
+        self.line(&format!("static_assert({condition}, {message});"));
+    }
+
+    /// Declares the functions that pick a kernel from all that has its name: the only one that
+    /// returns nothing, or else the one with the declared types, or with as many parameters.
+    fn finder(&mut self, kernel: &Wanted<'_>) {
+        let mut overload = |rank: usize, holes: String, parameters: String| {
+            self.line(&format!(
+                "template <{holes}> __device__ auto {NOT_FOUND}_{}(void (*f)({parameters}), \
+                 rank<{rank}>) -> decltype(f);",
+                self.item
+            ));
+        };
+        overload(3, "class... A".into(), "A...".into());
+        let Some(declared) = kernel.declared else {
+            return;
+        };
+        for (rank, long) in [(2, Some("long long")), (1, Some("long")), (0, None)] {
+            let (mut holes, mut parameters) = (String::new(), Vec::new());
+            for (index, (_, passing, of)) in declared.parameters.iter().enumerate() {
+                let of = long.and_then(|long| spelling(of, long)).unwrap_or_else(|| {
+                    let _ = write!(holes, "class A{index}, ");
+                    format!("A{index}")
+                });
+                parameters.push(match (passing, long) {
+                    (Passing::ConstPointer, Some(_)) => format!("const {of}*"),
+                    (Passing::MutPointer, Some(_)) => format!("{of}*"),
+                    _ => of,
+                });
+            }
+            overload(rank, holes + "class = void", parameters.join(", "));
+        }
+    }
+
+    fn kernel(&mut self, kernel: &Signature, function: &str) {
+        let (name, count) = (kernel.name, kernel.parameters.len());
+        let counted = format!("{NS}::kernel<{function}>::count == {count}");
+        self.assert(
+            &counted,
+            &format!(
+                "`{name}` has {count} parameters in Rust, but not in C++; make the two lists agree"
+            ),
+        );
+        for (index, (parameter, passing, of)) in kernel.parameters.iter().enumerate() {
+            let what = format!("parameter `{parameter}` of `{name}`");
+            let found = format!("{NS}::parameter<{index}, {function}>::type");
+            let cpp = format!("{NS}::keep_if<{counted}, {found}>::type");
+            match passing {
+                _ if kernel.unchecked.contains(parameter) => {}
+                Passing::Value => self.same_type(&cpp, of, &what, false),
+                _ => self.pointer(&cpp, *passing == Passing::ConstPointer, of, &what),
+            }
+        }
+    }
+
+    fn variable(&mut self, variable: &Variable, cpp: &str) {
+        let (what, of) = (
+            format!("static `{}`", variable.name),
+            innermost(&variable.element),
+        );
+        let bytes = variable.element.size() * variable.len;
+        self.assert(
+            &format!("sizeof({cpp}) == {bytes}"),
+            &format!("{what} has {bytes} bytes in Rust, but not in C++"),
+        );
+        let element = match variable.element {
+            Type::Array { .. } => format!("{NS}::elements<{cpp}, '{}'>::type", class(of)),
+            _ if variable.len > 1 => format!("{NS}::elements<{cpp}, '{}'>::type", class(of)),
+            _ => format!("{NS}::innermost<{cpp}>::type"),
+        };
+        self.same_type(&element, of, &what, true);
+    }
+
+    fn pointer(&mut self, cpp: &str, is_const: bool, element: &Type, what: &str) {
+        let (kind, advice) = match (is_const, element) {
+            // Hardly any code declares the table itself `const`.
+            (_, Type::Pointer { .. }) => ("!= 'n'", "a table in Rust, so C++ must take a pointer"),
+            (true, _) => (
+                "== 'c'",
+                "read-only in Rust, so C++ must take a pointer to const; add `const` there, or \
+                 `mut` in Rust, or promise with `#[unchecked]` that it is only read",
+            ),
+            (false, _) => (
+                "== 'm'",
+                "writable in Rust, so C++ must take a pointer to non-const; drop `const` there, \
+                 or `mut` in Rust",
+            ),
+        };
+        let pointer = format!("{NS}::pointer<typename {cpp}>");
+        self.assert(
+            &format!("{pointer}::kind {kind} || {pointer}::kind == '?'"),
+            &format!("{what} is {advice}"),
+        );
+        let what = format!("an element of {what}");
+        self.same_type(&format!("{pointer}::element"), element, &what, true);
+    }
+
+    /// `cpp` is a type name that needs `typename` in front where it depends on a template.
+    fn same_type(&mut self, cpp: &str, of: &Type, what: &str, in_memory: bool) {
+        let (kind, size) = (class(of), of.size());
+        self.assert(
+            &format!("{NS}::matches<typename {cpp}>('{kind}', {size}, {in_memory})"),
+            &format!(
+                "{what} is `{of}` ({size} bytes) in Rust, but another type in C++; make the two \
+                 agree"
+            ),
+        );
+        match *of {
+            Type::Scalar { .. } => {}
+            Type::Pointer { is_const, element } => self.pointer(cpp, is_const, element, what),
+            Type::Array { .. } => {
+                let (of, what) = (innermost(of), format!("an element of {what}"));
+                let bare = format!("typename {NS}::bare<typename {cpp}>::type");
+                let element = format!("{NS}::array_elements<{bare}, '{}'>::type", class(of));
+                self.same_type(&element, of, &what, true);
+            }
+            Type::Struct { name, fields, .. } => self.same_fields(cpp, name, fields),
+        }
+    }
+
+    /// This is a template, so that `void*` and types that have already failed are passed over.
+    fn same_fields(&mut self, cpp: &str, name: &str, fields: &[(&str, usize, Type)]) {
+        self.structs += 1;
+        let (check, own) = (
+            format!("__graph_fields_{}", self.structs),
+            format!("__graph_struct_{}", self.structs),
+        );
+        self.line(&format!(
+            "template <class {own}, char = {NS}::about<{own}>::kind> struct {check} {{}}; \
+             template <class {own}> struct {check}<{own}, 's'> {{"
+        ));
+        for (field, offset, of) in fields {
+            let what = format!("field `{field}` of `{name}`");
+            self.assert(
+                &format!("__INTADDR__(&(({own}*)0)->{field}) == {offset}"),
+                &format!(
+                    "{what} is at byte {offset} in Rust, but not in C++; give both the same fields \
+                     in the same order"
+                ),
+            );
+            let found = format!("{NS}::bare<decltype({own}::{field})>::type");
+            self.same_type(&found, of, &what, true);
+        }
+        self.line(&format!(
+            "}}; static_assert(sizeof({check}<typename {NS}::bare<typename {cpp}>::type>) > 0, \
+             \"\");"
+        ));
+    }
+}

@@ -1,0 +1,84 @@
+//! What a PTX module says of itself: its version, and its kernels with their parameters.
+
+use super::lex::{self, Token};
+
+/// Each kernel's name, with its parameters' sizes where they are understood. `None` if the text is
+/// not understood as PTX.
+pub(crate) fn entries(ptx: &str) -> Option<Vec<(String, Option<Vec<usize>>)>> {
+    let tokens = lex::tokens(ptx).filter(|tokens| is_at(tokens, 0, ".version"))?;
+    let entry = |at: usize| {
+        let (name, rest) = tokens[at + 1..].split_first()?;
+        let list = match rest.split_first()? {
+            (open, rest) if open.text == "(" => rest.split(|token| token.text == ")").next()?,
+            _ => &[],
+        };
+        let end = rest.iter().find(|token| matches!(token.text, "{" | ";"))?;
+        let parameters = list
+            .split(|token| token.text == ",")
+            .filter(|it| !it.is_empty());
+        (end.text == "{").then(|| (name.text.to_owned(), parameters.map(size_of).collect()))
+    };
+    let starts = (0..tokens.len()).filter(|&at| is_at(&tokens, at, ".entry"));
+    Some(starts.filter_map(entry).collect())
+}
+
+fn is_at(tokens: &[Token<'_>], at: usize, text: &str) -> bool {
+    tokens.get(at).is_some_and(|token| token.text == text)
+}
+
+/// The size of a parameter such as `.param .align 8 .b8 name[24]`.
+fn size_of(parameter: &[Token<'_>]) -> Option<usize> {
+    let bits = |token: &Token<'_>| {
+        let rest = token
+            .text
+            .strip_prefix('.')?
+            .strip_prefix(['b', 'u', 's', 'f'])?;
+        rest.parse::<usize>().ok()
+    };
+    let count = match parameter {
+        _ if parameter.iter().any(|token| token.text.starts_with(".v")) => return None,
+        [.., open, count, close] if (open.text, close.text) == ("[", "]") => {
+            count.text.parse().ok()?
+        }
+        _ => 1,
+    };
+    (parameter.iter().find_map(bits)? / 8).checked_mul(count)
+}
+
+/// The newest PTX that a driver such as 12040 takes.
+fn newest_version(driver_version: i32) -> (i32, i32) {
+    match (driver_version / 1000, driver_version % 1000 / 10) {
+        // CUDA 12.6 brought no new PTX.
+        (12, minor @ 6..) => (8, minor - 1),
+        (major, minor) => (major - 4, minor),
+    }
+}
+
+/// `ptx` with the driver's `.version`, if its own is newer. A new compiler writes its own version
+/// on code that seldom needs it, and the assembler still refuses any instruction that it lacks.
+pub(crate) fn for_driver(ptx: &str, driver_version: i32) -> Option<String> {
+    let number = version(ptx)?;
+    let (major, minor) = number.split_once('.')?;
+    let newest = newest_version(driver_version);
+    let start = number.as_ptr().addr() - ptx.as_ptr().addr();
+    let (before, after) = (&ptx[..start], &ptx[start + number.len()..]);
+    ((major.parse().ok()?, minor.parse().ok()?) > newest)
+        .then(|| format!("{before}{}.{}{after}", newest.0, newest.1))
+}
+
+fn version(ptx: &str) -> Option<&str> {
+    let mut lines = ptx.lines().map(str::trim_start);
+    lines
+        .find_map(|line| line.strip_prefix(".version"))?
+        .split_whitespace()
+        .next()
+}
+
+/// The toolkit that wrote `ptx`, such as "CUDA 13.0", or else its PTX version.
+pub(crate) fn origin(ptx: &str) -> String {
+    let release = ptx.split_once("Cuda compilation tools, release ");
+    match release.and_then(|(_, rest)| rest.split_once(',')) {
+        Some((release, _)) => format!("CUDA {release}"),
+        None => format!("PTX {}", version(ptx).unwrap_or("of an unknown version")),
+    }
+}

@@ -1,0 +1,6 @@
+#[derive(graph_runtime::KernelStruct)]
+struct View<'a> {
+    data: &'a [f32],
+}
+
+fn main() {}

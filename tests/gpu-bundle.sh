@@ -25,6 +25,12 @@ collect() {
 }
 
 collect examples build --examples
+if [ -x "${CUDA_PATH:-}/bin/nvcc" ] || command -v nvcc >/dev/null; then
+  cargo build --release --manifest-path examples/nvcc_build/Cargo.toml --target-dir target
+  strip -o "$bundle/examples/nvcc_build" target/release/nvcc_build
+else
+  echo "there is no nvcc, so the bundle lacks the example nvcc_build" >&2
+fi
 collect tests test --no-run --test suite --test random --test ranks
 install -m 644 examples/gpt2/compare.py "$bundle/compare.py"
 install -m 755 tests/gpu-bundle-run.sh "$bundle/run"

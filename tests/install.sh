@@ -49,3 +49,16 @@ cudarc = { version = '0.19', default-features = false, features = [$choice] }
 $packaged"
   in_crate check
 done
+
+echo "-- with bindings that are too old"
+new_crate 2024 graph_runtime "graph-runtime = '$version'
+$packaged"
+messages=$(CUDARC_CUDA_VERSION=12030 in_crate check 2>&1) && exit 1
+grep -F 'build with CUDARC_CUDA_VERSION=13000' <<<"$messages"
+grep -F 'due to 1 previous error' <<<"$messages"
+
+echo "-- this workspace, with an nvcc that cudarc does not know"
+mkdir "$scratch/bin"
+printf '#!/bin/sh\nprintf "\\n\\n\\nCuda compilation tools, release 99.9, V99.9.0\\n"\n' >"$scratch/bin/nvcc"
+chmod +x "$scratch/bin/nvcc"
+PATH=$scratch/bin:$PATH cargo check --quiet --target-dir "$scratch/target" --example fork_join

@@ -60,6 +60,8 @@ pub fn cuda_graph(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// | `#[same_as(out)] x: &[T]` | filled with the address of the slice `out` |
 /// | `#[unchecked] x: &[T]` | only its size is compared with C++ |
 /// | `#[requires(expr)]` | checked at each launch |
+/// | `#[programmatic]`, `#[programmatic(early(w))]` | it has its own `griddepcontrol.wait`, and reads only `w` before that |
+/// | `#[plain_edges]` | it never overlaps its neighbours |
 /// | `#[launch(grid = .., block = .., shared = .., cluster = .., cooperative)]` | own geometry |
 /// | `#[name = "attend<__half, 64>"]` | its name in C++, or in the binary |
 /// | `#[twin(path)]`, `#[twin(path, geometry)]` | a Rust function that stands in on the host |

@@ -40,6 +40,19 @@ pub(crate) struct Settings {
     pub older_driver: Option<i32>,
 }
 
+impl Settings {
+    pub fn overlaps(&self) -> bool {
+        self.programmatic_edges && self.executor == Executor::Graph
+    }
+
+    /// Whether the environment leaves any graph its programmatic edges.
+    pub fn any_may_overlap() -> bool {
+        Options::new()
+            .with_environment()
+            .map_or(true, |it| it.overlaps())
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum TuningMode {
     On,

@@ -2,8 +2,9 @@
 
 pub use crate::kernel::builtin::{BASIC, CONDITIONS};
 pub use crate::kernel::{
-    Argument, Atomic, Code, Declaration, Module, Packer, Parameter, Signature, Twin, TwinArguments,
-    Variable, const_pointer, field_layout, field_offset, mut_pointer, struct_align, value,
+    Argument, Atomic, Code, Declaration, DeclaredEdges, Module, Packer, Parameter, Signature, Twin,
+    TwinArguments, Variable, const_pointer, field_layout, field_offset, mut_pointer, struct_align,
+    value,
 };
 pub use crate::memory::{Type, Value};
 pub use crate::operation::dropped::{host_call, host_value, never_reached};

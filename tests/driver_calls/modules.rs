@@ -170,3 +170,21 @@ fn the_runtimes_own_kernels_assemble_for_the_oldest_card() -> Outcome {
         Ok(())
     })
 }
+
+#[test]
+fn variants_are_loaded_for_the_first_graph_that_wants_them() -> Outcome {
+    use crate::programs::{buffers, chain};
+    let has_variants = |driver: &StandIn, on| -> Outcome<bool> {
+        let device = Device::cuda(0)?;
+        let options = graph_runtime::Options::new().programmatic_edges(on);
+        Graph::with_options(&device, options).launch(chain(&[1; 2], 0, &mut buffers(&device)))?;
+        let is_variant = driver.last_module().contains("step__graph_variant");
+        assert_eq!(driver.calls().contains('~'), is_variant);
+        Ok(is_variant)
+    };
+    H100.run(|driver| {
+        assert!(!has_variants(driver, false)?);
+        assert!(has_variants(driver, true)?);
+        Ok(())
+    })
+}

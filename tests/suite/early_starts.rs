@@ -198,3 +198,94 @@ fn tuning_settles_and_leaves_results_and_counts_alone() -> Outcome {
     );
     Ok(())
 }
+
+#[cuda_kernels(module = OWN_WAITS, code = r#"
+    __device__ __noinline__ void wait_for_turn() {
+    #if __CUDA_ARCH__ >= 900
+        asm volatile("griddepcontrol.wait;" ::: "memory");
+    #endif
+    }
+    __global__ void weigh(unsigned* to, const unsigned* from, const volatile unsigned* weight) {
+        unsigned early = *weight;
+        wait_for_turn();
+        *to = *from * early;
+    }
+    __global__ void forgetful(unsigned* to, const unsigned* from) { *to = *from; }
+    __global__ void apart(unsigned* to) { *to = 1; }
+    __global__ void ordinary(unsigned* to) { *to = 1; }
+    __global__ void undeclared() { wait_for_turn(); }
+"#)]
+#[allow(dead_code)]
+unsafe extern "C" {
+    #[launch(grid = 1, block = 1)]
+    #[programmatic(early(weight))]
+    safe fn weigh(to: &mut u32, from: &u32, #[unchecked] weight: &u32);
+    #[launch(grid = 1, block = 1)]
+    #[programmatic]
+    safe fn forgetful(to: &mut u32, from: &u32);
+    #[launch(grid = 1, block = 1)]
+    #[plain_edges]
+    safe fn apart(to: &mut u32);
+    safe fn ordinary(to: &mut u32);
+    safe fn undeclared();
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn with_nvrtc_a_module_says_which_kernels_keep_plain_edges() -> Outcome {
+    let listed = OWN_WAITS.plain_edges(90)?;
+    let expected = [
+        ("forgetful", "has no `griddepcontrol.wait`"),
+        ("apart", "`#[plain_edges]`"),
+        ("undeclared", "declare it `#[programmatic]`"),
+    ];
+    assert_eq!(listed.len(), expected.len(), "{listed:?}");
+    for ((name, reason), expected) in listed.iter().zip(expected) {
+        assert!(
+            *name == expected.0 && reason.ends_with(expected.1),
+            "{listed:?}"
+        );
+    }
+    assert_eq!(OWN_WAITS.plain_edges(80)?.len(), 5);
+    Ok(())
+}
+
+#[cuda_graph]
+fn write_then_weigh(value: u32, writes_weight: bool, [x, weight, y]: &mut [Buffer<u32>; 3]) {
+    let target = if writes_weight { &mut *weight } else { &mut *x };
+    slow_set(&mut target, value, DELAY);
+    weigh(&mut y, &x, &weight);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_kernel_with_its_own_wait_sees_writes_to_what_it_reads_late_and_early() -> Outcome {
+    let rig = Rig::gpu(Executor::Graph);
+    let mut buffers = rig.buffers(1);
+    buffers[1].copy_from_slice(&[3])?;
+    let mut graph = Graph::with_options(&rig.device, Options::new().__with_strategies(EVERY_TURN));
+    for value in 1..=70 {
+        graph.launch(write_then_weigh(value, false, &mut buffers))?;
+        assert_eq!(buffers[2].to_vec()?, [3 * value]);
+    }
+    assert!(graph.tuning().is_some(), "there was no programmatic edge");
+    for value in 1..=70 {
+        graph.launch(write_then_weigh(value, true, &mut buffers))?;
+        assert_eq!(buffers[2].to_vec()?, [70 * value]);
+    }
+    assert!(graph.tuning().is_none(), "the edge is still programmatic");
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn kernels_that_opt_out_or_lack_their_wait_keep_plain_edges() -> Outcome {
+    let rig = Rig::gpu(Executor::Graph);
+    let ([mut x, mut y, mut z], mut graph) = (rig.buffers(1), rig.graph());
+    graph.launch(both(slow_set(&mut x, 7, DELAY), apart(&mut z)))?;
+    assert!(graph.tuning().is_none());
+    graph.launch(both(slow_set(&mut z, 7, DELAY), forgetful(&mut y, &x)))?;
+    assert!(graph.tuning().is_none());
+    assert_eq!(y.to_vec()?, [7]);
+    Ok(())
+}

@@ -63,6 +63,13 @@ pub struct Kernel {
     pub twin: Option<Twin>,
     /// Each with whether the kernel writes it.
     pub variables: Vec<(Ident, bool)>,
+    pub edges: Option<Edges>,
+}
+
+pub enum Edges {
+    Plain,
+    /// It has its own wait, and reads these parameters before that.
+    Own(Vec<Ident>),
 }
 
 pub struct Twin {

@@ -16,6 +16,15 @@ const ORIGINS: [(&str, Origin); 4] = [
     ("ptx", Origin::Ptx),
     ("cubin", Origin::Cubin),
 ];
+const KERNEL_ATTRIBUTES: [&str; 7] = [
+    "requires",
+    "launch",
+    "twin",
+    "reads",
+    "writes",
+    "programmatic",
+    "plain_edges",
+];
 const LAUNCH_KEYS: [&str; 5] = ["grid", "block", "shared", "cluster", "cooperative"];
 
 pub fn unknown(key: &syn::Path, what: &str, known: &[&str]) -> Error {
@@ -205,7 +214,7 @@ fn declaration(input: ParseStream<'_>, block: &mut Block, errors: &mut Errors) -
         .into_iter()
         .collect();
     let (ours, others): (Vec<_>, _) = item.attributes.into_iter().partition(|attribute| {
-        ["requires", "launch", "twin", "reads", "writes"]
+        KERNEL_ATTRIBUTES
             .iter()
             .any(|name| attribute.path().is_ident(name))
     });
@@ -221,6 +230,7 @@ fn declaration(input: ParseStream<'_>, block: &mut Block, errors: &mut Errors) -
         launch: Vec::new(),
         twin: None,
         variables: Vec::new(),
+        edges: None,
     };
     for attribute in &ours {
         errors.keep(kernel_attribute(attribute, &mut kernel));
@@ -258,6 +268,13 @@ fn kernel_attribute(attribute: &Attribute, kernel: &mut Kernel) -> syn::Result<(
             function,
             takes_geometry,
         });
+    } else if is("programmatic") || is("plain_edges") {
+        if kernel.edges.replace(edges(attribute)?).is_some() {
+            return Err(Error::new_spanned(
+                attribute,
+                "a kernel has one of `#[programmatic]` and `#[plain_edges]`; remove this one",
+            ));
+        }
     } else if is("launch") {
         attribute.parse_nested_meta(|meta| {
             let key = meta
@@ -284,4 +301,22 @@ fn kernel_attribute(attribute: &Attribute, kernel: &mut Kernel) -> syn::Result<(
         );
     }
     Ok(())
+}
+
+fn edges(attribute: &Attribute) -> syn::Result<Edges> {
+    if attribute.path().is_ident("plain_edges") {
+        return attribute.meta.require_path_only().map(|_| Edges::Plain);
+    }
+    let mut early = Vec::new();
+    if attribute.meta.require_path_only().is_err() {
+        attribute.parse_nested_meta(|meta| {
+            if !meta.path.is_ident("early") {
+                return Err(unknown(&meta.path, "option", &["early"]));
+            }
+            let content;
+            syn::parenthesized!(content in meta.input);
+            list(&content).map(|names: Vec<Ident>| early.extend(names))
+        })?;
+    }
+    Ok(Edges::Own(early))
 }

@@ -1,6 +1,6 @@
 //! Checks the names that declarations refer to, and drops the wrong ones.
 
-use super::model::{Block, Item, Kernel, Mode, Parameter, Passing};
+use super::model::{Block, Edges, Item, Kernel, Mode, Parameter, Passing};
 use crate::support::{Errors, name_of, suggestion};
 use proc_macro2::Ident;
 
@@ -67,6 +67,10 @@ fn check_parameters(kernel: &mut Kernel, errors: &mut Errors) {
             }
         )
     });
+    let with_memory = names(|it| !it.is_number());
+    if let Some(Edges::Own(early)) = &mut kernel.edges {
+        early.retain(|name| is_known(name, "slice parameter", &with_memory, errors));
+    }
     for parameter in &mut kernel.parameters {
         match &mut parameter.passing {
             Passing::Length(of) if of.is_empty() => errors.at(

@@ -77,6 +77,6 @@ impl Builtin {
             Self::Select => (&CONDITIONS, 1),
             Self::Gate => (&CONDITIONS, 2),
         };
-        Ok(&module.loaded_on(gpu)?.functions[index])
+        Ok(&module.loaded_on(gpu, true)?.functions[index])
     }
 }

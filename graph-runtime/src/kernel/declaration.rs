@@ -54,6 +54,18 @@ pub struct Signature {
     pub variables: &'static [(&'static str, bool)],
     /// The parameters of which only the size is compared with C++.
     pub unchecked: &'static [&'static str],
+    pub edges: DeclaredEdges,
+}
+
+/// What a declaration says about programmatic edges.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum DeclaredEdges {
+    /// Nothing, so the kernel gets a variant if it is eligible.
+    Unspecified,
+    /// `#[plain_edges]`.
+    Plain,
+    /// `#[programmatic]`, with the parameters that it reads before its wait.
+    Own(&'static [&'static str]),
 }
 
 /// A name, how it is passed, and the type of the value or of the elements.
@@ -179,7 +191,7 @@ impl Module {
         device
             .place
             .gpu()
-            .map_or(Ok(()), |gpu| self.loaded_on(gpu).map(drop))
+            .map_or(Ok(()), |gpu| self.loaded_on(gpu, true).map(drop))
     }
 
     /// The PTX for a compute capability such as 90. This checks the declarations with no GPU; for
@@ -226,6 +238,7 @@ impl Signature {
             parameters,
             variables: &[],
             unchecked: &[],
+            edges: DeclaredEdges::Unspecified,
         }
     }
 
@@ -237,6 +250,32 @@ impl Signature {
     /// Sets the parameters that are marked `#[unchecked]`.
     pub const fn trusting(self, unchecked: &'static [&'static str]) -> Self {
         Self { unchecked, ..self }
+    }
+
+    /// Sets what it says about programmatic edges.
+    pub const fn with_edges(self, edges: DeclaredEdges) -> Self {
+        Self { edges, ..self }
+    }
+
+    /// A bit for each access that belongs to one of the `named` parameters. The last bit stands for
+    /// all further accesses. Those after a table have no fixed place, so they go together.
+    pub(super) fn accesses_of(&self, named: &[&str]) -> u64 {
+        let (mut bits, mut next, mut is_fixed) = (0, 0, true);
+        for &(name, passing, of) in self.parameters {
+            let is_value = passing == Passing::Value;
+            is_fixed &= !is_value || of.pointers(true) == 0;
+            let count = if is_value { of.pointers(false) } else { 1 };
+            let places = if is_fixed {
+                next..next + count
+            } else {
+                next.min(63)..64
+            };
+            if named.contains(&name) {
+                bits = places.fold(bits, |bits, place| bits | 1 << place.min(63));
+            }
+            next += if is_fixed { count } else { 0 };
+        }
+        bits
     }
 
     /// The number of words of this kernel's node.

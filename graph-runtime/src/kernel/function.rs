@@ -15,6 +15,8 @@ pub(crate) struct Function {
     pub variant: Option<driver::Function>,
     /// Whether the variant may read constant memory before its wait.
     pub reads_constants: bool,
+    /// It is declared `#[programmatic]`, and its code for this GPU does wait.
+    pub has_own_wait: bool,
     pub sizes: Vec<usize>,
     pub limits: Limits,
     pub launches_kernels: bool,
@@ -71,6 +73,7 @@ impl Function {
             plain,
             variant: None,
             reads_constants: false,
+            has_own_wait: false,
             limits,
             launches_kernels,
             largest_cluster: OnceLock::new(),

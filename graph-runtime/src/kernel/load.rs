@@ -9,6 +9,7 @@ use crate::driver::nvrtc::Compiled;
 use crate::driver::{self, code, toolkit};
 use crate::error::{Result, error};
 use crate::memory::Storage;
+use crate::options::Settings;
 use crate::ptx;
 use crate::sync::lock;
 use std::collections::BTreeMap;
@@ -18,12 +19,26 @@ use std::sync::{Arc, Mutex};
 pub(super) struct Loaded {
     pub functions: Vec<Arc<Function>>,
     pub variables: Vec<Allocation>,
+    is_final: bool,
+}
+
+pub(super) struct LoadedUnit {
+    pub module: driver::Module,
+    pub functions: Vec<Function>,
+    variable_names: Vec<String>,
+    /// If not, it lacks variants and has no state, so a second copy can be loaded that has them.
+    is_final: bool,
 }
 
 type Slot = Arc<Mutex<Option<&'static Loaded>>>;
 
 impl Module {
-    pub(super) fn loaded_on(&'static self, gpu: &'static Gpu) -> Result<&'static Loaded> {
+    /// The kernels' variants may be left out unless the caller `overlaps` kernels.
+    pub(super) fn loaded_on(
+        &'static self,
+        gpu: &'static Gpu,
+        overlaps: bool,
+    ) -> Result<&'static Loaded> {
         /// By the addresses of the `Gpu` and of the `Module`.
         static SLOTS: Mutex<BTreeMap<[usize; 2], Slot>> = Mutex::new(BTreeMap::new());
         gpu.context.bind()?;
@@ -34,13 +49,18 @@ impl Module {
         let slot = lock(&SLOTS).entry(key).or_default().clone();
         let mut slot = lock(&slot);
         match *slot {
-            Some(loaded) => Ok(loaded),
-            None => Ok(*slot.insert(Box::leak(Box::new(self.load_on(gpu)?)))),
+            Some(loaded) if loaded.is_final || !overlaps => Ok(loaded),
+            _ => Ok(*slot.insert(Box::leak(Box::new(self.load_on(gpu, overlaps)?)))),
         }
     }
 
-    fn load_on(&self, gpu: &'static Gpu) -> Result<Loaded> {
-        let (module, functions, names) = self.unit().load_on(gpu)?;
+    fn load_on(&self, gpu: &'static Gpu, overlaps: bool) -> Result<Loaded> {
+        let LoadedUnit {
+            module,
+            functions,
+            variable_names: names,
+            is_final,
+        } = self.unit().load_on(gpu, overlaps)?;
         let mut variables = Vec::new();
         for (variable, name) in self.variables.iter().zip(&names) {
             let ((file, line), path) = (variable.location, self.path);
@@ -69,31 +89,44 @@ impl Module {
         Ok(Loaded {
             functions,
             variables,
+            is_final,
         })
     }
 }
 
 impl Unit<'_> {
-    /// The module, its kernels, and the linker names of its variables.
-    pub fn load_on(&self, gpu: &Gpu) -> Result<(driver::Module, Vec<Function>, Vec<String>)> {
-        let Compiled { image, mut names } = self.image(gpu.properties.architecture)?;
+    pub fn load_on(&self, gpu: &Gpu, overlaps: bool) -> Result<LoadedUnit> {
+        let architecture = gpu.properties.architecture;
+        let Compiled { image, mut names } = self.image(architecture)?;
         let variable_names = names.split_off(self.kernels.len());
-        let mentions = |name: &[u8]| image.windows(name.len()).any(|window| window == name);
-        let launches_kernels = self.dynamic_parallelism
-            || mentions(b"cudaLaunchDevice")
-            || mentions(b"cudaCDP2LaunchDevice");
-        let loaded = match self.code {
-            Input::Cubin(bytes) => driver::Module::load(bytes).map(|module| (module, None)),
-            _ => {
-                let load = |text: &str| self.load_image(gpu, text, &names, launches_kernels);
-                let text = String::from_utf8_lossy(&image);
-                self.load_for_driver(gpu, &text, !launches_kernels, load)
+        let (text, launches_kernels) = (self.ptx_in(&image), self.launches_kernels(&image));
+        let has_state =
+            !self.variables.is_empty() || text.as_deref().is_none_or(ptx::has_variables);
+        let is_final = overlaps || has_state;
+        let with_variants =
+            self.is_builtin || (is_final && !launches_kernels && Settings::any_may_overlap());
+        let load = |text: &str| {
+            if launches_kernels {
+                return Ok((driver::Module::link(text, &device_runtime()?)?, None));
             }
+            if with_variants && let Ok(rewritten) = self.add_variants(text, &names, architecture) {
+                match driver::Module::load(rewritten.ptx.as_bytes()) {
+                    Ok(module) => return Ok((module, Some(rewritten))),
+                    Err(error) => log::warn!("`{}` falls back to plain edges: {error}", self.path),
+                }
+            }
+            Ok((driver::Module::load(text.as_bytes())?, None))
+        };
+        let loaded = match &text {
+            None => driver::Module::load(&image).map(|module| (module, None)),
+            Some(text) => self.load_for_driver(gpu, text, !launches_kernels, load),
         };
         let (module, eligible) =
             loaded.map_err(|error| error.at(format_args!("loading `{}`", self.path)))?;
 
-        let required_blocks = str::from_utf8(&image)
+        let waiting = self.own_waits(text.as_deref(), &names, architecture);
+        let required_blocks = text
+            .as_deref()
             .map(ptx::required_blocks)
             .unwrap_or_default();
         let mut functions = Vec::new();
@@ -112,7 +145,8 @@ impl Unit<'_> {
                 )?;
                 function.reads_constants = rewritten.reading_constants.contains(name);
             }
-            if function.variant.is_none() {
+            function.has_own_wait = waiting.contains(name);
+            if function.variant.is_none() && !function.has_own_wait {
                 log::debug!(
                     "kernel `{}` of `{}` keeps plain edges",
                     kernel.name,
@@ -121,7 +155,12 @@ impl Unit<'_> {
             }
             functions.push(function);
         }
-        Ok((module, functions, variable_names))
+        Ok(LoadedUnit {
+            module,
+            functions,
+            variable_names,
+            is_final,
+        })
     }
 
     /// The kernel with this linker name, or else with this C++ name.
@@ -139,35 +178,6 @@ impl Unit<'_> {
             }
             found => found,
         }
-    }
-
-    /// Returns the module, and those of `kernels` that have variants in it.
-    fn load_image(
-        &self,
-        gpu: &Gpu,
-        text: &str,
-        kernels: &[String],
-        launches_kernels: bool,
-    ) -> Result<(driver::Module, Option<ptx::Rewritten>)> {
-        if launches_kernels {
-            return Ok((driver::Module::link(text, &device_runtime()?)?, None));
-        }
-        let entries = ptx::entries(text).unwrap_or_default();
-        let is_wanted = |entry: &str| {
-            kernels.iter().any(|name| name == entry)
-                && entries.iter().any(|(name, sizes)| {
-                    name == entry && sizes.as_deref().is_some_and(ptx::has_room_for_control)
-                })
-        };
-        if gpu.properties.architecture >= 90
-            && let Ok(rewritten) = ptx::rewrite(text, is_wanted)
-        {
-            match driver::Module::load(rewritten.ptx.as_bytes()) {
-                Ok(module) => return Ok((module, Some(rewritten))),
-                Err(error) => log::warn!("`{}` falls back to plain edges: {error}", self.path),
-            }
-        }
-        Ok((driver::Module::load(text.as_bytes())?, None))
     }
 }
 

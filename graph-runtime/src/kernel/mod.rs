@@ -3,6 +3,7 @@
 mod argument;
 pub(crate) mod builtin;
 mod declaration;
+mod edges;
 mod function;
 mod geometry;
 mod load;
@@ -18,8 +19,8 @@ mod unit;
 
 pub use argument::{Argument, Packer, Twin, field_layout, field_offset, struct_align};
 pub use declaration::{
-    Code, Declaration, Module, Parameter, Passing, Signature, Variable, const_pointer, mut_pointer,
-    value,
+    Code, Declaration, DeclaredEdges, Module, Parameter, Passing, Signature, Variable,
+    const_pointer, mut_pointer, value,
 };
 pub use geometry::Dim;
 pub use symbol::Symbol;

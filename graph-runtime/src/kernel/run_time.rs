@@ -1,6 +1,7 @@
 //! Loading code that no block has declared.
 
 use super::Function;
+use super::load::LoadedUnit;
 use super::source::Text;
 use super::unit::{Input, Unit, Wanted, trimmed};
 use crate::context::Gpu;
@@ -41,7 +42,9 @@ pub(crate) fn load_undeclared(
         is_builtin: false,
     };
     gpu.context.bind()?;
-    let (module, functions, _) = unit.load_on(gpu)?;
+    let LoadedUnit {
+        module, functions, ..
+    } = unit.load_on(gpu, true)?;
     let unloader = Arc::new(Unloader::new(gpu.context, module));
     let own = |mut function: Function| {
         function.plain.keep(unloader.clone());

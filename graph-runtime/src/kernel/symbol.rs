@@ -78,7 +78,7 @@ impl Module {
     pub(super) fn variable_on(&'static self, device: &Device, name: &str) -> Result<Allocation> {
         let index = self.variable_index(name)?;
         if let Some(gpu) = device.place.gpu() {
-            return Ok(self.loaded_on(gpu)?.variables[index].clone());
+            return Ok(self.loaded_on(gpu, true)?.variables[index].clone());
         }
         let variable = &self.variables[index];
         let key = std::ptr::from_ref(variable).addr();

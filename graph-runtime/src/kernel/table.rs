@@ -3,7 +3,7 @@
 use super::function::Limits;
 use super::geometry::Request;
 use super::pointer_tables::PointerTables;
-use super::{Declaration, Function};
+use super::{Declaration, DeclaredEdges, Function};
 use crate::context::Place;
 use crate::device::Device;
 use crate::driver;
@@ -126,7 +126,9 @@ impl Kernels {
             ));
         }
         let function = match self.device.place.gpu() {
-            Some(gpu) => Some(module.loaded_on(gpu)?.functions[position].clone()),
+            Some(gpu) => {
+                Some(module.loaded_on(gpu, self.programmatic_edges)?.functions[position].clone())
+            }
             None if twin.is_none() && self.needs_twins() => {
                 return Err(error!(
                     Unsupported,
@@ -150,6 +152,12 @@ impl Kernels {
             entry
                 .variables
                 .push((region, if writes { Mode::Write } else { Mode::Read }));
+        }
+        if let (DeclaredEdges::Own(early), Edges::Own) = (signature.edges, entry.kind.edges()) {
+            entry.early_slices = signature.accesses_of(early);
+            // ptxas may move a read of constant memory above the wait.
+            let read = entry.variables.iter().filter(|it| it.1 == Mode::Read);
+            entry.early_symbols.extend(read.map(|it| it.0.slot));
         }
         // A constant that is not declared has no buffer, so nothing can write it.
         let reads_constants = entry.function.as_ref().is_some_and(|it| it.reads_constants);
@@ -224,12 +232,12 @@ impl Kernels {
 
     fn new_entry(&self, function: Option<Arc<Function>>, launches_kernels: bool) -> Entry {
         let loaded = function.as_deref();
-        let has_variants = loaded.is_some_and(|function| function.variant.is_some());
         let launches_kernels =
             launches_kernels || loaded.is_some_and(|function| function.launches_kernels);
-        let edges = match self.programmatic_edges && has_variants {
-            true => Edges::Variant,
-            false => Edges::Plain,
+        let edges = match loaded.filter(|_| self.programmatic_edges) {
+            Some(function) if function.has_own_wait => Edges::Own,
+            Some(function) if function.variant.is_some() => Edges::Variant,
+            _ => Edges::Plain,
         };
         let kind = KernelKind::new(edges, launches_kernels);
         let limits = loaded.map_or(Limits::HOST, |function| function.limits);

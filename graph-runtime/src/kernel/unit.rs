@@ -6,6 +6,7 @@ use super::{Code, Module, Signature, Variable};
 use crate::driver::nvrtc::{Compiled, Output};
 use crate::error::{Error, Result, error};
 use crate::ptx;
+use std::borrow::Cow;
 
 pub(super) struct Unit<'a> {
     /// What errors call it.
@@ -143,6 +144,18 @@ impl Unit<'_> {
             name.clone_from(&found.symbol);
         }
         Ok(compiled)
+    }
+
+    /// The text of an image, unless it is a cubin.
+    pub fn ptx_in<'i>(&self, image: &'i [u8]) -> Option<Cow<'i, str>> {
+        (!matches!(self.code, Input::Cubin(_))).then(|| String::from_utf8_lossy(image))
+    }
+
+    pub fn launches_kernels(&self, image: &[u8]) -> bool {
+        let mentions = |name: &[u8]| image.windows(name.len()).any(|window| window == name);
+        self.dynamic_parallelism
+            || mentions(b"cudaLaunchDevice")
+            || mentions(b"cudaCDP2LaunchDevice")
     }
 
     pub fn find<'c>(

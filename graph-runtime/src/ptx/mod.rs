@@ -135,6 +135,29 @@ fn check_eligible(
     }
 }
 
+/// The functions that have a `griddepcontrol.wait`, or call one that has.
+pub(crate) fn waiting_functions(ptx: &str) -> BTreeSet<String> {
+    let tokens = lex::tokens(ptx).unwrap_or_default();
+    let functions = scan::functions(&tokens).unwrap_or_default();
+    let is_wait = |pair: &&[Token<'_>]| (pair[0].text, pair[1].text) == ("griddepcontrol", ".wait");
+    let waits: Vec<_> = tokens.windows(2).filter(is_wait).collect();
+    let mut waiting = BTreeSet::new();
+    while let Some(function) = functions.iter().find(|it| {
+        !waiting.contains(it.name.text)
+            && (waits.iter().any(|wait| it.span.contains(&wait[0].start))
+                || it.callees.iter().any(|&callee| waiting.contains(callee)))
+    }) {
+        waiting.insert(function.name.text.to_owned());
+    }
+    waiting
+}
+
+/// Whether the module may have variables in global memory.
+pub(crate) fn has_variables(ptx: &str) -> bool {
+    let mut words = ptx.split(|it: char| it.is_whitespace() || it == ';' || it == '}');
+    words.any(|word| word.starts_with(".global") || word.starts_with(".visible.global"))
+}
+
 /// The block size of each kernel that was compiled for only one.
 pub(crate) fn required_blocks(ptx: &str) -> HashMap<String, [u32; 3]> {
     let tokens = ptx.contains(".reqntid").then(|| lex::tokens(ptx)).flatten();

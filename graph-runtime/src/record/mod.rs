@@ -121,7 +121,7 @@ impl Recorder {
     pub(crate) fn new(device: &Device, settings: Settings, inspector: Option<Inspector>) -> Self {
         Self {
             writer: Writer::default(),
-            kernels: Kernels::new(device, settings.programmatic_edges, inspector.is_none()),
+            kernels: Kernels::new(device, settings.overlaps(), inspector.is_none()),
             engine: Engine::new(device, settings),
             temporaries: Temporaries::default(),
             inferences: Inferences::default(),

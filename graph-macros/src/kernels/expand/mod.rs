@@ -163,13 +163,20 @@ impl Expander<'_> {
         let unchecked = kernel.parameters.iter().filter(|it| it.is_unchecked);
         let unchecked: Vec<_> = unchecked.map(|it| name_of(&it.name)).collect();
         let unchecked = (!unchecked.is_empty()).then(|| quote!(.trusting(&[#(#unchecked),*])));
+        let edges = kernel.edges.as_ref().map(|edges| match edges {
+            Edges::Plain => quote!(.with_edges(__rt::DeclaredEdges::Plain)),
+            Edges::Own(early) => {
+                let early = early.iter().map(name_of);
+                quote!(.with_edges(__rt::DeclaredEdges::Own(&[#(#early),*])))
+            }
+        });
         quote! {
             #(#shared)* #(#configurations)*
             #[allow(non_upper_case_globals)]
             const #name: #runtime::__private::Signature = {
                 #import
                 const __LIST: &[__rt::Parameter] = &[#(#parameters),*];
-                __rt::Signature::new(#(#identity,)* __LIST) #variables #unchecked
+                __rt::Signature::new(#(#identity,)* __LIST) #variables #unchecked #edges
             };
         }
     }

@@ -27,7 +27,9 @@ pub(super) fn reads_early_what_is_written(pack: &Pack<'_>, at: PackNode) -> bool
     let plan = &pack.plans()[at.pass];
     plan.kernel_header(at.node).is_some_and(|header| {
         let entry = pack.kernels.entry(header.kernel());
-        let slices = (0..64).zip(plan.accesses_of(at.node));
+        let slices = (0..)
+            .map(|index: u32| index.min(63))
+            .zip(plan.accesses_of(at.node));
         let early =
             slices.filter(|(bit, it)| entry.early_slices >> bit & 1 != 0 && it.address != 0);
         let mut slots = early

@@ -6,7 +6,7 @@ use graph_runtime::prelude::*;
 #[cuda_kernels(source = "cuda/decoder_shapes.cu", module = MODULE)]
 unsafe extern "C" {
     /// Multiplies by a row-major matrix.
-    #[requires(matrix.len() == out.len() * input.len(), out.len() % 4 == 0, columns % 8 == 0)]
+    #[requires(matrix.len() == out.len() * input.len(), out.len().is_multiple_of(4), columns.is_multiple_of(8))]
     #[requires(matrix.is_aligned_to(16), input.is_aligned_to(16))]
     #[launch(grid = out.len() / 4, block = 128)]
     pub safe fn matrix_vector(

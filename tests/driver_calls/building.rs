@@ -73,3 +73,19 @@ fn a_failed_instantiation_names_a_node_and_leaves_the_graph_usable() -> Outcome 
         Ok(())
     })
 }
+
+#[test]
+fn inferred_edges_build_the_graph_that_streams_do() -> Outcome {
+    #[cuda_graph(streams(auto))]
+    fn inferred([a, b, c]: &mut Buffers) {
+        step(&mut a, &b, 1).grid(1).block(512);
+        step(&mut b, &a, 0).grid(1).block(512);
+        step(&mut c, &a, 0).grid(64).block(256);
+    }
+    snapshot(
+        "fork_join_on_an_h100",
+        H100,
+        Executor::Graph,
+        |_, graph, buffers| Ok(graph.launch(inferred(buffers)).map(drop)?),
+    )
+}

@@ -92,7 +92,11 @@ impl Plan {
                     );
                     return Err(error.at(self.label(node)));
                 };
-                mentions.push(Mention { word: Some(word as u32), value: self.words[word], ..row });
+                mentions.push(Mention {
+                    word: Some(word as u32),
+                    value: self.words[word],
+                    ..row
+                });
             }
         }
         Ok(mentions)

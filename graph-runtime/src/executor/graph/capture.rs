@@ -31,8 +31,8 @@ impl Capturer {
             else {
                 continue;
             };
+            let priority = plan.priority_of(at.node);
             // After a failed capture the stream is dropped, whatever state it was left in.
-            let priority = pack.plans()[at.pass].priority_of(at.node);
             let stream = match priority {
                 Some(priority) => Stream::with_priority(main.context(), priority)?,
                 None => self.0.take().map_or_else(|| main.sibling(), Ok)?,

@@ -19,7 +19,7 @@ pub fn case(seed: u64) -> Case {
         rng: Rng::with_seed(seed),
         ids: 0,
         has_conditionals: false,
-        has_auto_and_temporaries: seed % 3 > 0,
+        has_auto_and_temporaries: !seed.is_multiple_of(3),
     };
     let mut program = generator.program();
     generator.mend(&mut program);

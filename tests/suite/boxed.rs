@@ -55,7 +55,7 @@ fn a_model_is_a_list_of_layers(rig: &Rig) -> Outcome {
 fn boxed_functions_take_any_parameters(rig: &Rig) -> Outcome {
     #[cuda_graph(boxed)]
     fn mixed<'x, T: Into<u32>>(
-        all: &mut Vec<&'x mut Slice<u32>>,
+        all: &mut [&'x mut Slice<u32>],
         (first, digit): (Option<&u32>, T),
         pick: impl Fn(&u32) -> u32,
         last: BoxedOperation<'_>,
@@ -65,7 +65,7 @@ fn boxed_functions_take_any_parameters(rig: &Rig) -> Outcome {
         Ok(())
     }
     let [mut x, mut y] = rig.buffers(1);
-    let (mut all, last) = (vec![&mut *x], fill(&mut y, 4).boxed());
+    let (mut all, last) = ([&mut *x], fill(&mut y, 4).boxed());
     (rig.graph()).launch(mixed(&mut all, (Some(&1), 2u8), |it| it * 5, last))?;
     assert_eq!(all[0].to_vec()?, [7]);
     assert_eq!(y.to_vec()?, [4]);

@@ -40,7 +40,8 @@ pub fn function(
         false => operation,
     };
     let bounds = signature.generics.where_clause.take();
-    let head = quote!(#(#attributes)* #visibility #signature -> #returned #bounds);
+    let quiet = (header.is_boxed).then(|| quote!(#[allow(clippy::multiple_bound_locations)]));
+    let head = quote!(#quiet #(#attributes)* #visibility #signature -> #returned #bounds);
     let name = name_of(&signature.ident);
     let Some(parsed) = parsed else {
         let nothing = finish(quote!(#runtime::__private::graph_function(#name, 1, |_| ())));

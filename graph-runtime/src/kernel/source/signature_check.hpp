@@ -13,7 +13,9 @@ template <> struct rank<0> {};
 typedef rank<3> __graph_best;
 
 // Unlike a variable, this leaves nothing in the code of a debug build.
-template <class F, F f> struct __graph_constant { static constexpr F __graph_value = f; };
+template <class F, F f> struct __graph_constant {
+  __device__ static constexpr F __graph_value() { return f; }
+};
 
 template <class F> struct kernel { static constexpr int count = -1; };
 template <class... A> struct kernel<void (*)(A...)> { static constexpr int count = sizeof...(A); };

@@ -48,7 +48,7 @@ pub(super) fn generate(unit: &Unit<'_>) -> Checks {
         open.line(&format!(
             "typedef {NS}::__graph_constant<{alias}, &{name}> {ADDRESS}{index};"
         ));
-        names.push(format!("{ADDRESS}{index}::__graph_value"));
+        names.push(format!("{ADDRESS}{index}::__graph_value()"));
         kernel.declared.inspect(|it| after.kernel(it, &alias));
     }
     for (index, variable) in (unit.kernels.len()..).zip(unit.variables) {

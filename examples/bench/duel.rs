@@ -65,7 +65,7 @@ impl<S> Duel<S> {
         contest.variant("launch", |state| {
             (0..steps).try_for_each(|_| launch(&mut graph, state, next(same_inputs.next())?))
         });
-        let mut rows = contest.run(device)?;
+        let mut rows = contest.run_rounds(device, false)?;
         let (stats, tuning) = (graph.stats(), tuning_note(&graph));
         rows[1].note = format!("{stats} (before the timings, {warm}) {tuning}");
         Ok(rows)

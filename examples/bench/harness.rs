@@ -56,10 +56,16 @@ impl<'a, S> Contest<'a, S> {
     }
 
     /// Times each variant until it has returned and `device`'s stream is idle.
-    pub fn run(mut self, device: &Device) -> Result<Vec<Row>> {
+    pub fn run(self, device: &Device) -> Result<Vec<Row>> {
+        self.run_rounds(device, true)
+    }
+
+    /// Unless all rounds have the `same_inputs`, outputs are only compared within a round.
+    pub fn run_rounds(mut self, device: &Device, same_inputs: bool) -> Result<Vec<Row>> {
         let mut samples = vec![(Vec::new(), true); self.variants.len()];
         let mut expected = None;
         for _ in 0..WARM_UPS + self.rounds {
+            expected = expected.filter(|_| same_inputs);
             for (variant, (times, correct)) in self.variants.iter_mut().zip(&mut samples) {
                 (self.reset)(&mut self.state)?;
                 device.synchronize()?;

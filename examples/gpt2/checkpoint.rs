@@ -1,9 +1,7 @@
-//! Reads `model.safetensors` into host memory, laid out as `transformers` saves it.
+//! The model's weights in host memory, laid out as `transformers` saves them.
 
-use crate::Result;
 use crate::config::Config;
-use safetensors::tensor::TensorView;
-use safetensors::{Dtype, SafeTensors};
+use crate::pretrained::{Result, Source, Tensors};
 
 /// A layer norm's gain and shift, or a linear layer with one row for each input.
 pub struct Affine {
@@ -32,21 +30,18 @@ pub struct Checkpoint {
 }
 
 impl Checkpoint {
-    pub fn parse(config: Config, bytes: &[u8]) -> Result<Self> {
-        let file = SafeTensors::deserialize(bytes)
-            .map_err(|error| format!("not a whole safetensors file ({error})"))?;
-        let file = Tensors(file);
+    pub fn read(config: Config, source: &Source) -> Result<Self> {
+        let tensors = Tensors::read(source, "transformer.")?;
         let Config {
             layers,
             width,
             inner,
             ..
         } = config;
-        if file.find(&format!("h.{layers}.ln_1.weight")).is_some() {
-            return Err(format!("it has more layers than the {layers} of config.json").into());
-        }
+        tensors.refuse_extra_layer(&format!("h.{layers}.ln_1.weight"), layers)?;
         let block = |index| {
-            let part = |name, shape: &[usize]| file.affine(&format!("h.{index}.{name}"), shape);
+            let part =
+                |name, shape: &[usize]| Affine::read(&tensors, &format!("h.{index}.{name}"), shape);
             Ok(Block {
                 attention_norm: part("ln_1", &[width])?,
                 qkv: part("attn.c_attn", &[width, 3 * width])?,
@@ -58,46 +53,19 @@ impl Checkpoint {
         };
         Ok(Self {
             config,
-            words: file.numbers("wte.weight", &[config.vocabulary, width])?,
-            positions: file.numbers("wpe.weight", &[config.context, width])?,
+            words: tensors.f32s("wte.weight", &[config.vocabulary, width])?,
+            positions: tensors.f32s("wpe.weight", &[config.context, width])?,
             blocks: (0..layers).map(block).collect::<Result<_>>()?,
-            final_norm: file.affine("ln_f", &[width])?,
+            final_norm: Affine::read(&tensors, "ln_f", &[width])?,
         })
     }
 }
 
-struct Tensors<'a>(SafeTensors<'a>);
-
-impl Tensors<'_> {
-    /// The names have a prefix if the model was saved with its head.
-    fn find(&self, name: &str) -> Option<TensorView<'_>> {
-        let prefixed = self.0.tensor(&format!("transformer.{name}"));
-        prefixed.or_else(|_| self.0.tensor(name)).ok()
-    }
-
-    fn numbers(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>> {
-        let tensor = self.find(name).ok_or_else(|| {
-            format!("it has no tensor `{name}`, so it is not the model of config.json")
-        })?;
-        let (dtype, found) = (tensor.dtype(), tensor.shape());
-        if dtype != Dtype::F32 {
-            return Err(format!("`{name}` is {dtype}; save the model as float32").into());
-        }
-        if found != shape {
-            return Err(format!("`{name}` is {found:?}, but config.json needs {shape:?}").into());
-        }
-        let (words, _) = tensor.data().as_chunks();
-        let numbers: Vec<_> = words.iter().copied().map(f32::from_le_bytes).collect();
-        if !numbers.iter().all(|number| number.is_finite()) {
-            return Err(format!("`{name}` holds a NaN or an infinity").into());
-        }
-        Ok(numbers)
-    }
-
-    fn affine(&self, name: &str, shape: &[usize]) -> Result<Affine> {
-        Ok(Affine {
-            weight: self.numbers(&format!("{name}.weight"), shape)?,
-            bias: self.numbers(&format!("{name}.bias"), &shape[shape.len() - 1..])?,
+impl Affine {
+    fn read(tensors: &Tensors, name: &str, shape: &[usize]) -> Result<Self> {
+        Ok(Self {
+            weight: tensors.f32s(&format!("{name}.weight"), shape)?,
+            bias: tensors.f32s(&format!("{name}.bias"), &shape[shape.len() - 1..])?,
         })
     }
 }

@@ -2,11 +2,10 @@
 
 use crate::checkpoint::Checkpoint;
 use crate::decoder::Decoder;
-use crate::{Result, common, reference};
+use crate::pretrained::{self, Result};
+use crate::{common, reference};
 use graph_runtime::prelude::*;
 use graph_runtime::{Executor, Options};
-use safetensors::Dtype;
-use safetensors::tensor::TensorView;
 use std::path::Path;
 
 const TOLERANCE: f32 = 1e-3;
@@ -103,22 +102,7 @@ impl Generation {
 
     /// Writes the tensors `tokens` and `logits` to a safetensors file.
     pub fn save(&self, path: &Path) -> Result<()> {
-        let tokens: Vec<_> = self
-            .tokens
-            .iter()
-            .flat_map(|&id| i64::from(id).to_le_bytes())
-            .collect();
-        let logits = self.logits.iter().flatten();
-        let logits: Vec<_> = logits.flat_map(|logit| logit.to_le_bytes()).collect();
-        let shape = vec![self.logits.len(), self.logits[0].len()];
-        let tensors = [
-            (
-                "tokens",
-                TensorView::new(Dtype::I64, vec![self.tokens.len()], &tokens)?,
-            ),
-            ("logits", TensorView::new(Dtype::F32, shape, &logits)?),
-        ];
-        crate::write(path, &safetensors::serialize(tensors, None)?)
+        pretrained::save(path, &self.tokens, &self.logits)
     }
 }
 

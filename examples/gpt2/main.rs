@@ -6,9 +6,10 @@ mod common;
 mod config;
 mod decoder;
 mod generation;
+#[path = "../pretrained/mod.rs"]
+mod pretrained;
 mod projection;
 mod reference;
-mod source;
 
 use checkpoint::Checkpoint;
 use clap::Parser;
@@ -17,13 +18,11 @@ use decoder::Decoder;
 use generation::Generation;
 use graph_runtime::Graph;
 use graph_runtime::inspect::Plan;
-use source::Source;
+use pretrained::{Result, Source};
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use tokenizers::Tokenizer;
-
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 /// Continues a prompt with GPT-2, always choosing the likeliest token.
 #[derive(Parser)]
@@ -52,35 +51,29 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
-    if let Err(error) = run(Arguments::parse()) {
-        eprintln!("error: {error}");
-        return ExitCode::FAILURE;
-    }
-    ExitCode::SUCCESS
+    pretrained::exit_code(run(Arguments::parse()))
 }
 
 fn run(arguments: Arguments) -> Result<()> {
     let (source, count) = (Source::new(&arguments.model)?, arguments.tokens.get());
-    let config = source.read("config.json", Config::parse)?;
+    let config = source.read("config.json", |text| Config::parse(&text))?;
     let (prompt, tokenizer) = match arguments.ids {
         Some(ids) => (ids, None),
         None => {
-            let tokenizer = source.read("tokenizer.json", |bytes| Tokenizer::from_bytes(bytes))?;
+            let tokenizer = source.read("tokenizer.json", Tokenizer::from_bytes)?;
             let encoded = tokenizer.encode(arguments.prompt, true)?;
             (encoded.get_ids().to_vec(), Some(tokenizer))
         }
     };
-    config.admit(&prompt, count)?;
-    let model = source.read("model.safetensors", |bytes| {
-        Checkpoint::parse(config, bytes)
-    })?;
+    pretrained::admit(&prompt, count, config.context, config.vocabulary)?;
+    let model = Checkpoint::read(config, &source)?;
 
     let device = common::device()?;
     let (mut decoder, prompt) = (Decoder::new(&device, &model)?, device.upload(&prompt)?);
     let plan = Plan::of(&device, decoder.step(0, &prompt))?;
     println!("{plan}");
     if let Some(path) = &arguments.dot {
-        write(path, plan.to_dot().as_bytes())?;
+        pretrained::write(path, plan.to_dot().as_bytes())?;
     }
 
     let mut graph = Graph::new(&device);
@@ -103,8 +96,4 @@ fn run(arguments: Arguments) -> Result<()> {
     common::verdict(graph.stats().builds == 1, "one build served every step");
     generation.verify(&model);
     Ok(())
-}
-
-fn write(path: &Path, bytes: &[u8]) -> Result<()> {
-    std::fs::write(path, bytes).map_err(|error| format!("{}: {error}", path.display()).into())
 }

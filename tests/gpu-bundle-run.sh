@@ -4,6 +4,8 @@
 #   run                     the tests, the examples and the benchmark
 #   run tests | examples    one of those parts
 #   run gpt2-check          GPT-2 against transformers, if the bundle has that example
+#   run llama-check         the same for Llama
+#   run llama-speed         Llama beside PyTorch, in the shapes of two real models
 #   run sanitize            the examples under compute-sanitizer's memcheck
 #   run NAME [ARGUMENTS]    one example, such as `run bench --json`
 set -uo pipefail
@@ -43,7 +45,7 @@ run_tests() {
 run_examples() {
   for example in "$bundle"/examples/*; do
     case $(basename "$example") in
-      bench | gpt2) ;;
+      bench | gpt2 | llama) ;;
       heat_ranks) step heat_ranks on_gpu two_ranks "$@" "$example" heat.id ;;
       *) step "$(basename "$example")" on_gpu "$@" "$example" ;;
     esac
@@ -52,17 +54,26 @@ run_examples() {
 
 # A GPU machine may have no network, so this makes a random model of the real one's size.
 run_gpt2() {
-  local compare=(python3 "$bundle/compare.py") given=(--model model --binary "$bundle/examples/gpt2")
+  local compare=(python3 "$bundle/compare-gpt2.py") given=(--model model --binary "$bundle/examples/gpt2")
   step "gpt2 model" "${compare[@]}" random model
   step gpt2 on_gpu "$bundle/examples/gpt2" --model model --ids 0 --tokens 64
   step "gpt2 logits" "${compare[@]}" logits "${given[@]}"
 }
 
+# Runs the comparison $1 on a random model of each of the shapes that follow it.
+run_llama() {
+  local compare=(python3 "$bundle/compare-llama.py") shape
+  for shape in "${@:2}"; do
+    step "llama $shape model" "${compare[@]}" random "$shape" "$shape"
+    step "llama $shape $1" on_gpu "${compare[@]}" "$1" --model "$shape" --binary "$bundle/examples/llama"
+  done
+}
+
 case ${1:-all} in
-  all | tests | examples | gpt2-check | sanitize) ;;
+  all | tests | examples | gpt2-check | llama-check | llama-speed | sanitize) ;;
   *)
     if [ ! -x "$bundle/examples/$1" ]; then
-      echo "no example is named $1; expected tests, examples, gpt2-check, sanitize, or one of: $(cd "$bundle/examples" && echo *)" >&2
+      echo "no example is named $1; expected tests, examples, gpt2-check, llama-check, llama-speed, sanitize, or one of: $(cd "$bundle/examples" && echo *)" >&2
       exit 2
     fi
     exec "$bundle/examples/$1" "${@:2}"
@@ -76,11 +87,14 @@ case ${1:-all} in
   tests) run_tests ;;
   examples) run_examples ;;
   gpt2-check) run_gpt2 ;;
+  llama-check) run_llama logits tiny odd 135m 1b ;;
+  llama-speed) run_llama speed 135m 1b ;;
   sanitize) run_examples compute-sanitizer --tool memcheck --error-exitcode 1 ;;
   all)
     run_tests
     run_examples
     if [ -x "$bundle/examples/gpt2" ]; then run_gpt2; fi
+    if [ -x "$bundle/examples/llama" ]; then run_llama logits tiny; fi
     step bench "$bundle/examples/bench"
     ;;
 esac

@@ -4,7 +4,7 @@
 set -euo pipefail
 
 if [ $# -lt 1 ]; then
-  echo "usage: tests/gpu-bundle.sh DIR [--features gpt2]" >&2
+  echo "usage: tests/gpu-bundle.sh DIR [--features gpt2,llama]" >&2
   exit 2
 fi
 mkdir -p "$1"
@@ -32,7 +32,9 @@ else
   echo "there is no nvcc, so the bundle lacks the example nvcc_build" >&2
 fi
 collect tests test --no-run --test suite --test random --test ranks
-install -m 644 examples/gpt2/compare.py "$bundle/compare.py"
+for model in gpt2 llama; do
+  install -m 644 "examples/$model/compare.py" "$bundle/compare-$model.py"
+done
 install -m 755 tests/gpu-bundle-run.sh "$bundle/run"
 
 mebibytes=$(du -sm "$bundle" | cut -f1)

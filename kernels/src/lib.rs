@@ -6,6 +6,7 @@ pub mod fork_join;
 pub mod gpt2;
 pub mod habits;
 pub mod heat;
+pub mod llama;
 pub mod quicksort;
 pub mod recurrent;
 pub mod solver;
@@ -24,6 +25,7 @@ pub static MODULES: &[&Module] = &[
     &gpt2::MODULE,
     &habits::MODULE,
     &heat::MODULE,
+    &llama::MODULE,
     &quicksort::MODULE,
     &recurrent::MODULE,
     &solver::MODULE,

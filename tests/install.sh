@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Runs the README's program in new crates outside the checkout, as a user would: from a git URL
-# (the last commit), from the packaged crates, under another name, and beside a cudarc of its own.
+# Runs the README's program in new crates outside the checkout, as a user would: by the README's own
+# commands, from a git URL (both the last commit), from the packaged crates, under another name, and
+# beside a cudarc of its own.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 checkout=$PWD
@@ -16,13 +17,25 @@ packaged="[patch.crates-io]
 graph-macros = { path = '$scratch/graph-macros-$version' }
 graph-runtime = { path = '$scratch/graph-runtime-$version' }"
 
+program() {
+  awk '/^```rust$/ { inside = 1; next } /^```/ { inside = 0 } inside' "$checkout/README.md"
+}
+
+echo "-- by the README's commands"
+git clone --quiet . "$scratch/clone"
+(
+  cd "$scratch/clone"
+  eval "$(sed -n '/^cargo new/,/^cd /p' "$checkout/README.md")"
+  program >src/main.rs
+  CARGO_TARGET_DIR=$checkout/target/install cargo run --quiet | grep -Fx '[1023.0, 1023.0]'
+)
+
 # Makes a crate with the edition $1 and the manifest lines $3, which calls the runtime $2.
 new_crate() {
   rm -rf "$scratch/user"
   mkdir -p "$scratch/user/src"
   printf '[package]\nname = "user"\nedition = "%s"\n\n[dependencies]\n%s\n' "$1" "$3" >"$scratch/user/Cargo.toml"
-  awk '/^```rust$/ { inside = 1; next } /^```/ { inside = 0 } inside' README.md |
-    sed "s/graph_runtime/$2/" >"$scratch/user/src/main.rs"
+  program | sed "s/graph_runtime/$2/" >"$scratch/user/src/main.rs"
 }
 
 in_crate() {

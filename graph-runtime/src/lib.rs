@@ -1,8 +1,8 @@
 //! CUDA graphs from ordinary Rust functions.
 //!
 //! Launching a [`#[cuda_graph]`](macro@cuda_graph) function does what its body would do on plain
-//! CUDA streams, with the values of this call, only faster. The first launch builds a graph, and
-//! later ones patch the nodes that changed.
+//! CUDA streams, with the values of this call. The first launch builds a graph, and later ones
+//! patch the nodes that changed. That is much faster where kernels are short.
 //!
 //! ```
 //! use graph_runtime::prelude::*;

@@ -89,3 +89,26 @@ fn inferred_edges_build_the_graph_that_streams_do() -> Outcome {
         |_, graph, buffers| Ok(graph.launch(inferred(buffers)).map(drop)?),
     )
 }
+
+#[cuda_graph(streams(lane[32]))]
+fn side_by_side(width: usize, to: &mut Slice<u32>, from: &Slice<u32>) {
+    for (index, part) in to.chunks_mut(1).take(width).enumerate() {
+        #[stream(lane[index])]
+        step(&mut part, &from, 0).grid(1).block(1);
+    }
+}
+
+#[test]
+fn a_wide_graph_ends_in_one_kernel_and_no_empty_node() -> Outcome {
+    H100.run(|driver| {
+        let device = Device::cuda(0)?;
+        let [mut a, b, _] = buffers(&device);
+        for (width, spacers) in [(16, 0), (17, 1)] {
+            Graph::new(&device).launch(side_by_side(width, &mut a, &b))?;
+            let calls = driver.calls();
+            assert_eq!(calls.matches("nothing<<<").count(), spacers, "{calls}");
+            assert!(!calls.contains("empty"), "{calls}");
+        }
+        Ok(())
+    })
+}

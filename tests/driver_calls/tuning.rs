@@ -143,3 +143,22 @@ fn a_wide_fan_out_keeps_plain_edges() -> Outcome {
         Ok(())
     })
 }
+
+#[test]
+fn kernels_of_several_waves_start_with_plain_edges() -> Outcome {
+    H100.run(|driver| {
+        let device = Device::cuda(0)?;
+        let mut buffers = buffers(&device);
+        for (blocks, chosen) in [([1, 4096, 4096], "plain edges"), ([1, 1, 4096], "cautious")] {
+            let mut graph = Graph::new(&device);
+            for _ in 0..2 {
+                graph.launch(chain(&blocks, 0, &mut buffers))?;
+            }
+            let calls = driver.calls();
+            assert_eq!(calls.matches("instantiate").count(), 1);
+            assert_eq!(calls.contains('~'), chosen == "cautious");
+            assert_eq!(graph.tuning().ok_or("it is not tuned")?.chosen, chosen);
+        }
+        Ok(())
+    })
+}

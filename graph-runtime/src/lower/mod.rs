@@ -9,11 +9,14 @@ mod transfers;
 mod triggers;
 mod unroll;
 mod verify;
+mod wide_ends;
 mod workarounds;
 
 pub(crate) use ir::{BodyId, ConditionId, ConditionalKind, FlagTest, Ir, Node, NodeId, Op};
 pub(crate) use transfers::{MAX_TRANSFER_BYTES, transfer_bytes};
-pub(crate) use triggers::{Strategy, choose_triggers, note_start_times, update_load};
+pub(crate) use triggers::{
+    Strategy, choose_triggers, is_mostly_waves, note_start_times, update_load,
+};
 
 use crate::check::Section;
 use crate::error::{Result, error};
@@ -64,9 +67,10 @@ impl Input<'_> {
     }
 }
 
-const PASSES: [fn(&mut Ir, &Input<'_>); 7] = [
+const PASSES: [fn(&mut Ir, &Input<'_>); 8] = [
     unroll::unroll,
     workarounds::avoid_driver_faults,
+    wide_ends::gather,
     transfers::use_kernels,
     overlap::choose_edges,
     triggers::start_cautiously,

@@ -236,3 +236,11 @@ pub(crate) fn choose_triggers(body: &Body, plans: &[Plan], strategy: Strategy) -
     };
     body.iter().map(choose).collect()
 }
+
+/// Whether most variants have more blocks than the GPU holds at once. Each wave of blocks then pays
+/// for the wait, and only the first gains by it.
+pub(crate) fn is_mostly_waves(ir: &Ir) -> bool {
+    let nodes = ir.bodies.iter().flat_map(|body| &body.nodes);
+    let variants = nodes.filter(|node| node.is_variant);
+    2 * variants.clone().filter(|it| it.load.share > WHOLE).count() > variants.count()
+}

@@ -162,11 +162,11 @@ impl<T: Plain, M: Memory> Slice<T, M> {
     }
 
     /// The first element's address, as kernels see it. A use of the memory through the number is
-    /// neither ordered nor checked, and does not keep the buffer alive. A temporary has no address
-    /// until its launch is complete, and gives a placeholder.
+    /// neither ordered nor checked, and does not keep the buffer alive. `None` for a
+    /// temporary, which has no address until its launch is complete.
     #[inline]
-    pub fn address(&self) -> u64 {
-        self.region().address
+    pub fn address(&self) -> Option<u64> {
+        Some(self.region().address).filter(|&it| Provisional::of(it).is_none())
     }
 
     /// The same bytes as elements of `U`. They must be a whole number of those, and aligned for

@@ -313,7 +313,10 @@ fn a_cast_needs_whole_aligned_elements_without_padding() -> Outcome {
     );
     refusal(bytes.cast::<super::Affine>().map(Slice::len), "padding");
     assert!(bytes[1..1].cast::<u64>()?.to_vec()?.is_empty());
-    assert_eq!(bytes.cast::<u32>()?[2..].address(), bytes.address() + 8);
+    assert_eq!(
+        bytes.cast::<u32>()?[2..].address(),
+        bytes.address().map(|it| it + 8)
+    );
     Ok(())
 }
 

@@ -15,7 +15,9 @@ use crate::driver::{self, Exec, Graph, GraphRef, Stream};
 use crate::error::{Error, Result};
 use crate::executor::backend::Submission;
 use crate::executor::pack::Pack;
-use crate::lower::{BodyId, ConditionalKind, Input, Ir, Node, NodeId, Op, Target, lower};
+use crate::lower::{
+    BodyId, ConditionalKind, Input, Ir, Node, NodeId, Op, Target, is_mostly_waves, lower,
+};
 use crate::memory::Buffer;
 use crate::plan::{Edges, Kind, PackNode};
 use smallvec::SmallVec;
@@ -40,6 +42,16 @@ pub(super) struct Instance {
     setting: Setting,
     /// The kernels that may read something before their wait, and were not held back for it.
     early_readers: Vec<PackNode>,
+    /// It was built for the strategy of plain edges.
+    pub is_plain: bool,
+}
+
+/// Whether an instance is to have programmatic edges.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Overlap {
+    Never,
+    Always,
+    UnlessMostlyWaves,
 }
 
 #[derive(Clone, Copy)]
@@ -52,14 +64,15 @@ struct Placed {
 }
 
 impl Instance {
-    /// Builds it for the cautious strategy, or without `overlaps` for that of plain edges.
+    /// Builds it for the cautious strategy, or for that of plain edges.
     pub fn new(
         backend: &GraphBackend,
         pack: &Pack<'_>,
         layout: &Layout,
         captures: &Captures,
-        overlaps: bool,
+        overlap: Overlap,
     ) -> Result<Self> {
+        let overlaps = overlap != Overlap::Never;
         let (plans, target) = (pack.plans(), backend.target()?);
         let of_kind = |wanted: fn(Kind) -> bool| {
             pack.nodes()
@@ -76,6 +89,9 @@ impl Instance {
             overlaps,
             held_back: &held_back,
         })?;
+        if overlap == Overlap::UnlessMostlyWaves && is_mostly_waves(&ir) {
+            return Self::new(backend, pack, layout, captures, Overlap::Never);
+        }
         let callbacks = of_kind(|kind| kind == Kind::Callback);
         let has_priorities = (0..plans[0].len()).any(|node| plans[0].priority_of(node).is_some());
         let mut instance = Self {
@@ -101,6 +117,7 @@ impl Instance {
             resized: Vec::new(),
             setting: Setting::CAUTIOUS,
             early_readers,
+            is_plain: !overlaps,
         };
         let mut borders: Vec<_> = instance.ir.part_starts.iter().map(|id| id.0).collect();
         borders.push(instance.ir.bodies[0].nodes.len());

@@ -3,7 +3,7 @@
 //! Most strategies are patches of one instance. Plain edges need a second one, which exists only
 //! while it is being tried or has won.
 
-use super::instance::{Instance, Setting};
+use super::instance::{Instance, Overlap, Setting};
 use super::tuner::{Tuner, Turn};
 use super::{Captures, GraphBackend};
 use crate::check::Layout;
@@ -23,7 +23,6 @@ use std::time::Duration;
 
 pub(super) struct TunedGraph {
     active: Instance,
-    is_plain: bool,
     /// The other instance, with the parameters that it held when it last ran.
     parked: Option<(Instance, HeldParameters)>,
     /// Instances to drop after the launches so far.
@@ -64,10 +63,19 @@ impl TunedGraph {
         layout: &Layout,
         captures: &Captures,
     ) -> Result<Self> {
-        let active = Instance::new(backend, pack, layout, captures, true)?;
+        let overlap = match backend.settings.tuning {
+            TuningMode::Forced(_) => Overlap::Always,
+            TuningMode::On | TuningMode::Off => Overlap::UnlessMostlyWaves,
+        };
+        let active = Instance::new(backend, pack, layout, captures, overlap)?;
+        let first = if active.is_plain {
+            Strategy::PlainEdges
+        } else {
+            Strategy::Cautious
+        };
         let trials = || Trials {
-            tuner: Tuner::new(),
-            turn: Turn::Run(Strategy::Cautious),
+            tuner: Tuner::new(first),
+            turn: Turn::Run(first),
             pending: VecDeque::new(),
             spare_events: Vec::new(),
             start_times: None,
@@ -79,7 +87,6 @@ impl TunedGraph {
         let tunes = backend.settings.tuning != TuningMode::Off && active.is_tunable();
         Ok(Self {
             active,
-            is_plain: false,
             parked: None,
             retired: Vec::new(),
             trials: tunes.then(|| Box::new(trials())),
@@ -102,7 +109,7 @@ impl TunedGraph {
             .map(drop);
         };
         let linked = match &mut self.parked {
-            Some((parked, _)) if self.is_plain => parked,
+            Some((parked, _)) if self.active.is_plain => parked,
             _ => &mut self.active,
         };
         let setting = trials.next_setting(backend, linked, update.pack);
@@ -140,11 +147,16 @@ impl TunedGraph {
         } = update;
         let wants_plain = setting.strategy == Strategy::PlainEdges;
         let mut missed = Vec::new();
-        if wants_plain != self.is_plain {
+        if wants_plain != self.active.is_plain {
             let (other, parameters) = match self.parked.take() {
                 Some(parked) => parked,
                 None => {
-                    let built = Instance::new(backend, pack, layout, captures, !wants_plain);
+                    let overlap = if wants_plain {
+                        Overlap::Never
+                    } else {
+                        Overlap::Always
+                    };
+                    let built = Instance::new(backend, pack, layout, captures, overlap);
                     trials.builds += 1;
                     (
                         built.map_err(|it| it.to_string())?,
@@ -153,7 +165,6 @@ impl TunedGraph {
                 }
             };
             self.parked = Some((std::mem::replace(&mut self.active, other), held.clone()));
-            self.is_plain = wants_plain;
             parameters.find_changes(pack.plans(), &mut missed);
             trials.patches += missed.len() as u64;
             changed = &missed;
@@ -274,7 +285,10 @@ impl Trials {
     }
 
     fn withdraw_plain_edges(&mut self) {
-        (self.tuner, self.turn) = (Tuner::new(), Turn::Run(Strategy::Cautious));
+        (self.tuner, self.turn) = (
+            Tuner::new(Strategy::Cautious),
+            Turn::Run(Strategy::Cautious),
+        );
         self.offers_plain_edges = false;
         self.pending.clear();
     }

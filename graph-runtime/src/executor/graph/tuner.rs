@@ -66,9 +66,10 @@ fn median(values: &[f32]) -> f32 {
 }
 
 impl Tuner {
-    pub fn new() -> Self {
+    /// Launches run with `chosen` until trials find better.
+    pub fn new(chosen: Strategy) -> Self {
         Self {
-            chosen: Strategy::Cautious,
+            chosen,
             scores: Vec::new(),
             launches: 0,
             schedule: VecDeque::new(),

@@ -150,7 +150,8 @@ impl Instance {
 
     /// With conditionals, a launch's time depends on its data more than on any strategy.
     pub fn is_tunable(&self) -> bool {
-        self.ir.conditions == 0 && self.ir.bodies[0].nodes.iter().any(|node| node.starts_early)
+        self.ir.conditions == 0
+            && (self.is_plain || self.ir.bodies[0].nodes.iter().any(|node| node.starts_early))
     }
 
     /// Takes the times that a survey noted, and returns the strategies that differ for this graph.

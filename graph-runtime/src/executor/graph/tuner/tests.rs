@@ -26,7 +26,7 @@ struct Simulation {
 impl Simulation {
     fn new(seed: u64, noise: f32, drift: f32, lag: usize) -> Self {
         Self {
-            tuner: Tuner::new(),
+            tuner: Tuner::new(Strategy::Cautious),
             random: Rng::with_seed(seed),
             noise,
             drift,

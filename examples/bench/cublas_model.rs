@@ -5,9 +5,8 @@ use crate::duel::Duel;
 use crate::harness::{Result, Row, STEADY, VISITS, hash_floats};
 use crate::llama_shapes::{HEAD, LLAMA_135M};
 use crate::raw::{self, Call, RawBlas, RawExec, RawGraph};
-use graph_runtime::cublas::Cublas;
+use graph_runtime::cublas::{Cublas, linear};
 use graph_runtime::cudarc::cublas::GemmConfig;
-use graph_runtime::cudarc::cublas::sys::cublasOperation_t::{CUBLAS_OP_N, CUBLAS_OP_T};
 use graph_runtime::cudarc::driver::{CudaFunction, CudaStream};
 use graph_runtime::prelude::*;
 use graph_runtime::{Loan, bf16};
@@ -38,18 +37,7 @@ struct Activations {
 /// The product of a layer's row-major matrix and a vector for each token.
 fn product(matrix: usize, tokens: usize) -> GemmConfig<bf16> {
     let (rows, columns) = LLAMA_135M.matrices()[matrix];
-    GemmConfig {
-        transa: CUBLAS_OP_T,
-        transb: CUBLAS_OP_N,
-        m: rows as i32,
-        n: tokens as i32,
-        k: columns as i32,
-        alpha: bf16::ONE,
-        lda: columns as i32,
-        ldb: columns as i32,
-        beta: bf16::ZERO,
-        ldc: rows as i32,
-    }
+    linear(tokens, columns, rows)
 }
 
 struct Model<W> {

@@ -1,9 +1,8 @@
 //! Linear layers. One row takes a single kernel of ours, and several take cuBLAS.
 
-use graph_runtime::cublas::Cublas;
+use graph_runtime::cublas::{self, Cublas};
 use graph_runtime::cudarc::cublas::GemmConfig;
-use graph_runtime::cudarc::cublas::sys::cublasOperation_t::{CUBLAS_OP_N, CUBLAS_OP_T};
-use graph_runtime::{bf16, prelude::*};
+use graph_runtime::prelude::*;
 use kernels::llama::{self, Attention, Place, Rotation, Tiling};
 
 /// A matrix with a row of `inputs` numbers for each output.
@@ -38,21 +37,9 @@ impl Linear {
         input_len == self.inputs && tiling.admits(self.outputs(), self.inputs, self.weights.len())
     }
 
-    /// cuBLAS counts by columns, so to it the weights are transposed and each row is a column.
     fn gemm(&self, input_len: usize, beta: f32) -> GemmConfig<f32> {
-        let (m, k) = (self.outputs() as i32, self.inputs as i32);
-        GemmConfig {
-            transa: CUBLAS_OP_T,
-            transb: CUBLAS_OP_N,
-            m,
-            n: (input_len / self.inputs) as i32,
-            k,
-            alpha: 1.0,
-            lda: k,
-            ldb: k,
-            beta,
-            ldc: m,
-        }
+        let product = cublas::linear(input_len / self.inputs, self.inputs, self.outputs());
+        GemmConfig { beta, ..product }
     }
 }
 

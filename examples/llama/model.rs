@@ -2,7 +2,7 @@
 
 use crate::linear::{Linear, NormedLinear, Rows};
 use graph_runtime::cublas::Cublas;
-use graph_runtime::{bf16, prelude::*};
+use graph_runtime::prelude::*;
 use kernels::llama::{self, Attention, NOMINEES, Place, Rotation};
 
 /// A model, and the state of the sequence in each of its slots.

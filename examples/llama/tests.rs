@@ -5,7 +5,7 @@ use crate::config::Config;
 use crate::pretrained::{Result, Source};
 use crate::{Arguments, checkpoint, common, run};
 use clap::Parser;
-use graph_runtime::{bf16, prelude::*};
+use graph_runtime::prelude::*;
 use kernels::llama::{self, NOMINEES, Place};
 use safetensors::{Dtype, tensor::TensorView};
 use serde_json::{Value, json};

@@ -92,7 +92,7 @@ pub use record::{BoxedOperation, Event, Operation};
 pub mod prelude {
     pub use crate::{
         BoxedOperation, Buffer, Device, Error, Event, Graph, OnHost, Operation, Pinned, Plain,
-        Slice,
+        Slice, bf16,
     };
     pub use crate::{
         callback, copy, copy_2d, copy_3d, cuda_graph, cuda_kernels, fill, on_device, record,

@@ -12,7 +12,7 @@ mod twins;
 
 pub use shapes::{Attention, HEAD_SIZES, Place, Rotation, Tiling};
 
-use graph_runtime::{bf16, prelude::*};
+use graph_runtime::prelude::*;
 
 /// The candidates that [`nominate`] gives for each row.
 pub const NOMINEES: usize = 128;

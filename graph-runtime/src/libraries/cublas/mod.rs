@@ -20,6 +20,7 @@ mod products;
 mod real;
 mod vectors;
 
+pub use products::linear;
 pub use real::{Element, Real};
 
 use super::{Outcome, invalid};

@@ -27,6 +27,35 @@ type Product<T, C> = (
     (Pointer<T>, Pointer<T>, Pointer<C>),
 );
 
+/// The configuration of a linear layer, in which every matrix is row-major: `a` has a row of
+/// `inputs` weights for each of the `outputs`, and each of the `rows` of `b` gives one of `c`.
+///
+/// ```
+/// # use graph_runtime::{cublas::{Cublas, linear}, prelude::*};
+/// let device = Device::host();
+/// let weights = device.upload(&[1.0f32, 0.0, 0.0, 1.0, 1.0, 1.0])?;
+/// let (x, mut y) = (device.upload(&[1.0, 2.0, 3.0, 4.0, 5.0, 6.0])?, device.zeros(4)?);
+/// Graph::new(&device).launch(Cublas::new(&device)?.gemm(linear(2, 3, 2), &weights, &x, &mut y))?;
+/// assert_eq!(y.to_vec()?, [1.0, 6.0, 4.0, 15.0]);
+/// # Ok::<(), Error>(())
+/// ```
+pub fn linear<T: From<u8>>(rows: usize, inputs: usize, outputs: usize) -> GemmConfig<T> {
+    // A size beyond cuBLAS's range becomes one that the product refuses.
+    let [n, k, m] = [rows, inputs, outputs].map(|size| i32::try_from(size).unwrap_or(-1));
+    GemmConfig {
+        transa: CUBLAS_OP_T,
+        transb: CUBLAS_OP_N,
+        m,
+        n,
+        k,
+        alpha: 1.into(),
+        lda: k.max(1),
+        ldb: k.max(1),
+        beta: 0.into(),
+        ldc: m.max(1),
+    }
+}
+
 impl Cublas {
     /// `c = alpha * op(a) * op(b) + beta * c`.
     pub fn gemm<'a, T: Real>(

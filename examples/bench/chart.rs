@@ -1,4 +1,4 @@
-//! A bar for each comparison, with a tick at its target.
+//! A bar for each comparison.
 
 use crate::harness::Row;
 use crate::report::{Comparison, comparisons};
@@ -6,14 +6,11 @@ use crate::report::{Comparison, comparisons};
 const LEFT: f64 = 310.0;
 const BAR_SPACE: f64 = 400.0;
 const TOP: usize = 56;
-const ROW: usize = 26;
+const ROW: usize = 22;
 
 pub fn svg(device: &str, rows: &[Row]) -> String {
     let comparisons = comparisons(rows);
-    let largest = comparisons
-        .iter()
-        .map(|bar| bar.ratio.max(bar.target))
-        .fold(1.0, f64::max);
+    let largest = comparisons.iter().map(|bar| bar.ratio).fold(1.0, f64::max);
     let x = |ratio: f64| LEFT + ratio / largest * BAR_SPACE;
     let (bottom, one) = (TOP + ROW * comparisons.len(), x(1.0));
     let device = device.replace('&', "&amp;").replace('<', "&lt;");
@@ -28,20 +25,10 @@ pub fn svg(device: &str, rows: &[Row]) -> String {
             "<text x='12' y='22' font-weight='bold'>Baseline time over product time, \
              {device}</text>"
         ),
-        "<text x='12' y='40' fill='#555'>The dashed line is equal speed, and each tick is a \
-         target.</text>"
-            .to_owned(),
+        "<text x='12' y='40' fill='#555'>The dashed line is equal speed.</text>".to_owned(),
     ];
-    for (
-        index,
-        Comparison {
-            label,
-            ratio,
-            target,
-        },
-    ) in comparisons.iter().enumerate()
-    {
-        let (y, end, tick) = (TOP + ROW * index, x(*ratio), x(*target));
+    for (index, Comparison { label, ratio, .. }) in comparisons.iter().enumerate() {
+        let (y, end) = (TOP + ROW * index, x(*ratio));
         parts.extend([
             format!(
                 "<text x='{}' y='{}' text-anchor='end'>{label}</text>",
@@ -53,12 +40,8 @@ pub fn svg(device: &str, rows: &[Row]) -> String {
                 end - LEFT
             ),
             format!(
-                "<path d='M{tick:.1} {}v22' stroke='black' stroke-width='2'/>",
-                y - 2
-            ),
-            format!(
                 "<text x='{:.1}' y='{}'>{ratio:.2}</text>",
-                end.max(tick) + 6.0,
+                end.max(one) + 6.0,
                 y + 14
             ),
         ]);

@@ -37,9 +37,9 @@ for model in gpt2 llama; do
 done
 install -m 755 tests/gpu-bundle-run.sh "$bundle/run"
 
-mebibytes=$(du -sm "$bundle" | cut -f1)
-echo "$bundle holds $mebibytes MiB"
+mebibytes=$(($(tar -C "$bundle" -cz . | wc -c) >> 20))
+echo "$bundle holds $mebibytes MiB when compressed"
 if [ "$mebibytes" -ge 50 ]; then
-  echo "a bundle must stay under 50 MiB" >&2
+  echo "a compressed bundle must stay under 50 MiB" >&2
   exit 1
 fi

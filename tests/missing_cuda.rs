@@ -85,7 +85,7 @@ fn an_old_nvrtc() -> Outcome {
 fn with_two_toolkits(variables: &[(&str, &[&str])], body: impl FnOnce() -> Outcome) -> Outcome {
     let folder = tempfile::tempdir()?;
     for (toolkit, major, mark) in [("a", 12, 1), ("b", 13, 2)] {
-        let others = "CommInitRankConfig CommGetAsyncError CommFinalize CommDestroy CommAbort \
+        let others = "CommInitRankConfig CommGetAsyncError CommSplit CommDestroy CommAbort \
             AllReduce ReduceScatter AllGather Broadcast Send Recv GroupStart GroupEnd"
             .split(' ');
         let others = others.map(|name| format!("void nccl{name}() {{}}"));

@@ -75,3 +75,48 @@ fn buffers_made_in_a_body_wait_for_nothing_and_come_back() -> Outcome {
         Ok(())
     })
 }
+
+#[test]
+fn a_workspace_made_in_a_body_is_no_buffer_that_a_launch_still_uses() -> Outcome {
+    #[cuda_graph]
+    fn through(device: &Device, at: &mut Option<u64>) -> Result<(), Error> {
+        let mut passing = device.zeros::<u8>(64)?;
+        *at = passing.address();
+        fill(&mut passing, 1);
+        Ok(())
+    }
+    #[cuda_graph]
+    fn set_up(device: &Device, at: &mut Option<u64>) -> Result<(), Error> {
+        let _library = graph_runtime::Library::with_workspace(device, 64, |workspace| {
+            *at = Some(workspace.as_ptr() as u64);
+            Ok(())
+        })?;
+        Ok(())
+    }
+    H100.run(|_| {
+        let device = Device::cuda(0)?;
+        let (mut graph, mut passing, mut workspace) = (Graph::new(&device), None, None);
+        graph.launch(through(&device, &mut passing))?;
+        graph.launch(set_up(&device, &mut workspace))?;
+        assert_ne!(passing, workspace);
+        Ok(())
+    })
+}
+
+#[test]
+fn an_empty_cast_at_the_end_of_a_temporary_is_taken() -> Outcome {
+    #[cuda_graph]
+    fn past_the_end(x: &mut Slice<u32>) -> Result<(), Error> {
+        let mut bytes = scratch!(u8, 3);
+        fill(&mut bytes, 1);
+        let nothing = bytes[3..].cast::<u32>()?;
+        crate::programs::step(&mut x, nothing, 0).grid(1).block(1);
+        Ok(())
+    }
+    H100.run(|driver| {
+        let device = Device::cuda(0)?;
+        Graph::new(&device).launch(past_the_end(&mut device.zeros(1)?))?;
+        assert!(driver.calls().contains("step<<<"));
+        Ok(())
+    })
+}

@@ -162,3 +162,25 @@ fn kernels_of_several_waves_start_with_plain_edges() -> Outcome {
         Ok(())
     })
 }
+
+#[test]
+fn a_failed_timing_frees_the_surveys_memory_after_its_launch() -> Outcome {
+    H100.run(|driver| {
+        let device = Device::cuda(0)?;
+        let options = Options::new().__with_strategies(&[6]);
+        let (mut graph, mut buffers) = (Graph::with_options(&device, options), buffers(&device));
+        graph.launch(chain(&[1; 3], 0, &mut buffers))?;
+        driver.calls();
+        driver.refuse_next("cuEventQuery", 900);
+        graph.launch(chain(&[1; 3], 0, &mut buffers))?;
+        assert!(
+            graph
+                .last_build_reason()
+                .is_some_and(|it| it.starts_with("a timing failed"))
+        );
+        assert!(!driver.calls().contains("free 24 bytes"));
+        device.synchronize()?;
+        assert!(driver.calls().contains("free 24 bytes"));
+        Ok(())
+    })
+}

@@ -156,45 +156,55 @@ fn a_call_runs_under_on_device() -> Outcome {
 
 #[test]
 #[ignore = "needs a GPU"]
-fn a_meddling_thread_gives_a_right_result_or_a_clean_error() -> Outcome {
+fn a_thread_that_allocates_and_waits_breaks_no_capture() -> Outcome {
     let (rig, stop) = (Rig::gpu(Executor::Graph), AtomicBool::new(false));
     let ((_, [library, _]), mut x, mut graph) =
         (counters(&rig)?, rig.device.zeros(1)?, rig.graph());
-    let context = rig.device.cuda_stream().ok_or("no stream")?.context();
     let outcomes: Vec<_> = std::thread::scope(|threads| {
         threads.spawn(|| {
             while !stop.load(Relaxed) {
                 let _ = (
                     rig.device.zeros::<u8>(1 << 20),
                     rig.device.pinned::<u8>(64),
-                    context.synchronize(),
+                    rig.device.synchronize(),
                 );
             }
         });
         let launch = |value| {
-            graph
-                .launch(set_bytes(&library, &mut x, value))
-                .map(|_| (value, x.to_vec()))
+            let launched = graph.launch(set_bytes(&library, &mut x, value));
+            launched.and_then(|_| Ok((value, x.to_vec()?)))
         };
         let outcomes = (0..250).cycle().take(2000).map(launch).collect();
         stop.store(true, Relaxed);
         outcomes
     });
-    println!(
-        "{} of {} captures were broken",
-        outcomes.iter().filter(|outcome| outcome.is_err()).count(),
-        outcomes.len()
-    );
     for outcome in outcomes {
-        match outcome {
-            Ok((value, read)) => assert_eq!(read?, [value]),
-            broken => drop(refused(
-                broken,
-                ErrorKind::Driver,
-                &["the capture was broken"],
-            )),
-        }
+        let (value, read) = outcome?;
+        assert_eq!(read, [value]);
     }
+    Ok(())
+}
+
+/// The thread is joined inside the capture, since driver 580 crashes if it meets the capture's end.
+#[test]
+#[ignore = "needs a GPU"]
+fn a_thread_that_synchronizes_the_context_gives_a_clean_error() -> Outcome {
+    let rig = Rig::gpu(Executor::Graph);
+    let ((_, [library, _]), mut x, mut graph) =
+        (counters(&rig)?, rig.device.zeros(1)?, rig.graph());
+    // SAFETY: it issues nothing.
+    let interrupted = unsafe {
+        library.call(&mut x, |_, _, stream| {
+            let context = stream.context().clone();
+            let _ = std::thread::spawn(move || context.synchronize()).join();
+            Ok(())
+        })
+    };
+    refused(
+        graph.launch(interrupted),
+        ErrorKind::Driver,
+        &["the capture was broken"],
+    );
     graph.launch(set_bytes(&library, &mut x, 1))?;
     assert_eq!(x.to_vec()?, [1]);
     Ok(())

@@ -68,7 +68,8 @@ impl<H: Send + 'static> Library<H> {
         bytes: usize,
         make: impl FnOnce(Pointer<u8>) -> Result<H, BoxedError>,
     ) -> Result<Self> {
-        let workspace = device.zeros(bytes)?;
+        // In a body, `device.zeros` gives memory that launches in flight may still use.
+        let workspace = Buffer::zeros(device.place, bytes)?;
         bind(device.place)?;
         let handle = make(Pointer::new(workspace.region().address, bytes)).map_err(returned)?;
         Self::from_parts(device, handle, Some(workspace))
@@ -93,13 +94,15 @@ impl<H: Send + 'static> Library<H> {
     }
 
     /// An operation made of what `function` issues to the stream that it is given. The work is
-    /// captured, not run, and captured again only when `arguments` change.
+    /// captured, not run, and replayed for launches with the same `arguments`. Where those keep
+    /// changing, `function` may instead run on a plain stream.
     ///
     /// # Safety
     /// - The work touches only the slices in `arguments`, writing only those passed as `&mut`, and
     ///   memory that the handle owns.
     /// - It depends on nothing but the handle and `arguments`, and is sound to replay, unless
-    ///   the call is made [`uncaptured`](LibraryCall::uncaptured).
+    ///   the call is made [`uncaptured`](LibraryCall::uncaptured). That holds after later calls too,
+    ///   so what the work uses of the handle must live as long as the handle.
     /// - All of it is issued to the given stream, or joined into it before `function` returns.
     pub unsafe fn call<A: Arguments>(
         &self,

@@ -125,7 +125,8 @@ impl Plan {
                 &mut self.accesses[mention.access as usize],
                 mention.address - start,
             );
-            if offset + access.bytes > home.bytes {
+            // Casting an empty slice may round its address up, past the end.
+            if access.bytes > 0 && offset + access.bytes > home.bytes {
                 return Err(self.stale(mention));
             }
             (access.slot, access.address) = (home.slot, home.address + offset);

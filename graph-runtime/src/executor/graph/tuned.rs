@@ -112,8 +112,14 @@ impl TunedGraph {
             Some((parked, _)) if self.active.is_plain => parked,
             _ => &mut self.active,
         };
-        let setting = trials.next_setting(backend, linked, update.pack);
-        let setting = setting.map_err(|error| format!("a timing failed: {error}"))?;
+        let setting = match trials.next_setting(backend, linked, update.pack) {
+            Ok(setting) => setting,
+            Err(error) => {
+                // A survey in flight still writes their memory.
+                self.trials = Some(trials);
+                return Err(format!("a timing failed: {error}"));
+            }
+        };
         let mut updated = self.switch(backend, update, setting, &mut trials);
         if let (Err(reason), Strategy::PlainEdges) = (&updated, setting.strategy) {
             log::debug!("plain edges are no longer a candidate: {reason}");

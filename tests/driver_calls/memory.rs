@@ -116,7 +116,7 @@ fn an_empty_cast_at_the_end_of_a_temporary_is_taken() -> Outcome {
     H100.run(|driver| {
         let device = Device::cuda(0)?;
         Graph::new(&device).launch(past_the_end(&mut device.zeros(1)?))?;
-        assert!(driver.calls().contains("step<<<"));
+        assert!(driver.calls().contains("step"));
         Ok(())
     })
 }

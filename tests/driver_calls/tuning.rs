@@ -170,7 +170,6 @@ fn a_failed_timing_frees_the_surveys_memory_after_its_launch() -> Outcome {
         let options = Options::new().__with_strategies(&[6]);
         let (mut graph, mut buffers) = (Graph::with_options(&device, options), buffers(&device));
         graph.launch(chain(&[1; 3], 0, &mut buffers))?;
-        driver.calls();
         driver.refuse_next("cuEventQuery", 900);
         graph.launch(chain(&[1; 3], 0, &mut buffers))?;
         assert!(
@@ -178,9 +177,9 @@ fn a_failed_timing_frees_the_surveys_memory_after_its_launch() -> Outcome {
                 .last_build_reason()
                 .is_some_and(|it| it.starts_with("a timing failed"))
         );
-        assert!(!driver.calls().contains("free 24 bytes"));
+        assert_eq!(driver.frees(), 0);
         device.synchronize()?;
-        assert!(driver.calls().contains("free 24 bytes"));
+        assert_eq!(driver.frees(), 1);
         Ok(())
     })
 }

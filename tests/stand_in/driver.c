@@ -90,6 +90,7 @@ int cuStreamWaitEvent(Object* stream, Object* event, unsigned flags) {
 }
 
 int cuEventQuery(Object* event) {
+  ENTER;
   ALIVE(event, EVENT);
   return event->turn > finished ? NOT_READY : 0;
 }
@@ -108,6 +109,7 @@ int cuEventElapsedTime(float* milliseconds, Object* start, Object* end) {
 // Memory
 
 static Object* allocations;
+int stand_in_frees;
 
 static uint64_t allocate(uint64_t address, size_t bytes) {
   Object* memory = make(MEMORY);
@@ -136,6 +138,7 @@ int cuMemFreeAsync(uint64_t address, Object* stream) {
   ENTER;
   Object* memory = holder_of(address, 1);
   ALIVE(memory, MEMORY);
+  stand_in_frees++;
   if (stream->turn > finished) NOTE("stream %d: free %zu bytes", stream->number, memory->bytes);
   return memory->type = DESTROYED, 0;
 }

@@ -122,6 +122,17 @@ impl StandIn {
         }
     }
 
+    /// How many blocks of device memory have been freed.
+    pub fn frees(&self) -> i32 {
+        // SAFETY: it is an `int` in `driver.c`.
+        unsafe {
+            self.0
+                .get::<*const i32>("stand_in_frees")
+                .expect("it is exported")
+                .read_volatile()
+        }
+    }
+
     /// One of the counts of `nccl.c`.
     pub fn nccl_count(&self, name: &str) -> i32 {
         // SAFETY: the library has no initializers, and each count is an `int`.

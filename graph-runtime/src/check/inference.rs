@@ -7,7 +7,7 @@
 use super::pieces::Pieces;
 use super::recent::Recent;
 use crate::error::Result;
-use crate::memory::Mode;
+use crate::memory::{Mode, Slot};
 use crate::plan::{Access, Kind, Mark, Pitch, Plan, Shape, WAIT};
 use smallvec::SmallVec;
 use std::collections::HashMap;
@@ -130,7 +130,7 @@ fn connect(plan: &Plan, start: Option<u32>, statements: &[Range<u32>], edges: &m
 /// For each piece of the memory that some statement writes, who has used it lately.
 struct Conflicts<'a> {
     plan: &'a Plan,
-    allocations: HashMap<u32, (Pieces, Vec<History>)>,
+    allocations: HashMap<Slot, (Pieces, Vec<History>)>,
     /// The host's state, which all callbacks may share.
     host: History,
 }

@@ -6,6 +6,7 @@
 use super::order::Order;
 use super::recent::Recent;
 use crate::error::Result;
+use crate::memory::Slot;
 use crate::plan::{Kind, Mention, Plan, Shape};
 use smallvec::SmallVec;
 use std::ops::Range;
@@ -30,7 +31,7 @@ pub(crate) struct Placements(Recent<Placement>);
 
 impl Placements {
     /// The temporaries have their provisional addresses in `slot`.
-    pub fn of(&mut self, plan: &Plan, slot: u32, demands: &[Demand]) -> Result<&Placement> {
+    pub fn of(&mut self, plan: &Plan, slot: Slot, demands: &[Demand]) -> Result<&Placement> {
         let fits = |known: &Placement| {
             known.demands == demands
                 && known.ends == plan.ends

@@ -4,7 +4,7 @@ use super::latest::LatestNodes;
 use super::order::Order;
 use super::pieces::Pieces;
 use crate::error::{Error, Result, error};
-use crate::memory::{Mode, table};
+use crate::memory::{Mode, Slot, table};
 use crate::plan::{Access, Pitch, Plan};
 use std::collections::HashMap;
 use std::ops::Range;
@@ -91,14 +91,14 @@ struct Track {
 fn check_between(plan: &Plan, order: &Order) -> Result<()> {
     // Allocations that are only read cannot race.
     let written = (plan.accesses.iter()).filter(|access| conflict(access.mode, Mode::Read));
-    let mut accesses: HashMap<u32, Vec<usize>> =
+    let mut accesses: HashMap<Slot, Vec<usize>> =
         written.map(|access| (access.slot, Vec::new())).collect();
     for (index, access) in plan.accesses.iter().enumerate() {
         accesses
             .entry(access.slot)
             .and_modify(|list| list.push(index));
     }
-    let mut allocations: HashMap<u32, (Pieces, Vec<Track>)> = (accesses.into_iter())
+    let mut allocations: HashMap<Slot, (Pieces, Vec<Track>)> = (accesses.into_iter())
         .map(|(slot, accesses)| (slot, (Pieces::of(plan, &accesses), Vec::new())))
         .collect();
     for node in 0..plan.len() as u32 {
@@ -157,7 +157,7 @@ fn verb(mode: Mode) -> &'static str {
     }
 }
 
-fn describe(slot: u32, range: Range<u64>) -> String {
+fn describe(slot: Slot, range: Range<u64>) -> String {
     match table::describe(slot) {
         (noun, 0) => format!("one {noun}"),
         (noun, base) => format!(

@@ -9,7 +9,7 @@ use crate::context::BufferReuse;
 use crate::device::Device;
 use crate::error::{Error, Result};
 use crate::kernel::Kernels;
-use crate::memory::{Claims, table};
+use crate::memory::{Claims, Slot, table};
 use crate::plan::{Job, Kind, Label, PackNode, Plan, Scope};
 
 const SIZES: [usize; 3] = [32, 8, 1];
@@ -135,7 +135,8 @@ impl SealedPlans {
                 ..
             } in plans.iter_mut()
             {
-                (allocation_words.iter()).for_each(|&at| words[at] = id_of(words[at] as u32));
+                (allocation_words.iter())
+                    .for_each(|&at| words[at] = id_of(Slot::at(words[at] as usize)));
             }
         });
         let admission = admitted.map_err(|(slot, error)| {
@@ -185,7 +186,7 @@ impl SealedPlans {
 }
 
 /// Only a copy between devices may use the memory in the `foreign` slots.
-fn refuse_foreign(plan: &Plan, foreign: &[u32], device: &Device) -> Result<()> {
+fn refuse_foreign(plan: &Plan, foreign: &[Slot], device: &Device) -> Result<()> {
     let may = |node| {
         matches!(
             plan.kind(node),

@@ -2,7 +2,7 @@
 
 use super::{Access, AccessKind, Cluster, Node, Plan};
 use crate::check::{Layout, Section};
-use crate::memory::{Mode, table};
+use crate::memory::{Mode, Slot, table};
 use crate::plan::{self, Kind, ROOT, ScopeKind, Shape};
 use std::collections::HashMap;
 
@@ -11,7 +11,7 @@ pub(super) struct PlanBuilder {
     pub plan: Plan,
     /// The nodes that the next plan follows.
     ends: Vec<usize>,
-    buffers: HashMap<u32, usize>,
+    buffers: HashMap<Slot, usize>,
     /// The shape, cluster and count of the `#[relaunch]` passes that were added last.
     passes: Option<(Shape, usize, u64)>,
     /// The cluster of each scope of the plan being added.

@@ -4,7 +4,7 @@ use crate::device::Device;
 use crate::driver::Stream;
 use crate::error::{Result, error};
 use crate::memory::{
-    Memory, Mode, OnHost, Plain, Region, Registration, Slice, Storage, Visit, table,
+    Memory, Mode, OnHost, Plain, Region, Registration, Slice, Slot, Storage, Visit, table,
 };
 use cudarc::driver::{CudaSlice, CudaStream, CudaView, CudaViewMut, DevicePtr, DevicePtrMut};
 use cudarc::driver::{HostSlice, PinnedHostSlice, SyncOnDrop};
@@ -209,7 +209,7 @@ impl<'scope, 'env> Scope<'scope, 'env> {
         let (device, mut guard) = (self.device, None);
         let fallback = LazyLock::force(&UNAVAILABLE)
             .as_ref()
-            .map_or(0, Registration::slot);
+            .map_or(Slot::UNUSED, Registration::slot);
         let lend = || {
             Storage::check_len(len)?;
             let ours = device.bound_stream()?;

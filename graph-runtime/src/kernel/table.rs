@@ -8,7 +8,7 @@ use crate::context::Place;
 use crate::device::Device;
 use crate::driver;
 use crate::error::{Result, error};
-use crate::memory::{Mode, Region};
+use crate::memory::{Mode, Region, Slot};
 use crate::plan::{Access, Edges, Geometry, KernelHeader, KernelId, KernelKind, Kind, Shape};
 use cudarc::driver::CudaFunction;
 use std::collections::HashMap;
@@ -36,7 +36,7 @@ pub(crate) struct Entry {
     pub variables: Vec<(Region, Mode)>,
     pub limits: Limits,
     /// What it may read before its wait: symbols by their slots, and a bit for each of its slices.
-    pub early_symbols: Vec<u32>,
+    pub early_symbols: Vec<Slot>,
     pub early_slices: u64,
     kind: KernelKind,
 }

@@ -23,7 +23,7 @@
 //! sides check under the lock before they touch the memory.
 
 use super::Storage;
-use super::table::{Entry, Table, Use, table};
+use super::table::{Entry, Slot, Table, Use, table};
 use crate::context::{BufferReuse, Place, Queue, SubmissionId};
 use crate::error::{Error, Result, error};
 use std::sync::Arc;
@@ -61,13 +61,6 @@ fn pending_bits(mark: u8) -> u8 {
     (mark & PENDING) >> PENDING_SHIFT
 }
 
-/// Out of line, so that buffers do not pay for what only loans need.
-#[inline(never)]
-#[cold]
-fn only_reads(marks: &[AtomicU8], slot: u32) -> bool {
-    pending_bits(marks[slot as usize].load(Relaxed)) == READ
-}
-
 impl Mode {
     #[inline(always)]
     pub(super) fn bit(self) -> u8 {
@@ -86,26 +79,26 @@ pub(super) struct Claimant {
 
 pub(super) enum Marks {
     Launch(Arc<[AtomicU8]>),
-    Visit { slot: u32, bits: u8 },
+    Visit { slot: Slot, bits: u8 },
 }
 
 impl Claimant {
-    fn bits(&self, of: u32) -> u8 {
+    fn bits(&self, of: Slot) -> u8 {
         match self.marks {
-            Marks::Launch(ref marks) => marks.get(of as usize).map_or(0, |mark| mark.load(Relaxed)),
+            Marks::Launch(ref marks) => marks.get(of.index()).map_or(0, |mark| mark.load(Relaxed)),
             Marks::Visit { slot, bits } if slot == of => bits,
             Marks::Visit { .. } => 0,
         }
     }
 
-    pub fn is_pending(&self, slot: u32) -> bool {
+    pub fn is_pending(&self, slot: Slot) -> bool {
         self.bits(slot) & PENDING != 0
     }
 
     /// Clears the mark of a freed slot, so that its next allocation starts unclaimed.
-    pub fn forget(&self, slot: u32) {
+    pub fn forget(&self, slot: Slot) {
         if let Marks::Launch(marks) = &self.marks
-            && let Some(mark) = marks.get(slot as usize)
+            && let Some(mark) = marks.get(slot.index())
         {
             mark.fetch_and(LISTED, Relaxed);
         }
@@ -114,7 +107,7 @@ impl Claimant {
 
 impl Table {
     /// Checks that claimant `id` may use `slot` as `bits` say.
-    pub(super) fn permit(&mut self, id: u64, slot: u32, bits: u8) -> Result<&mut Entry> {
+    pub(super) fn permit(&mut self, id: u64, slot: Slot, bits: u8) -> Result<&mut Entry> {
         let conflicts = |other: &Claimant| {
             let theirs = if other.id == id {
                 0
@@ -131,30 +124,34 @@ impl Table {
         Ok(entry)
     }
 
-    /// Shows `see` the use of each slot that needs no check and no wait, up to the first slot that
-    /// does, and returns that. Most need none: only `queue` has used them, and no one else has claims.
+    /// Passes over the slots that need no check and no wait, and returns the rest. Most need none:
+    /// only `queue` has used them, and no one else has claims. Those that the submission `previous`
+    /// used are added to `in_common`.
     ///
     /// Out of line, like `settle_uncontended`, so that the loop keeps its values in registers.
     #[inline(never)]
-    fn skip_uncontended(
+    fn skip_uncontended<'a>(
         &mut self,
-        slots: &mut impl Iterator<Item = u32>,
+        mut slots: &'a [Slot],
         marks: &[AtomicU8],
-        queue: &Arc<Queue>,
-        mut see: impl FnMut(&Use),
-    ) -> Option<u32> {
+        (queue, previous): (&Arc<Queue>, SubmissionId),
+        in_common: &mut usize,
+    ) -> &'a [Slot] {
         if self.claimants.len() != 1 {
-            return slots.next();
+            return slots;
         }
         let entries = &mut self.entries[..];
-        slots.find(|&slot| {
-            let entry = entries[slot as usize].as_mut();
-            let entry = entry
-                .filter(|it| it.refusal.is_none() && (!it.read_only || only_reads(marks, slot)));
-            let entry = entry.filter(|it| !it.has_guests);
-            let used = entry.and_then(|entry| entry.only_use_on(queue));
-            used.inspect(|used| see(used)).is_none()
-        })
+        while let &[slot, ref rest @ ..] = slots
+            && let Some(entry) = &mut entries[slot.index()]
+            && entry.refusal.is_none()
+            && !entry.has_guests
+            && (!entry.read_only || pending_bits(marks[slot.index()].load(Relaxed)) == READ)
+            && let Some(used) = entry.only_use_on(queue)
+        {
+            *in_common += usize::from(used.any == previous);
+            slots = rest;
+        }
+        slots
     }
 
     /// Turns claims into uses by `submission` and ends them, as long as only `queue` has used the slots.
@@ -162,17 +159,17 @@ impl Table {
     #[inline(never)]
     fn settle_uncontended<'a>(
         &mut self,
-        mut slots: &'a [u32],
+        mut slots: &'a [Slot],
         marks: &[AtomicU8],
         queue: &Arc<Queue>,
         submission: SubmissionId,
-    ) -> &'a [u32] {
+    ) -> &'a [Slot] {
         let entries = &mut self.entries[..];
         while let &[slot, ref rest @ ..] = slots
-            && let Some(entry) = &mut entries[slot as usize]
+            && let Some(entry) = &mut entries[slot.index()]
             && let Some(used) = entry.only_use_on(queue)
         {
-            let mark = &marks[slot as usize];
+            let mark = &marks[slot.index()];
             used.extend_to(submission, pending_bits(mark.load(Relaxed)) != READ);
             mark.store(0, Relaxed);
             slots = rest;
@@ -271,8 +268,8 @@ pub(crate) struct Claims {
     marks: Arc<[AtomicU8]>,
     /// The table's clone of `marks` between launches, which saves two atomic operations a launch.
     spare: Option<Claimant>,
-    listed: Vec<u32>,
-    pending: Vec<u32>,
+    listed: Vec<Slot>,
+    pending: Vec<Slot>,
 }
 
 /// What a submission has to do before it may run.
@@ -281,7 +278,7 @@ pub(crate) struct Admission {
     /// Submissions to other queues that must finish first.
     pub after: Vec<(Arc<Queue>, SubmissionId)>,
     /// The slots of other devices' memory, which only a copy between devices may use.
-    pub foreign: Vec<u32>,
+    pub foreign: Vec<Slot>,
 }
 
 impl Claims {
@@ -303,18 +300,18 @@ impl Claims {
 
     /// Whether the launch has recorded a write of the allocation so far.
     #[inline]
-    pub fn writes(&self, slot: u32) -> bool {
+    pub fn writes(&self, slot: Slot) -> bool {
         let mark = self
             .marks
-            .get(slot as usize)
+            .get(slot.index())
             .map_or(0, |it| it.load(Relaxed));
         mark & (WRITE | SHARED_WRITE) != 0
     }
 
     #[inline(always)]
-    pub fn claim(&mut self, slot: u32, mode: Mode) {
+    pub fn claim(&mut self, slot: Slot, mode: Mode) {
         let bits = mode.bit() | mode.bit() << PENDING_SHIFT;
-        let Some(mark) = self.marks.get(slot as usize) else {
+        let Some(mark) = self.marks.get(slot.index()) else {
             return self.claim_beyond_marks(slot, mode);
         };
         let old = mark.load(Relaxed);
@@ -327,8 +324,8 @@ impl Claims {
     }
 
     /// Takes back a claim that has never been submitted, and says whether there was one.
-    pub fn unclaim(&mut self, slot: u32) -> bool {
-        let mark = self.marks.get(slot as usize);
+    pub fn unclaim(&mut self, slot: Slot) -> bool {
+        let mark = self.marks.get(slot.index());
         let Some(mark) = mark.filter(|mark| mark.load(Relaxed) & PENDING != 0) else {
             return false;
         };
@@ -338,14 +335,14 @@ impl Claims {
     }
 
     #[cold]
-    fn claim_beyond_marks(&mut self, slot: u32, mode: Mode) {
+    fn claim_beyond_marks(&mut self, slot: Slot, mode: Mode) {
         let mut table = table();
         let old = |index| {
             self.marks
                 .get(index)
                 .map_or(0, |mark: &AtomicU8| mark.load(Relaxed))
         };
-        self.marks = (0..(slot as usize + 64).next_power_of_two())
+        self.marks = (0..(slot.index() + 64).next_power_of_two())
             .map(old)
             .map(AtomicU8::new)
             .collect();
@@ -364,17 +361,18 @@ impl Claims {
         &self,
         place: Place,
         queue: &Arc<Queue>,
-        identify: impl FnOnce(&mut dyn FnMut(u32) -> u64),
-    ) -> Result<Admission, (u32, Error)> {
+        identify: impl FnOnce(&mut dyn FnMut(Slot) -> u64),
+    ) -> Result<Admission, (Slot, Error)> {
         let previous = queue.latest();
         let (mut in_common, mut waits) = (0, Waits::default());
         let mut of_others = Vec::new();
         let mut table = table();
-        let mut slots = self.pending.iter().copied();
-        while let Some(slot) = table.skip_uncontended(&mut slots, &self.marks, queue, |used| {
-            in_common += usize::from(used.any == previous)
-        }) {
-            let bits = pending_bits(self.marks[slot as usize].load(Relaxed));
+        let mut slots = &self.pending[..];
+        while let &[slot, ref rest @ ..] =
+            table.skip_uncontended(slots, &self.marks, (queue, previous), &mut in_common)
+        {
+            slots = rest;
+            let bits = pending_bits(self.marks[slot.index()].load(Relaxed));
             let entry = table
                 .permit(self.id, slot, bits)
                 .map_err(|error| (slot, error))?;
@@ -416,7 +414,7 @@ impl Claims {
             _ => &self.pending,
         };
         for &slot in slots {
-            let mark = &marks[slot as usize];
+            let mark = &marks[slot.index()];
             let old = mark.load(Relaxed);
             if let Some(submission) = submission {
                 let (entry, bits) = (table.entry(slot), pending_bits(old));
@@ -435,7 +433,7 @@ impl Claims {
             self.spare = table.withdraw(self.id);
             self.listed
                 .drain(..)
-                .for_each(|slot| self.marks[slot as usize].store(0, Relaxed));
+                .for_each(|slot| self.marks[slot.index()].store(0, Relaxed));
         }
         let orphans = table.collect_orphans();
         drop(table);

@@ -21,5 +21,5 @@ pub(crate) use recycle::{Recycler, TRIVIAL_BYTES};
 pub(crate) use scratch::{Lease, Provisional, SCRATCH_ALIGNMENT};
 pub(crate) use slice::Region;
 pub(crate) use storage::{Storage, acquired_bytes, note_acquired};
-pub(crate) use table::Registration;
+pub(crate) use table::{Registration, Slot};
 pub(crate) use visit::Visit;

@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code, reason = "it hands out slices")]
 
-use super::{Plain, Region, Registration, Slice};
+use super::{Plain, Region, Registration, Slice, Slot};
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
@@ -56,7 +56,9 @@ impl<T: Plain> Scratch<'_, T> {
     /// Without a lease the temporary is empty.
     #[inline]
     pub(crate) fn new(lease: Option<Lease>, index: usize, len: usize) -> Self {
-        let (slot, len) = lease.as_ref().map_or((0, 0), |lease| (lease.slot(), len));
+        let (slot, len) = lease
+            .as_ref()
+            .map_or((Slot::UNUSED, 0), |lease| (lease.slot(), len));
         let len = len.min(super::slice::MAX_LEN);
         Self {
             region: Region::new::<T>(Provisional::start_of(index), len, slot),

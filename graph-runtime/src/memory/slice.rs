@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code, reason = "a slice is a packed pointer")]
 
-use super::{Plain, Provisional, SCRATCH_ALIGNMENT};
+use super::{Plain, Provisional, SCRATCH_ALIGNMENT, Slot};
 use crate::error::{Result, error};
 use std::fmt;
 use std::marker::PhantomData;
@@ -66,12 +66,12 @@ pub struct Slice<T, M = OnDevice> {
 pub(crate) struct Region {
     pub address: u64,
     pub len: usize,
-    pub slot: u32,
+    pub slot: Slot,
 }
 
 impl Region {
     /// An address of 0, which cudarc gives empty slices, becomes one that a reference can hold.
-    pub fn new<T>(address: u64, len: usize, slot: u32) -> Self {
+    pub fn new<T>(address: u64, len: usize, slot: Slot) -> Self {
         Self {
             address: if address == 0 {
                 align_of::<T>() as u64
@@ -102,7 +102,7 @@ impl Region {
 
     #[inline(always)]
     fn pointer<T, M>(self) -> *mut Slice<T, M> {
-        let packed = (self.slot as usize) << LENGTH_BITS | self.len & MAX_LEN;
+        let packed = self.slot.index() << LENGTH_BITS | self.len & MAX_LEN;
         let start = std::ptr::without_provenance_mut::<()>(self.address as usize);
         std::ptr::slice_from_raw_parts_mut(start, packed) as *mut Slice<T, M>
     }
@@ -115,7 +115,7 @@ impl<T: Plain, M: Memory> Slice<T, M> {
         Region {
             address,
             len: packed & MAX_LEN,
-            slot: (packed >> LENGTH_BITS) as u32,
+            slot: Slot::at(packed >> LENGTH_BITS),
         }
     }
 

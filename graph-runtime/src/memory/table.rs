@@ -26,11 +26,32 @@ pub(super) fn table() -> MutexGuard<'static, Table> {
     lock(&TABLE)
 }
 
+/// An allocation's place in the table. It is used again once the allocation has been freed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(transparent)]
+pub(crate) struct Slot(u32);
+
+impl Slot {
+    /// For what names no memory, and so is never looked up.
+    pub const UNUSED: Self = Self(0);
+
+    /// Takes back a number from [`Slot::index`].
+    #[inline(always)]
+    pub fn at(index: usize) -> Self {
+        Self(index as u32)
+    }
+
+    #[inline(always)]
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
 pub(super) struct Table {
     pub entries: Vec<Option<Entry>>,
-    vacant: Vec<u32>,
+    vacant: Vec<Slot>,
     /// Slots without an owner, which a running body has recorded and not yet submitted.
-    orphans: Vec<u32>,
+    orphans: Vec<Slot>,
     pub claimants: Vec<Claimant>,
     last_id: u64,
 }
@@ -114,23 +135,23 @@ impl Table {
     }
 
     #[inline(always)]
-    pub fn entry(&mut self, slot: u32) -> &mut Entry {
-        let entry = self.entries[slot as usize].as_mut();
+    pub fn entry(&mut self, slot: Slot) -> &mut Entry {
+        let entry = self.entries[slot.index()].as_mut();
         entry.expect("a slot stays occupied while it has an owner or a pending claim")
     }
 
-    fn is_pending(&self, slot: u32) -> bool {
+    fn is_pending(&self, slot: Slot) -> bool {
         self.claimants
             .iter()
             .any(|claimant| claimant.is_pending(slot))
     }
 
-    fn remove(&mut self, slot: u32) -> Option<Entry> {
+    fn remove(&mut self, slot: Slot) -> Option<Entry> {
         self.claimants
             .iter()
             .for_each(|claimant| claimant.forget(slot));
         self.vacant.push(slot);
-        self.entries[slot as usize].take()
+        self.entries[slot.index()].take()
     }
 
     /// Takes out the dropped allocations that nothing is about to submit, for the caller to free.
@@ -149,23 +170,23 @@ impl Table {
 }
 
 /// What errors call the allocation in `slot`, and its first address.
-pub(crate) fn describe(slot: u32) -> (&'static str, u64) {
+pub(crate) fn describe(slot: Slot) -> (&'static str, u64) {
     let mut table = table();
     let entry = table.entry(slot);
     (entry.noun, entry.storage.address())
 }
 
-pub(crate) fn places<const N: usize>(slots: [u32; N]) -> [Place; N] {
+pub(crate) fn places<const N: usize>(slots: [Slot; N]) -> [Place; N] {
     let mut table = table();
     slots.map(|slot| table.entry(slot).place)
 }
 
 /// Why the allocation in `slot` cannot be used at `place`.
-pub(crate) fn foreign(slot: u32, place: Place) -> Error {
+pub(crate) fn foreign(slot: Slot, place: Place) -> Error {
     super::claims::foreign(table().entry(slot), place)
 }
 
-pub(crate) fn uses(slot: u32) -> Vec<Use> {
+pub(crate) fn uses(slot: Slot) -> Vec<Use> {
     table().entry(slot).uses.to_vec()
 }
 
@@ -175,7 +196,7 @@ pub(crate) fn unique_id() -> u64 {
 
 /// Shared ownership of a slot and its storage.
 pub(crate) struct Registration {
-    slot: u32,
+    slot: Slot,
 }
 
 impl Registration {
@@ -194,8 +215,8 @@ impl Registration {
             refusal: None,
             owners: 1,
         };
-        let slot = table.vacant.pop().unwrap_or(table.entries.len() as u32);
-        if slot as usize == MAX_SLOTS {
+        let slot = table.vacant.pop().unwrap_or(Slot::at(table.entries.len()));
+        if slot.index() == MAX_SLOTS {
             drop(table);
             entry.free();
             return Err(error!(
@@ -203,14 +224,14 @@ impl Registration {
                 "at most {MAX_SLOTS} buffers can be alive; use slices of fewer"
             ));
         }
-        match table.entries.get_mut(slot as usize) {
+        match table.entries.get_mut(slot.index()) {
             Some(vacant) => *vacant = Some(entry),
             None => table.entries.push(Some(entry)),
         }
         Ok(Self { slot })
     }
 
-    pub fn slot(&self) -> u32 {
+    pub fn slot(&self) -> Slot {
         self.slot
     }
 

@@ -1,8 +1,8 @@
 //! Claims outside a launch: by the host, or by cudarc.
 
-use super::Mode;
 use super::claims::{Claimant, Marks, READ, foreign};
 use super::table::table;
+use super::{Mode, Slot};
 use crate::context::{Place, Queue, SubmissionId};
 use crate::error::Result;
 use crate::sync::forbid_in_node;
@@ -17,7 +17,7 @@ pub(crate) struct Visit {
 }
 
 impl Visit {
-    pub fn begin(slot: u32, mode: Mode) -> Result<Self> {
+    pub fn begin(slot: Slot, mode: Mode) -> Result<Self> {
         forbid_in_node()?;
         let bits = mode.bit();
         let mut table = table();
@@ -37,7 +37,7 @@ impl Visit {
     }
 
     /// Begins a visit once the launches that conflict with it have finished.
-    pub fn wait(slot: u32, mode: Mode) -> Result<Self> {
+    pub fn wait(slot: Slot, mode: Mode) -> Result<Self> {
         let visit = Self::begin(slot, mode)?;
         visit
             .after
@@ -47,7 +47,7 @@ impl Visit {
     }
 
     /// Begins a visit by work on `queue`, which is made to wait for the conflicting launches.
-    pub fn on_queue(slot: u32, mode: Mode, place: Place, queue: &Queue) -> Result<Self> {
+    pub fn on_queue(slot: Slot, mode: Mode, place: Place, queue: &Queue) -> Result<Self> {
         let visit = Self::begin(slot, mode)?;
         if visit.place != place {
             return Err(foreign(table().entry(slot), place));

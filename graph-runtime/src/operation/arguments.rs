@@ -104,7 +104,7 @@ macro_rules! borrows {
                 let Region { address, len, slot } = self.region();
                 writer.access::<T>(self.region(), Mode::$mode);
                 if with_lengths {
-                    let allocation = slot.into();
+                    let allocation = slot.index() as u64;
                     writer.value_with_allocations(&SliceArgument { allocation, address, len });
                 } else {
                     writer.value(&address);

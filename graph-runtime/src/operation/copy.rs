@@ -245,7 +245,7 @@ fn write_copy<T, To: Memory, From: Memory>(
             Some(gpu) if between_devices => gpu.context.cudarc().cu_ctx().expose_provenance(),
             _ => 0,
         },
-        allocation: sides[side].region.slot.into(),
+        allocation: sides[side].region.slot.index() as u64,
     });
     let width = width * size_of::<T>();
     writer.value_with_allocations(&CopyParameters {

@@ -34,7 +34,7 @@ pub fn fill<T: Plain, M: Memory>(to: &mut Slice<T, M>, value: T) -> impl Operati
                     }
                     writer.access::<T>(region, Mode::Write);
                     writer.value_with_allocations(&FillHeader {
-                        allocation: region.slot.into(),
+                        allocation: region.slot.index() as u64,
                         to: region.address + offset as u64,
                         count: region.len,
                         stride: size,

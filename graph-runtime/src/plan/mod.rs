@@ -19,7 +19,7 @@ pub(crate) use resources::{Job, LibraryHandle, Timestamp};
 pub(crate) use shape::{Difference, Edges, KernelKind, Kind, Shape};
 pub(crate) use words::{bytes_of, bytes_of_mut, push_value, take_value, write_value};
 
-use crate::memory::{Mode, Region};
+use crate::memory::{Mode, Region, Slot};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -71,6 +71,13 @@ pub(crate) fn span(node: usize, end: impl Fn(usize) -> u32) -> Range<usize> {
     node.checked_sub(1).map_or(0, &end) as usize..end(node) as usize
 }
 
+/// As `==`, for lists that are often empty. An empty `Vec` points at an unmapped page, where a
+/// `memcmp` of no bytes costs some processors as much as a third of a launch.
+#[inline(always)]
+pub(crate) fn same<T: PartialEq>(a: &[T], b: &[T]) -> bool {
+    a.len() == b.len() && (a.is_empty() || a == b)
+}
+
 /// One node of a pack, which is a run of plans of one shape.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct PackNode {
@@ -84,7 +91,7 @@ pub(crate) struct PackNode {
 pub(crate) struct Access {
     pub address: u64,
     pub bytes: u64,
-    pub slot: u32,
+    pub slot: Slot,
     pub mode: Mode,
 }
 
@@ -92,7 +99,7 @@ impl Access {
     pub const ABSENT: Self = Self {
         address: 0,
         bytes: 0,
-        slot: 0,
+        slot: Slot::UNUSED,
         mode: Mode::RawRead,
     };
 
@@ -247,7 +254,7 @@ impl Plan {
     }
 
     /// The first node that uses the allocation in `slot`.
-    pub fn user_of(&self, slot: u32) -> Option<usize> {
+    pub fn user_of(&self, slot: Slot) -> Option<usize> {
         let uses = |access: &Access| access.slot == slot && access.address != 0;
         (0..self.len()).find(|&node| self.accesses_of(node).iter().any(uses))
     }

@@ -2,7 +2,7 @@
 
 use super::{Access, FillHeader, Kind, Plan, span};
 use crate::error::{Error, Result, error};
-use crate::memory::Provisional;
+use crate::memory::{Provisional, Slot};
 use std::mem::offset_of;
 use std::ops::Range;
 
@@ -50,7 +50,7 @@ impl Plan {
     ///
     /// An access's word is found by its value, so that a kernel call need not record where it is. If
     /// a plain value happens to equal such an address, the launch is refused.
-    pub fn mentions(&self, slot: u32) -> Result<Vec<Mention>> {
+    pub fn mentions(&self, slot: Slot) -> Result<Vec<Mention>> {
         let mut mentions = Vec::<Mention>::new();
         for node in 0..self.len() {
             let accesses = self.access_span(node);
@@ -103,7 +103,7 @@ impl Plan {
     }
 
     /// Whether `mentions`, from a plan with the same `ends`, are this one's too.
-    pub fn has_mentions(&self, slot: u32, mentions: &[Mention]) -> bool {
+    pub fn has_mentions(&self, slot: Slot, mentions: &[Mention]) -> bool {
         let holds = |it: &Mention| {
             let access = &self.accesses[it.access as usize];
             (access.slot, access.address) == (slot, it.address)

@@ -1,6 +1,6 @@
 //! A plan's nodes and edges, in a form that is compared as plain bytes.
 
-use super::{Site, span};
+use super::{Site, same, span};
 use smallvec::{SmallVec, smallvec};
 
 /// Added to a kind's code for a node whose only dependency is the node before it.
@@ -134,7 +134,7 @@ impl KernelKind {
 }
 
 /// Two plans of one shape share an executable.
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default)]
 pub(crate) struct Shape {
     /// For each node the address of its site, and its kind with the end of its dependencies.
     nodes: Vec<[u64; 2]>,
@@ -142,6 +142,15 @@ pub(crate) struct Shape {
     pub dependencies: Vec<u32>,
     /// See [`Shape::pin`]: a node and an id, in the order of the nodes.
     pins: Vec<[u64; 2]>,
+}
+
+impl PartialEq for Shape {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        same(&self.nodes, &other.nodes)
+            && same(&self.dependencies, &other.dependencies)
+            && same(&self.pins, &other.pins)
+    }
 }
 
 /// How a node differs from the one in its place in another shape.
@@ -165,6 +174,7 @@ impl Shape {
     }
 
     /// Ties the next node to one library handle, kernel or priority, which no patch may exchange.
+    #[inline]
     pub fn pin(&mut self, id: u64) {
         self.pins.push([self.len() as u64, id]);
     }

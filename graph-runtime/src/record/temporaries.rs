@@ -12,7 +12,7 @@ use crate::check::{Demand, Placements};
 use crate::context::Place;
 use crate::error::{Error, Result, error};
 use crate::memory::{
-    Lease, Mode, Plain, Provisional, Registration, SCRATCH_ALIGNMENT, Scratch, Storage, table,
+    Lease, Mode, Plain, Provisional, Registration, SCRATCH_ALIGNMENT, Scratch, Slot, Storage, table,
 };
 use crate::plan::{Access, FirstUse, Plan, WaitingTable};
 use std::sync::Arc;
@@ -301,7 +301,7 @@ impl Temporaries {
     }
 
     /// Those that the plan uses and that are still alive.
-    fn give_blocks_to_survivors(&mut self, plan: &Plan, slot: u32, place: Place) -> Result<()> {
+    fn give_blocks_to_survivors(&mut self, plan: &Plan, slot: Slot, place: Place) -> Result<()> {
         let accesses = plan.accesses.iter().filter(|access| access.slot == slot);
         for Provisional { index, .. } in accesses.filter_map(|it| Provisional::of(it.address)) {
             if let Some(temporary) = self.all[..self.count].get_mut(index)

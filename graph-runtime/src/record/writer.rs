@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code, reason = "it appends without a call")]
 
-use crate::memory::{Claims, Mode, Region, Value};
+use crate::memory::{Claims, Mode, Region, Slot, Value};
 use crate::plan::{Access, HasAllocations, Plan, Timestamp, TimestampParameters, push_value};
 use std::sync::Arc;
 
@@ -41,7 +41,7 @@ impl Writer {
     }
 
     /// Notes that the node uses something that has a slot but no bytes, such as a library handle.
-    pub(crate) fn access_object(&mut self, slot: u32, mode: Mode) {
+    pub(crate) fn access_object(&mut self, slot: Slot, mode: Mode) {
         self.access::<u8>(
             Region {
                 address: 1,

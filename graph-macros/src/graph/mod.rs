@@ -12,6 +12,7 @@ mod operation;
 mod parameters;
 mod parse;
 mod races;
+mod reborrow;
 mod validate;
 
 use crate::support::Errors;

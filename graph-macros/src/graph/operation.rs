@@ -1,12 +1,10 @@
-//! Reads the expression of an operation: its name, its `&mut` arguments, and what it touches.
+//! Reads the expression of an operation: its name, and what it touches.
 
 use super::forms::ungrouped;
-use super::model::{Access, Accesses, Reference, References};
-use super::parse::Variables;
-use crate::support::{generated_at, mentions, name_of};
-use proc_macro2::TokenStream;
-use quote::{ToTokens, quote_spanned};
-use syn::{Expr, ExprMethodCall, ExprReference, Member, Stmt};
+use super::model::{Access, Accesses};
+use crate::support::{mentions, name_of};
+use quote::ToTokens;
+use syn::{Expr, ExprMethodCall, Member, Stmt};
 
 const GEOMETRY: [&str; 6] = [
     "grid",
@@ -17,12 +15,12 @@ const GEOMETRY: [&str; 6] = [
     "cooperative",
 ];
 
-fn is_geometry(call: &ExprMethodCall) -> bool {
+pub fn is_geometry(call: &ExprMethodCall) -> bool {
     GEOMETRY.iter().any(|method| call.method == method)
 }
 
 /// The methods that complete a library call.
-fn is_library_setting(call: &ExprMethodCall) -> bool {
+pub fn is_library_setting(call: &ExprMethodCall) -> bool {
     call.method == "twin" || call.method == "named"
 }
 
@@ -53,100 +51,6 @@ pub fn name(expr: &Expr) -> String {
             _ => "operation".to_owned(),
         },
         _ => "operation".to_owned(),
-    }
-}
-
-/// Rewrites `&mut x` to a reborrow, so that it also works where `x` is a `&mut` already. Returns
-/// whether a rewrite calls the runtime's `Reborrow`.
-pub fn reborrow(operation: &mut Expr, references: &References, variables: &Variables) -> bool {
-    let mut reborrower = Reborrower {
-        references,
-        variables,
-        uses_probe: false,
-    };
-    reborrower.rewrite(operation, Nesting::Operation);
-    reborrower.uses_probe
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Nesting {
-    /// The call that makes the operation.
-    Operation,
-    /// One of its arguments, or a part of a tuple or `Some` that is one.
-    Argument,
-    /// Inside any other call, which may be host code that wants a reference to the variable itself.
-    /// Only what plain Rust would refuse is rewritten there: `&mut x` where `x` is not `mut`.
-    Inner,
-}
-
-struct Reborrower<'a> {
-    references: &'a References,
-    variables: &'a Variables,
-    uses_probe: bool,
-}
-
-impl Reborrower<'_> {
-    fn rewrite(&mut self, expr: &mut Expr, nesting: Nesting) {
-        let of_arguments = match nesting {
-            Nesting::Operation => Nesting::Argument,
-            Nesting::Argument | Nesting::Inner => Nesting::Inner,
-        };
-        match expr {
-            Expr::Call(call) => {
-                let is_some = matches!(&*call.func, Expr::Path(name) if name.path.is_ident("Some"));
-                self.rewrite_all(&mut call.args, if is_some { nesting } else { of_arguments });
-            }
-            Expr::MethodCall(call) if is_geometry(call) || is_library_setting(call) => {
-                self.rewrite_all(&mut call.args, Nesting::Inner);
-                self.rewrite(&mut call.receiver, nesting);
-            }
-            Expr::MethodCall(call) => {
-                self.rewrite_all(&mut call.args, of_arguments);
-                self.rewrite(&mut call.receiver, Nesting::Inner);
-            }
-            Expr::Tuple(tuple) => self.rewrite_all(&mut tuple.elems, nesting),
-            Expr::Try(attempt) => self.rewrite(&mut attempt.expr, nesting),
-            Expr::Paren(paren) => self.rewrite(&mut paren.expr, nesting),
-            Expr::Group(group) => self.rewrite(&mut group.expr, nesting),
-            Expr::Unsafe(block) => {
-                if let [Stmt::Expr(inner, None)] = &mut block.block.stmts[..] {
-                    self.rewrite(inner, nesting);
-                }
-            }
-            Expr::Reference(reference) if reference.mutability.is_some() => {
-                if let Some(reborrow) = self.reborrow(reference, nesting) {
-                    *expr = Expr::Verbatim(reborrow);
-                }
-            }
-            _ => {}
-        }
-    }
-
-    fn rewrite_all<'e>(&mut self, all: impl IntoIterator<Item = &'e mut Expr>, nesting: Nesting) {
-        all.into_iter().for_each(|expr| self.rewrite(expr, nesting));
-    }
-
-    fn reborrow(&mut self, reference: &ExprReference, nesting: Nesting) -> Option<TokenStream> {
-        let Expr::Path(path) = ungrouped(&reference.expr) else {
-            return None;
-        };
-        let name = path.path.get_ident()?;
-        if nesting == Nesting::Inner && self.variables.is_mutable(&name_of(name)) {
-            return None;
-        }
-        Some(match self.references.get(&name_of(name)) {
-            // With the user's spans, rustc underlines the whole argument.
-            Some(Reference::Mutable) => quote_spanned!(reference.and_token.span=> &mut *#name),
-            // rustc would suggest a `mut` binding, which does not help.
-            Some(Reference::Shared) => {
-                let message = format!("`{name}` is read-only; declare the parameter `&mut`");
-                syn::Error::new_spanned(reference, message).into_compile_error()
-            }
-            None => {
-                self.uses_probe = true;
-                quote_spanned!(generated_at(name.span())=> #name.reborrow_mut())
-            }
-        })
     }
 }
 

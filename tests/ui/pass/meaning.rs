@@ -56,6 +56,47 @@ fn nested_operations_still_reborrow() -> Result<(), Error> {
 }
 
 #[test]
+fn structs_arrays_closures_and_branches_reborrow() -> Result<(), Error> {
+    struct Part<'a> {
+        of: &'a mut Slice<u32>,
+    }
+    fn second<'a>(part: Part<'a>) -> impl Operation + 'a {
+        fill(&mut part.of[1..2], 2)
+    }
+    fn third<'a>([only]: &'a mut [&mut Slice<u32>; 1]) -> impl Operation + 'a {
+        fill(&mut only[2..3], 3)
+    }
+    #[cuda_graph]
+    fn step(on: bool, x: &mut Slice<u32>, y: Option<&mut Slice<u32>>, z: &mut Slice<u32>) {
+        on.then(|| fill(&mut x, 1));
+        second(Part { of: &mut x });
+        third(&mut [&mut x]);
+        y.map(|y| fill(&mut y, 4));
+        fill(if on { &mut z } else { &mut x }, 5);
+    }
+    let (mut graph, [mut x, mut y, mut z]) = setup([&[0; 3], &[0], &[0]]);
+    graph.launch(step(true, &mut x, Some(&mut y), &mut z))?;
+    let all = [x.to_vec()?, y.to_vec()?, z.to_vec()?];
+    assert_eq!(all.concat(), [1, 2, 3, 4, 5]);
+    Ok(())
+}
+
+#[test]
+fn a_mutable_variable_of_a_closure_is_borrowed_itself() -> Result<(), Error> {
+    #[cuda_graph]
+    fn step(x: &mut Slice<u32>, a: &mut u32, b: &mut u32) {
+        Some((a, b)).map(|(mut a, mut b)| {
+            std::mem::swap(&mut a, &mut b);
+            fill(&mut x, *a)
+        });
+    }
+    let ((mut graph, [mut x]), mut a, mut b) = (setup([&[0]]), 1, 2);
+    graph.launch(step(&mut x, &mut a, &mut b))?;
+    assert_eq!((a, b, x.to_vec()?), (1, 2, vec![2]));
+    Ok(())
+}
+
+#[test]
 fn parameters_drop_as_in_an_async_function() -> Result<(), Error> {
     struct Guard<'a>(&'a RefCell<String>, char);
     impl Drop for Guard<'_> {

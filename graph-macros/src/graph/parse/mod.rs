@@ -12,6 +12,7 @@ pub use variables::Variables;
 use super::forms;
 use super::model::*;
 use super::operation;
+use super::reborrow::reborrow;
 use crate::support::{Errors, local, name_of};
 use proc_macro2::{Ident, Span, TokenTree};
 use quote::{ToTokens, quote};
@@ -290,8 +291,7 @@ impl Parser<'_> {
         let tokens = match statement {
             Stmt::Expr(expr, _) if operation::is_operation(expr) => {
                 let mut expr = expr.clone();
-                self.uses_probes |=
-                    operation::reborrow(&mut expr, &self.references, &self.variables);
+                self.uses_probes |= reborrow(&mut expr, &self.references, &self.variables);
                 quote!(let _ = #expr;)
             }
             _ => quote!(),
@@ -306,7 +306,7 @@ impl Parser<'_> {
     fn operation(&mut self, mut expr: Expr, stream: Stream, placement: &Placement) -> Step {
         let (name, accesses) = (operation::name(&expr), operation::accesses(&expr));
         let site = self.site(&name, Some(stream.index), expr.span());
-        self.uses_probes |= operation::reborrow(&mut expr, &self.references, &self.variables);
+        self.uses_probes |= reborrow(&mut expr, &self.references, &self.variables);
         let code = self.host_code(Stmt::Expr(expr, None), placement);
         Step::Operation(Operation {
             site,

@@ -51,6 +51,7 @@ pub fn host_value<T>(_: impl HostValue<T>, value: T) -> T {
     label = "put `#[stream(..)]` on it, or on a block around it",
     note = "in a function that declares streams, under `#[host]` and in a closure, other \
         statements are host code",
+    note = "a closure can return one operation; for several, use `if let` or `for` instead",
     note = "take operations out of a tuple, `Box`, `Result` or collection first, and write each \
         as a statement; to discard one, write `let _ = ..;`"
 )]

@@ -85,8 +85,8 @@ fn an_old_nvrtc() -> Outcome {
 fn with_two_toolkits(variables: &[(&str, &[&str])], body: impl FnOnce() -> Outcome) -> Outcome {
     let folder = tempfile::tempdir()?;
     for (toolkit, major, mark) in [("a", 12, 1), ("b", 13, 2)] {
-        let others = "CommInitRankConfig CommGetAsyncError CommSplit CommDestroy CommAbort \
-            AllReduce ReduceScatter AllGather Broadcast Send Recv GroupStart GroupEnd"
+        let others = "CommInitRankConfig CommGetAsyncError CommCount CommSplit CommDestroy \
+            CommAbort AllReduce ReduceScatter AllGather Broadcast Send Recv GroupStart GroupEnd"
             .split(' ');
         let others = others.map(|name| format!("void nccl{name}() {{}}"));
         let source = format!(

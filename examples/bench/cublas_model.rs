@@ -37,7 +37,7 @@ struct Activations {
 /// The product of a layer's row-major matrix and a vector for each token.
 fn product(matrix: usize, tokens: usize) -> GemmConfig<bf16> {
     let (rows, columns) = LLAMA_135M.matrices()[matrix];
-    linear(tokens, columns, rows)
+    linear([rows, columns], tokens)
 }
 
 struct Model<W> {

@@ -38,7 +38,7 @@ impl Linear {
     }
 
     fn gemm(&self, input_len: usize, beta: f32) -> GemmConfig<f32> {
-        let product = cublas::linear(input_len / self.inputs, self.inputs, self.outputs());
+        let product = cublas::linear([self.outputs(), self.inputs], input_len / self.inputs);
         GemmConfig { beta, ..product }
     }
 }

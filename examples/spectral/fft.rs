@@ -2,7 +2,7 @@
 
 use graph_runtime::cudarc::driver::sys::CUstream;
 use graph_runtime::prelude::*;
-use graph_runtime::{ErrorKind, Library, checked, open_library};
+use graph_runtime::{ErrorKind, Library, SharedLibrary, checked};
 use kernels::spectral::Complex;
 
 /// The sign of the exponent. Neither direction scales its result.
@@ -45,15 +45,16 @@ impl Fft {
                 return Ok(None);
             }
             const Z2Z: i32 = 0x69;
-            let (cufft, mut raw) = (open_library(&["libcufft.so.12", "libcufft.so.11"])?, 0);
-            let make =
-                cufft.get::<unsafe extern "C" fn(*mut i32, i32, i32, i32) -> i32>("cufftPlan2d")?;
+            let cufft = SharedLibrary::open(&["libcufft.so.12", "libcufft.so.11"])?;
+            let make: unsafe extern "C" fn(*mut i32, i32, i32, i32) -> i32 =
+                cufft.function("cufftPlan2d")?;
+            let mut raw = 0;
             check(make(&mut raw, side.into(), side.into(), Z2Z))?;
             Ok(Some(Plan {
                 raw,
-                set_stream: *cufft.get("cufftSetStream")?,
-                execute: *cufft.get("cufftExecZ2Z")?,
-                destroy: *cufft.get("cufftDestroy")?,
+                set_stream: cufft.function("cufftSetStream")?,
+                execute: cufft.function("cufftExecZ2Z")?,
+                destroy: cufft.function("cufftDestroy")?,
             }))
         })?;
         Ok(Self {
@@ -71,7 +72,7 @@ impl Fft {
                 return Err(Error::new(ErrorKind::InvalidArgument, message));
             }
             // SAFETY: both functions touch only `data`, which has the plan's size, and the plan.
-            Ok(Some(unsafe {
+            Ok(unsafe {
                 let call = self
                     .library
                     .call((data, sign), |plan, (data, sign), stream| {
@@ -85,7 +86,7 @@ impl Fft {
                         ))?)
                     });
                 call.twin(|_, (data, sign)| transform_twin(data.as_mut_slice(), sign))
-            }))
+            })
         })
     }
 }

@@ -81,8 +81,10 @@ pub use libraries::cublas;
 #[cfg(feature = "nccl")]
 pub use libraries::nccl;
 pub use memory::{Buffer, Memory, OnDevice, OnHost, Pinned, Plain, Scratch, Slice};
-pub use operation::library::{Library, LibraryCall, open_library};
-pub use operation::{Alarm, Arguments, Bind, Kernel, Pointer, Set, Timer, Touched, Unset};
+pub use operation::library::{Library, LibraryCall};
+pub use operation::{
+    Alarm, Arguments, Bind, Kernel, Pointer, Set, SharedLibrary, Timer, Touched, Unset,
+};
 pub use operation::{callback, checked, copy, copy_2d, copy_3d, fill};
 pub use options::{Executor, Options};
 pub use plan::Geometry;

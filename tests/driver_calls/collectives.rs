@@ -4,7 +4,7 @@ use crate::programs::*;
 use crate::stand_in::{H100, Outcome};
 use graph_runtime::nccl::{Nccl, Reduction, Transfer};
 use graph_runtime::prelude::*;
-use graph_runtime::{ErrorKind, Executor, Options};
+use graph_runtime::{ErrorKind, Executor, Library, Options};
 use std::time::Duration;
 
 /// The calls that put work on a stream or order it.
@@ -30,6 +30,7 @@ fn nothing_local_makes_a_rank_capture_or_repeat_a_collective() -> Outcome {
     H100.run(|driver| {
         let device = Device::cuda(0)?;
         let nccl = Nccl::new(&device, Nccl::unique_id()?, 0, 2)?;
+        assert_eq!(driver.nccl_count("open_splits"), 0);
         for executor in [Executor::Graph, Executor::Streams] {
             let options = Options::new().executor(executor);
             let (mut graph, mut memory) = (Graph::with_options(&device, options), buffers(&device));
@@ -129,6 +130,42 @@ fn a_call_that_never_finishes_fails_the_waits_and_later_calls() -> Outcome {
             error.to_string().contains("joining on rank 1: timed out"),
             "{error}"
         );
+        Ok(())
+    })
+}
+
+#[test]
+fn a_fault_between_two_calls_releases_a_host_that_is_far_ahead() -> Outcome {
+    H100.run_with(&[("STAND_IN_STALL", "2")], |driver| {
+        let device = Device::cuda(0)?;
+        let nccl = Nccl::new(&device, Nccl::unique_id()?, 0, 2)?;
+        driver.refuse_next("cuStreamQuery", 700);
+        let launched = Graph::new(&device).launch(train(&nccl, 1000, 0, &mut buffers(&device)));
+        let error = launched.expect_err("the GPU has stopped").to_string();
+        assert!(error.contains("ILLEGAL_ADDRESS"), "{error}");
+        Ok(())
+    })
+}
+
+#[test]
+fn an_alarm_fails_the_launch_that_is_being_issued() -> Outcome {
+    H100.run(|_| {
+        let device = Device::cuda(0)?;
+        let (mut graph, watched) = (Graph::new(&device), Library::new(&device, ())?);
+        // SAFETY: the function does nothing.
+        let earlier = graph.launch(unsafe { watched.call((), |_, (), _| Ok(())) }.uncaptured())?;
+        let watchdog = Library::new(&device, watched.alarm())?;
+        // SAFETY: the function touches no memory.
+        let raise = unsafe {
+            watchdog.call((), |alarm, (), _| {
+                alarm.raise(Error::new(ErrorKind::Driver, "a peer is gone"));
+                Ok(())
+            })
+        };
+        let launch = graph.launch(raise.uncaptured())?;
+        for result in [device.synchronize(), earlier.wait(), launch.wait()] {
+            assert_eq!(result.unwrap_err().to_string(), "a peer is gone");
+        }
         Ok(())
     })
 }

@@ -110,7 +110,7 @@ fn an_nvrtc_that_is_newer_than_the_driver_works() -> Outcome {
     OLD_DRIVER.run(|driver| {
         let device = Device::cuda(0)?;
         for options in [&[][..], &["-arch=compute_80"]] {
-            let module = RuntimeModule::from_source(&device, SOURCE, options, &["step"])?;
+            let module = RuntimeModule::from_source(&device, SOURCE, &["step"], options)?;
             assert!(old_ptxas_takes(driver, 90)?);
             assert!(has_programmatic_edge(driver, &device, &module)?);
         }
@@ -125,7 +125,7 @@ fn source_whose_ptx_needs_a_newer_driver_becomes_a_cubin() -> Outcome {
         let device = Device::cuda(0)?;
         for options in [&[][..], &["-arch=compute_80"]] {
             driver.refuse_next("cuModuleLoadDataEx", INVALID_PTX);
-            RuntimeModule::from_source(&device, SOURCE, options, &[])?;
+            RuntimeModule::from_source(&device, SOURCE, &[], options)?;
             assert!(driver.last_module().starts_with("\x7fELF"));
         }
         Ok(())

@@ -61,6 +61,12 @@ int cuStreamSynchronize(Object* stream) {
   return 0;
 }
 
+int cuStreamQuery(Object* stream) {
+  ENTER;
+  ALIVE(stream, STREAM);
+  return stream->turn > finished ? NOT_READY : 0;
+}
+
 int cuEventCreate(Object** event, unsigned flags) {
   ENTER;
   return *event = make(EVENT), 0;

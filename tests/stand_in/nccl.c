@@ -8,7 +8,7 @@ int cuStreamIsCapturing(void* stream, int* status);
 int cuMemsetD8Async(uint64_t to, uint8_t value, size_t count, void* stream);
 
 enum { IN_PROGRESS = 7 };
-int stand_in_captures, stand_in_aborts, stand_in_destroys;
+int stand_in_captures, stand_in_aborts, stand_in_destroys, stand_in_open_splits;
 static int status;
 
 static int issue(const void* memory, uint8_t value, size_t count, void* stream) {
@@ -23,7 +23,8 @@ typedef struct { char bytes[128]; } Id;
 int ncclGetUniqueId(Id* id) { return 0; }
 int ncclCommInitRankConfig(int** comm, int ranks, Id id, int rank) { return *comm = &status, status = rank ? IN_PROGRESS : 0; }
 int ncclCommGetAsyncError(int* comm, int* result) { return *result = *comm, 0; }
-int ncclCommSplit(int* comm, int color, int key, int** child) { return *child = comm, IN_PROGRESS; }
+int ncclCommSplit(int* comm, int color, int key, int** child) { return stand_in_open_splits++, *child = comm, IN_PROGRESS; }
+int ncclCommCount(int* comm, int* ranks) { return stand_in_open_splits = 0; }
 int ncclCommDestroy(int* comm) { return stand_in_destroys++, 0; }
 int ncclCommAbort(int* comm) { return stand_in_aborts++, 0; }
 const char* ncclGetErrorString(int code) { return "stand-in"; }

@@ -208,9 +208,9 @@ int cuMemsetD32Async(uint64_t to, unsigned value, size_t count, Object* stream) 
   return issue(stream, MEMSET, describe_memset(&(Memset){to, 0, value, 4, count}));
 }
 
-// With STAND_IN_STALL, the GPU gets no further than the first of these.
+// With STAND_IN_STALL, the GPU gets no further than the one of these that writes that value.
 int cuStreamWriteValue32_v2(Object* stream, uint32_t* address, uint32_t value, unsigned flags) {
   REQUIRE(holder_of((uint64_t)address, 4) && !stream->first, "the word is not pinned, or the stream is capturing");
-  if (value == 1 || !getenv("STAND_IN_STALL")) *address = value;
+  if (!getenv("STAND_IN_STALL") || (int)value <= setting("STAND_IN_STALL")) *address = value;
   return 0;
 }

@@ -240,9 +240,9 @@ fn with_nvrtc_a_module_says_which_kernels_keep_plain_edges() -> Outcome {
         ("undeclared", "declare it `#[programmatic]`"),
     ];
     assert_eq!(listed.len(), expected.len(), "{listed:?}");
-    for ((name, reason), expected) in listed.iter().zip(expected) {
+    for (it, expected) in listed.iter().zip(expected) {
         assert!(
-            *name == expected.0 && reason.ends_with(expected.1),
+            it.kernel == expected.0 && it.reason.ends_with(expected.1),
             "{listed:?}"
         );
     }

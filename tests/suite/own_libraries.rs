@@ -6,7 +6,7 @@ use graph_runtime::cudarc::driver::result::{
     free_async, malloc_async, memcpy_dtod_async, memset_d8_async,
 };
 use graph_runtime::cudarc::driver::{CudaStream, sys::CUstream};
-use graph_runtime::{Library, Pointer, open_library};
+use graph_runtime::{Library, Pointer, SharedLibrary};
 use std::ffi::c_void;
 use std::sync::Mutex;
 
@@ -172,17 +172,20 @@ fn a_plan_made_in_the_call_is_named_as_the_cause() -> Outcome {
     let rig = Rig::gpu(Executor::Graph);
     // SAFETY: this is NVIDIA's library.
     let library = Library::new(&rig.device, unsafe {
-        open_library(&["libcufft.so.12", "libcufft.so.11"])
+        SharedLibrary::open(&["libcufft.so.12", "libcufft.so.11"])
     }?)?;
     let mut x = rig.device.upload(&vec![[1f64, 0.]; 1009])?;
     type Data = *mut [f64; 2];
     // SAFETY: the types are `cufft.h`'s, and it transforms `x` in place on the given stream.
     let call = unsafe {
         library.call(&mut x, |cufft, x, stream| {
-            let make = cufft.get::<extern "C" fn(&mut i32, i32, i32, i32) -> i32>("cufftPlan1d")?;
-            let set_stream = cufft.get::<extern "C" fn(i32, CUstream) -> i32>("cufftSetStream")?;
-            let run = cufft.get::<extern "C" fn(i32, Data, Data, i32) -> i32>("cufftExecZ2Z")?;
-            let destroy = cufft.get::<extern "C" fn(i32) -> i32>("cufftDestroy")?;
+            let make =
+                cufft.function::<extern "C" fn(&mut i32, i32, i32, i32) -> i32>("cufftPlan1d")?;
+            let set_stream =
+                cufft.function::<extern "C" fn(i32, CUstream) -> i32>("cufftSetStream")?;
+            let run =
+                cufft.function::<extern "C" fn(i32, Data, Data, i32) -> i32>("cufftExecZ2Z")?;
+            let destroy = cufft.function::<extern "C" fn(i32) -> i32>("cufftDestroy")?;
             let mut plan = 0;
             let codes = [
                 make(&mut plan, x.len() as i32, 0x69, 1),
@@ -205,12 +208,12 @@ fn a_plan_made_in_the_call_is_named_as_the_cause() -> Outcome {
 fn an_uncaptured_generator_advances_as_on_streams(rig: &Rig) -> Outcome {
     type Generator = *mut c_void;
     // SAFETY: this is NVIDIA's library.
-    let curand = unsafe { open_library(&["libcurand.so.10"]) }?;
+    let curand = unsafe { SharedLibrary::open(&["libcurand.so.10"]) }?;
     let library = Library::with_workspace(&rig.device, 0, |_| {
         let mut generator = 0usize;
         // SAFETY: the type is `curand.h`'s.
         let create = unsafe {
-            curand.get::<extern "C" fn(&mut usize, i32) -> i32>("curandCreateGenerator")
+            curand.function::<extern "C" fn(&mut usize, i32) -> i32>("curandCreateGenerator")
         }?;
         const PHILOX: i32 = 161;
         assert_eq!(create(&mut generator, PHILOX), 0);
@@ -221,10 +224,12 @@ fn an_uncaptured_generator_advances_as_on_streams(rig: &Rig) -> Outcome {
         // SAFETY: the types are `curand.h`'s, and it fills `x` on the given stream.
         let call = unsafe {
             library.call(&mut x, |(curand, generator), x, stream| {
-                let set_stream =
-                    curand.get::<extern "C" fn(Generator, CUstream) -> i32>("curandSetStream")?;
+                let set_stream = curand
+                    .function::<extern "C" fn(Generator, CUstream) -> i32>("curandSetStream")?;
                 let generate = curand
-                    .get::<extern "C" fn(Generator, *mut u32, usize) -> i32>("curandGenerate")?;
+                    .function::<extern "C" fn(Generator, *mut u32, usize) -> i32>(
+                        "curandGenerate",
+                    )?;
                 assert_eq!(set_stream(*generator as _, stream.cu_stream()), 0);
                 assert_eq!(generate(*generator as _, x.as_ptr(), x.len()), 0);
                 Ok(())
@@ -234,6 +239,19 @@ fn an_uncaptured_generator_advances_as_on_streams(rig: &Rig) -> Outcome {
         let numbers = x.to_vec()?;
         assert!(!seen.contains(&numbers));
         seen.push(numbers);
+    }
+    Ok(())
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_shared_library_gives_its_functions_and_names_a_missing_one() -> Outcome {
+    // SAFETY: this is the C library, and the type is that of `math.h`.
+    unsafe {
+        let maths = SharedLibrary::open(&["libmissing.so", "libm.so.6"])?;
+        assert_eq!(maths.function::<extern "C" fn(f64) -> f64>("cbrt")?(8.), 2.);
+        let error = maths.function::<extern "C" fn()>("cbrtx").unwrap_err();
+        assert!(error.to_string().contains("no function `cbrtx`"), "{error}");
     }
     Ok(())
 }

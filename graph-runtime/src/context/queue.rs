@@ -32,6 +32,8 @@ pub(crate) struct Queue {
     /// The stream is the application's, so work that we do not see may follow any submission.
     shared: bool,
     submitted: AtomicU64,
+    /// One more than `submitted` while a submission is being issued.
+    begun: AtomicU64,
     finished: AtomicU64,
     /// The submission of the latest `Launch`, while that handle is alive.
     watched: AtomicU64,
@@ -86,6 +88,7 @@ impl Queue {
             stream,
             shared,
             submitted: AtomicU64::new(0),
+            begun: AtomicU64::new(0),
             finished: AtomicU64::new(0),
             watched: AtomicU64::new(0),
             state: Mutex::default(),
@@ -124,9 +127,9 @@ impl Queue {
         {
             return (previous, Err(error));
         }
-        let mut keep = Vec::new();
+        let (submission, mut keep) = (SubmissionId(previous.0 + 1), Vec::new());
+        self.begun.store(submission.0, Release);
         let mut issued = issue(&mut keep);
-        let submission = SubmissionId(previous.0 + 1);
         state.latest_buffers = reuse.buffers;
         self.submitted.store(submission.0, Release);
         if self.stream.is_none() {
@@ -324,15 +327,14 @@ impl Queue {
         outcomes.push((submission, outcome));
     }
 
-    /// Fails the submissions that are not known to have finished. It does not lock `state`, which
-    /// a submission that is stuck may hold.
+    /// Fails the submissions that are not known to have finished, with the one that is being issued.
+    /// It does not lock `state`, which that one holds.
     pub fn fail_unfinished(&self, error: Error) {
-        let (first, outcome) = (
-            SubmissionId(self.finished.load(Acquire) + 1),
-            Arc::<Outcome>::default(),
-        );
+        let first = SubmissionId(self.finished.load(Acquire) + 1);
+        let last = SubmissionId(self.begun.load(Acquire));
+        let outcome = Arc::<Outcome>::default();
         outcome.fail(error);
-        lock(&self.spoiled).push((first..=self.latest(), outcome.clone()));
+        lock(&self.spoiled).push((first..=last, outcome.clone()));
         self.track(first, outcome);
     }
 

@@ -26,6 +26,7 @@ mod outline;
 mod profile;
 
 pub use crate::executor::{Candidate, Tuning};
+pub use crate::kernel::PlainEdges;
 pub use crate::plan::Statement;
 pub use profile::{Profile, Span};
 

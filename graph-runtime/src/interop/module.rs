@@ -17,7 +17,7 @@ use std::sync::Arc;
 /// # use graph_runtime::{prelude::*, RuntimeModule};
 /// let device = Device::cuda(0)?;
 /// let source = format!("__global__ void scale(float* x) {{ x[threadIdx.x] *= {}; }}", 3);
-/// let module = RuntimeModule::from_source(&device, &source, &[], &["scale"])?;
+/// let module = RuntimeModule::from_source(&device, &source, &["scale"], &[])?;
 /// let mut x = device.upload(&[1.0f32, 2.0])?;
 /// // SAFETY: the kernel takes one `float*`, and each thread has an element.
 /// let call = unsafe { module.call("scale", &mut x) };
@@ -37,12 +37,12 @@ impl RuntimeModule {
         Self::load(device, ptx, None, kernels)
     }
 
-    /// Compiles `source` with NVRTC's `options`, and loads its `kernels`, such as `scale<float>`.
+    /// Loads the `kernels` of `source`, such as `scale<float>`, compiled with NVRTC's `options`.
     pub fn from_source(
         device: &Device,
         source: &str,
-        options: &[&str],
         kernels: &[&str],
+        options: &[&str],
     ) -> Result<Self> {
         Self::load(device, source, Some(options), kernels)
     }

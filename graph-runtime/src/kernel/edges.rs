@@ -57,10 +57,20 @@ impl Unit<'_> {
     }
 }
 
+/// A kernel that keeps plain edges, from [`Module::plain_edges`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PlainEdges {
+    /// Its name in C++.
+    pub kernel: &'static str,
+    /// What rules programmatic edges out.
+    pub reason: String,
+}
+
 impl Module {
     /// The kernels whose code keeps them from programmatic edges at a compute capability such as
     /// 90, each with the reason. This needs no GPU; for source it needs NVRTC.
-    pub fn plain_edges(&self, architecture: u32) -> Result<Vec<(&'static str, String)>> {
+    pub fn plain_edges(&self, architecture: u32) -> Result<Vec<PlainEdges>> {
         let unit = self.unit();
         let Compiled { image, names } = unit.image(architecture)?;
         let (text, launches_kernels) = (unit.ptx_in(&image), unit.launches_kernels(&image));
@@ -83,8 +93,12 @@ impl Module {
             )),
         };
         let kernels = self.kernels.iter().zip(&names);
-        Ok(kernels
-            .filter_map(|(kernel, name)| Some((kernel.name, reason(kernel.edges, name)?.into())))
-            .collect())
+        let listed = kernels.filter_map(|(kernel, name)| {
+            Some(PlainEdges {
+                kernel: kernel.name,
+                reason: reason(kernel.edges, name)?.into(),
+            })
+        });
+        Ok(listed.collect())
     }
 }

@@ -22,6 +22,7 @@ pub use declaration::{
     Code, Declaration, DeclaredEdges, Module, Parameter, Passing, Signature, Variable,
     const_pointer, mut_pointer, value,
 };
+pub use edges::PlainEdges;
 pub use geometry::Dim;
 pub use symbol::Symbol;
 pub use twin::{Atomic, TwinArguments};

@@ -179,17 +179,20 @@ impl<T: Plain, M: Memory> Slice<T, M> {
     /// assert_eq!(x.cast::<u32>()?.to_vec()?[0], 1f32.to_bits());
     /// # Ok::<(), Error>(())
     /// ```
+    #[track_caller]
     pub fn cast<U: Plain>(&self) -> Result<&Slice<U, M>> {
         // SAFETY: the region has the bytes of `self`, which stays borrowed.
         Ok(unsafe { self.region_as::<U>()?.as_slice() })
     }
 
     /// As [`Slice::cast`], for writing.
+    #[track_caller]
     pub fn cast_mut<U: Plain>(&mut self) -> Result<&mut Slice<U, M>> {
         // SAFETY: the region has the bytes of `self`, which stays exclusively borrowed.
         Ok(unsafe { self.region_as::<U>()?.as_slice_mut() })
     }
 
+    #[track_caller]
     fn region_as<U: Plain>(&self) -> Result<Region> {
         let Region { address, len, slot } = self.region();
         let (bytes, size, align) = (len * size_of::<T>(), size_of::<U>(), align_of::<U>());
@@ -214,8 +217,9 @@ impl<T: Plain, M: Memory> Slice<T, M> {
         };
         Err(error!(
             InvalidArgument,
-            "cannot cast {self:?} to `{}`: {problem}",
-            U::TYPE
+            "cannot cast {self:?} to `{}` at {}: {problem}",
+            U::TYPE,
+            std::panic::Location::caller()
         ))
     }
 

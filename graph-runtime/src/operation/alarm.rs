@@ -2,6 +2,7 @@
 
 use crate::context::Queue;
 use crate::error::{Error, Result};
+use crate::memory::table::Use;
 use crate::sync::lock;
 use std::sync::{Arc, Mutex, Weak};
 
@@ -10,7 +11,6 @@ use std::sync::{Arc, Mutex, Weak};
 #[derive(Clone)]
 pub struct Alarm(Arc<Mutex<State>>);
 
-#[derive(Default)]
 struct State {
     error: Option<Error>,
     /// Those that calls of the library have been recorded for.
@@ -18,8 +18,12 @@ struct State {
 }
 
 impl Alarm {
-    pub(super) fn new() -> Self {
-        Self(Arc::default())
+    /// `uses` are those of the library's handle so far.
+    pub(super) fn new(uses: &[Use]) -> Self {
+        Self(Arc::new(Mutex::new(State {
+            error: None,
+            queues: uses.iter().map(|it| Arc::downgrade(&it.queue)).collect(),
+        })))
     }
 
     /// Makes `error` the result of every later call of the library. The streams that have called it

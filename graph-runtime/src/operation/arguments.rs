@@ -83,6 +83,7 @@ impl<T> Pointer<T> {
 impl<T: Plain> Arguments for T {
     type Raw = T;
 
+    #[inline(always)]
     fn write(self, writer: &mut Writer, _: bool, size: &mut impl FnMut(usize)) {
         size(size_of::<T>());
         writer.value(&self);
@@ -99,6 +100,7 @@ macro_rules! borrows {
         impl<T: Plain> Arguments for $borrow {
             type Raw = Pointer<T>;
 
+            #[inline(always)]
             fn write(self, writer: &mut Writer, with_lengths: bool, size: &mut impl FnMut(usize)) {
                 size(size_of::<u64>());
                 let Region { address, len, slot } = self.region();
@@ -143,6 +145,7 @@ macro_rules! tuple {
         impl<$($name: Arguments),*> Arguments for ($($name,)*) {
             type Raw = ($($name::Raw,)*);
 
+            #[inline(always)]
             fn write(self, writer: &mut Writer, with_lengths: bool, size: &mut impl FnMut(usize)) {
                 let ($($name,)*) = self;
                 $($name.write(writer, with_lengths, size);)*

@@ -70,11 +70,11 @@ pub fn copy_2d<'a, T: Plain, To: Memory, From: Memory>(
     width: usize,
     rows: usize,
 ) -> impl Operation + 'a {
-    let grids = [[to_pitch, rows], [from_pitch, rows]];
-    copy_box("copy_2d", to, from, grids, [width, rows, 1])
+    let layouts = [[to_pitch, rows], [from_pitch, rows]];
+    copy_box("copy_2d", to, from, layouts, [width, rows, 1])
 }
 
-/// Copies a box of `[width, rows, planes]` elements. Each side is part of a grid of
+/// Copies a box of `[width, rows, planes]` elements. Each side has a layout of
 /// `[pitch, height]`: its rows are `pitch` elements apart, and its planes `height` rows.
 ///
 /// ```
@@ -88,19 +88,19 @@ pub fn copy_2d<'a, T: Plain, To: Memory, From: Memory>(
 /// ```
 pub fn copy_3d<'a, T: Plain, To: Memory, From: Memory>(
     to: &'a mut Slice<T, To>,
-    to_grid: [usize; 2],
+    to_layout: [usize; 2],
     from: &'a Slice<T, From>,
-    from_grid: [usize; 2],
+    from_layout: [usize; 2],
     extent: [usize; 3],
 ) -> impl Operation + 'a {
-    copy_box("copy_3d", to, from, [to_grid, from_grid], extent)
+    copy_box("copy_3d", to, from, [to_layout, from_layout], extent)
 }
 
 fn copy_box<'a, T: Plain, To: Memory, From: Memory>(
     name: &'static str,
     to: &'a mut Slice<T, To>,
     from: &'a Slice<T, From>,
-    [to_grid, from_grid]: [[usize; 2]; 2],
+    [to_layout, from_layout]: [[usize; 2]; 2],
     extent: [usize; 3],
 ) -> impl Operation + 'a {
     operation(move |hook| {
@@ -110,8 +110,8 @@ fn copy_box<'a, T: Plain, To: Memory, From: Memory>(
                 return Ok(Kind::Join);
             }
             let mut sides = [
-                Side::of_box::<T>("destination", to.region(), to_grid, extent)?,
-                Side::of_box::<T>("source", from.region(), from_grid, extent)?,
+                Side::of_box::<T>("destination", to.region(), to_layout, extent)?,
+                Side::of_box::<T>("source", from.region(), from_layout, extent)?,
             ];
             let extent = simplify::<T>(&mut sides, extent);
             Ok(write_copy::<T, To, From>(writer, place, sides, extent))

@@ -5,12 +5,11 @@
 use super::{Alarm, Arguments, Operation, Pointer};
 use crate::context::Place;
 use crate::device::Device;
-use crate::driver::toolkit;
 use crate::error::{BoxedError, Error, ErrorKind, Result, error};
 use crate::memory::{Buffer, Mode, Registration, Storage, table};
 use crate::plan::{Kind, LibraryHandle, LibraryHeader, LibraryWork};
 use crate::record::{Hook, Node, sealed};
-use crate::sync::{forbid_in_node, lock, outside_node, run_as_node};
+use crate::sync::{lock, outside_node, run_as_node};
 use cudarc::driver::CudaStream;
 use std::any::Any;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -88,9 +87,10 @@ impl<H: Send + 'static> Library<H> {
         })))
     }
 
-    /// For reporting a failure of work that has been issued already. Ask for it before any call.
+    /// For reporting a failure of work that has been issued already.
     pub fn alarm(&self) -> Alarm {
-        self.0.alarm.get_or_init(Alarm::new).clone()
+        let new = || Alarm::new(&table::uses(self.0.registration.slot()));
+        self.0.alarm.get_or_init(new).clone()
     }
 
     /// An operation made of what `function` issues to the stream that it is given. The work is
@@ -149,24 +149,6 @@ fn bind(place: Place) -> Result<()> {
     place.gpu().map_or(Ok(()), |gpu| gpu.context.bind())
 }
 
-/// Opens a shared library for the rest of the process, by the first of these file names that the
-/// loader or a CUDA toolkit has. cudarc then finds it too, where it would panic over a missing one.
-///
-/// # Safety
-/// The library's initializers are sound to run, as those of NVIDIA's libraries are.
-pub unsafe fn open_library(files: &[&str]) -> Result<&'static libloading::Library> {
-    forbid_in_node()?;
-    // SAFETY: by the caller's promise.
-    unsafe { toolkit::open(files) }.map_err(|cause| {
-        error!(
-            Unavailable,
-            "{} was not found ({cause}); install it, and put its folder in `LD_LIBRARY_PATH` or \
-             set `CUDA_PATH` to its toolkit",
-            files.join(" or ")
-        )
-    })
-}
-
 /// The operation that [`Library::call`] returns.
 #[must_use = "a library call does nothing until it is launched"]
 pub struct LibraryCall<'a, H: Send + 'static, A: Arguments> {
@@ -212,6 +194,7 @@ impl<H: Send + 'static, A: Arguments> sealed::Operation for LibraryCall<'_, H, A
 
 #[diagnostic::do_not_recommend]
 impl<H: Send + 'static, A: Arguments> Operation for LibraryCall<'_, H, A> {
+    #[inline]
     fn record(self, hook: Hook<'_>) -> Node {
         let (name, inner) = (
             self.name.unwrap_or(hook.name_or("library call")),

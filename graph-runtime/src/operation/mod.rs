@@ -10,6 +10,7 @@ mod fill;
 mod kernel;
 pub(crate) mod library;
 mod optional;
+mod shared_library;
 mod timer;
 
 pub use alarm::Alarm;
@@ -19,6 +20,7 @@ pub use callback::{Touched, callback};
 pub use copy::{copy, copy_2d, copy_3d};
 pub use fill::fill;
 pub use kernel::{Kernel, Set, Unset};
+pub use shared_library::SharedLibrary;
 pub use timer::Timer;
 
 pub(crate) use bind::RecordCall;
@@ -43,15 +45,14 @@ impl<F: FnOnce(Hook<'_>) -> Node> Operation for Recorded<F> {
     }
 }
 
-/// The operation that `make` returns at the launch, after checking its arguments. `None` is empty
-/// work, and an error refuses the launch. Either is reported under `name`.
+/// The operation that `make` returns at the launch, after checking its arguments. An error refuses
+/// the launch, and gets `name` and the source line in front.
 ///
 /// ```
 /// # use graph_runtime::{prelude::*, checked, ErrorKind};
 /// fn clear_pairs(x: &mut Slice<u8>) -> impl Operation + '_ {
 ///     checked("clear_pairs", move || match x.len() {
-///         0 => Ok(None),
-///         len if len % 2 == 0 => Ok(Some(fill(x, 0))),
+///         len if len % 2 == 0 => Ok(fill(x, 0)),
 ///         len => Err(Error::new(ErrorKind::InvalidArgument, format!("{len} is odd; pad `x`"))),
 ///     })
 /// }
@@ -61,13 +62,14 @@ impl<F: FnOnce(Hook<'_>) -> Node> Operation for Recorded<F> {
 /// assert!(error.to_string().starts_with("`clear_pairs` at"));
 /// # Ok::<(), Error>(())
 /// ```
+#[inline]
 pub fn checked<O: Operation>(
     name: &'static str,
-    make: impl FnOnce() -> crate::error::Result<Option<O>>,
+    make: impl FnOnce() -> crate::error::Result<O>,
 ) -> impl Operation {
     operation(move |hook| match make() {
-        Ok(Some(operation)) => operation.record(hook),
-        other => hook.emit(name, |_, _| other.map(|_| crate::plan::Kind::Join)),
+        Ok(operation) => operation.record(hook),
+        Err(error) => hook.refuse(name, error),
     })
 }
 

@@ -12,7 +12,10 @@ impl<O: Operation> Operation for Option<O> {
     fn record(self, hook: Hook<'_>) -> Node {
         match self {
             Some(operation) => operation.record(hook),
-            None => hook.emit("None", |_, _| Ok(Kind::Join)),
+            None => {
+                let name = hook.name_or("None");
+                hook.emit(name, |_, _| Ok(Kind::Join))
+            }
         }
     }
 }

@@ -41,6 +41,7 @@ impl Writer {
     }
 
     /// Notes that the node uses something that has a slot but no bytes, such as a library handle.
+    #[inline]
     pub(crate) fn access_object(&mut self, slot: Slot, mode: Mode) {
         self.access::<u8>(
             Region {
@@ -53,7 +54,7 @@ impl Writer {
     }
 
     /// As [`Writer::value`]. The node then counts as changed when it gets another allocation.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn value_with_allocations<T: HasAllocations>(&mut self, value: &T) {
         let start = self.plan.words.len();
         let words = T::OFFSETS.iter().map(|offset| start + offset / 8);

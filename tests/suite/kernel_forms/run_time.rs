@@ -18,7 +18,7 @@ fn from_source_and_from_ptx(rig: &Rig) -> Outcome {
         __nanosleep(100000);
         *x = *x * N * FACTOR + by;
     }";
-    let compiled = RuntimeModule::from_source(&rig.device, source, &["-DFACTOR=5"], &["scale<2>"])?;
+    let compiled = RuntimeModule::from_source(&rig.device, source, &["scale<2>"], &["-DFACTOR=5"])?;
     let ptx = include_str!("../cuda/increment.ptx");
     let modules = [
         (compiled, "scale<2>"),
@@ -33,7 +33,7 @@ fn from_source_and_from_ptx(rig: &Rig) -> Outcome {
     assert_eq!(counts(&graph), (1, 2, 2));
     drop((modules, graph));
     assert_eq!(x.to_vec()?, [26]);
-    let missing = RuntimeModule::from_source(&rig.device, source, &["-DFACTOR=5"], &["scale"]);
+    let missing = RuntimeModule::from_source(&rig.device, source, &["scale"], &["-DFACTOR=5"]);
     refused(missing, ErrorKind::Compile, &["no one kernel `scale`"]);
     Ok(())
 }

@@ -65,8 +65,8 @@ pub(super) fn empty_calls(captures: &Captures, pack: &Pack<'_>) -> Vec<PackNode>
         let warning = format!(
             "{}: the library function issued nothing to the stream that it was given. If its \
              work went to another stream, nothing orders that work with the graph; set the \
-             library's stream in the function. If it had no work, leave the call out, or return \
-             `Ok(None)` from `checked` in its place",
+             library's stream in the function. If it had no work, leave the call out, or put \
+             `None` in its place",
             pack.label(*at)
         );
         match log::log_enabled!(log::Level::Warn) {

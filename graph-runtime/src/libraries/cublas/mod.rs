@@ -24,7 +24,7 @@ pub use products::linear;
 pub use real::{Element, Real};
 
 use super::{Outcome, invalid};
-use crate::{Device, Error, ErrorKind, Library, Pointer, open_library};
+use crate::{Device, Error, ErrorKind, Library, Pointer, SharedLibrary};
 use cudarc::cublas::sys;
 use cudarc::driver::CudaStream;
 
@@ -92,7 +92,7 @@ impl Cublas {
             return Library::new(device, None).map(Self);
         }
         // SAFETY: this is NVIDIA's library.
-        if !(is_present() || (unsafe { open_library(&FILES) }.is_ok() && is_present())) {
+        if !(is_present() || (unsafe { SharedLibrary::open(&FILES) }.is_ok() && is_present())) {
             return Err(Error::new(
                 ErrorKind::Unavailable,
                 "cuBLAS (libcublas) was not found; install the CUDA toolkit or its \

@@ -27,19 +27,20 @@ type Product<T, C> = (
     (Pointer<T>, Pointer<T>, Pointer<C>),
 );
 
-/// The configuration of a linear layer, in which every matrix is row-major: `a` has a row of
-/// `inputs` weights for each of the `outputs`, and each of the `rows` of `b` gives one of `c`.
+/// The configuration of a linear layer, in which every matrix is row-major. The operands are in the
+/// order of these arguments: `a` is the weights, of `[outputs, inputs]` as in PyTorch, and each of
+/// the `rows` of `b` gives one of `c`.
 ///
 /// ```
 /// # use graph_runtime::{cublas::{Cublas, linear}, prelude::*};
 /// let device = Device::host();
 /// let weights = device.upload(&[1.0f32, 0.0, 0.0, 1.0, 1.0, 1.0])?;
 /// let (x, mut y) = (device.upload(&[1.0, 2.0, 3.0, 4.0, 5.0, 6.0])?, device.zeros(4)?);
-/// Graph::new(&device).launch(Cublas::new(&device)?.gemm(linear(2, 3, 2), &weights, &x, &mut y))?;
+/// Graph::new(&device).launch(Cublas::new(&device)?.gemm(linear([2, 3], 2), &weights, &x, &mut y))?;
 /// assert_eq!(y.to_vec()?, [1.0, 6.0, 4.0, 15.0]);
 /// # Ok::<(), Error>(())
 /// ```
-pub fn linear<T: From<u8>>(rows: usize, inputs: usize, outputs: usize) -> GemmConfig<T> {
+pub fn linear<T: From<u8>>([outputs, inputs]: [usize; 2], rows: usize) -> GemmConfig<T> {
     // A size beyond cuBLAS's range becomes one that the product refuses.
     let [n, k, m] = [rows, inputs, outputs].map(|size| i32::try_from(size).unwrap_or(-1));
     GemmConfig {
@@ -130,6 +131,7 @@ impl Cublas {
         self.product("gemv", ["x", "a", "y"], batch_of_one(config), (x, a, y))
     }
 
+    #[inline]
     fn product<'a, T: Real, C: Real<Scalar = T::Scalar>>(
         &'a self,
         name: &'static str,
@@ -153,7 +155,9 @@ impl Cublas {
             if gemm.m == 0 || gemm.n == 0 || batch == 0 {
                 return Ok(None);
             }
-            operands[2].check_apart(batch)?;
+            if batch > 1 {
+                operands[2].check_apart(batch)?;
+            }
             let factors = [gemm.alpha, gemm.beta].map(T::Scalar::from);
             let arguments = (operands, batch, factors, (a, b, c));
             // SAFETY: all matrices lie within their slices, only `c` and the workspace are
@@ -178,6 +182,7 @@ fn batch_of_one<T>(gemm: GemmConfig<T>) -> StridedBatchedConfig<T> {
 
 impl Matrices {
     /// `size` is that of `op` applied to one matrix.
+    #[inline]
     fn new(op: sys::cublasOperation_t, size: [i32; 2], leading: i32, batch_stride: i64) -> Self {
         let is_transposed = op != CUBLAS_OP_N;
         Self {
@@ -211,6 +216,7 @@ impl Matrices {
     }
 
     /// How many elements lie from the first of `batch` matrices to the end of the last.
+    #[inline]
     fn extent(&self, batch: i32) -> i128 {
         let before_last = |count: i32, stride: i64| (i128::from(count) - 1) * i128::from(stride);
         match self.rows.min(self.columns).min(batch) {
@@ -223,11 +229,12 @@ impl Matrices {
         }
     }
 
+    #[inline]
     fn check(&self, name: &str, batch: i32, len: usize) -> Result<(), Error> {
-        let (rows, columns, stride) = (self.rows, self.columns, self.batch_stride);
-        let problem = if rows < 0 || columns < 0 || self.leading < rows.max(1) {
-            "; sizes cannot be negative, and the stride is at least the rows and at least 1".into()
-        } else if batch < 0 || stride < 0 {
+        let problem = if self.rows < 0 || self.columns < 0 || self.leading < self.rows.max(1) {
+            "; sizes are from 0 to `i32::MAX`, and the stride is at least the rows and at least 1"
+                .into()
+        } else if batch < 0 || self.batch_stride < 0 {
             "; a batch's size and strides cannot be negative".into()
         } else if self.extent(batch) > len as i128 {
             let needed = self.extent(batch);
@@ -235,14 +242,20 @@ impl Matrices {
         } else {
             return Ok(());
         };
+        Err(self.refusal(name, batch, problem))
+    }
+
+    #[cold]
+    fn refusal(self, name: &str, batch: i32, problem: String) -> Error {
+        let (rows, columns, stride) = (self.rows, self.columns, self.batch_stride);
         let batch = match (batch, stride) {
             (1, 0) => String::new(),
             _ => format!(", in a batch of {batch} that lie {stride} apart"),
         };
-        Err(invalid(format!(
+        invalid(format!(
             "`{name}` is {rows} by {columns} with a stride of {}{batch}{problem}",
             self.leading
-        )))
+        ))
     }
 
     /// Results may interleave, as attention's heads do, but two may not share an element.

@@ -30,7 +30,7 @@ impl Cublas {
                     to.as_mut_slice()[0] = T::narrow(terms.map(|(x, y)| wide(x) * wide(y)).sum());
                 })
             };
-            Ok(Some(call.named("dot")))
+            Ok(call.named("dot"))
         })
     }
 
@@ -59,7 +59,7 @@ impl Cublas {
                     to.as_mut_slice()[0] = T::narrow(Scalar::nearest(norm));
                 })
             };
-            Ok(Some(call.named("nrm2")))
+            Ok(call.named("nrm2"))
         })
     }
 

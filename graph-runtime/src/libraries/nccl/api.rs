@@ -1,7 +1,7 @@
 //! NCCL's entry points. They are looked up here because cudarc does not try `libnccl.so.2`, the
 //! only name that NCCL's run-time packages install, and because its feature would fix the version.
 
-use crate::{Error, ErrorKind, open_library};
+use crate::{Error, ErrorKind, SharedLibrary};
 use cudarc::driver::sys::CUstream;
 use std::ffi::{CStr, c_char, c_int, c_void};
 
@@ -51,6 +51,7 @@ pub(super) struct Api {
     pub unique_id: unsafe extern "C" fn(*mut UniqueId) -> c_int,
     pub init_rank: unsafe extern "C" fn(*mut Raw, c_int, UniqueId, c_int, *mut Config) -> c_int,
     pub status: unsafe extern "C" fn(Raw, *mut c_int) -> c_int,
+    pub count: unsafe extern "C" fn(Raw, *mut c_int) -> c_int,
     pub split: unsafe extern "C" fn(Raw, c_int, c_int, *mut Raw, *mut Config) -> c_int,
     pub destroy: unsafe extern "C" fn(Raw) -> c_int,
     pub abort: unsafe extern "C" fn(Raw) -> c_int,
@@ -67,38 +68,36 @@ pub(super) struct Api {
 
 impl Api {
     pub fn load() -> Result<Self, Error> {
-        let missing = |cause: String| {
-            let message =
-                format!("NCCL is missing or too old; install NCCL 2.18 or later: {cause}");
-            Error::new(ErrorKind::Unavailable, message)
-        };
-        // SAFETY: this is NVIDIA's library.
-        match unsafe { open_library(&["libnccl.so.2"]) } {
-            Ok(library) => Self::find(library).map_err(|error| missing(error.to_string())),
-            Err(error) if error.kind() == ErrorKind::Unavailable => Err(missing(error.to_string())),
-            Err(error) => Err(error),
-        }
+        Self::find().map_err(|error| match error.kind() {
+            ErrorKind::Unavailable => Error::new(
+                ErrorKind::Unavailable,
+                format!("NCCL is missing or too old; install NCCL 2.18 or later: {error}"),
+            ),
+            _ => error,
+        })
     }
 
-    fn find(library: &'static libloading::Library) -> Result<Self, libloading::Error> {
-        // SAFETY: the library is never unloaded, and the types are `nccl.h`'s.
+    fn find() -> Result<Self, Error> {
+        // SAFETY: this is NVIDIA's library, and the types are `nccl.h`'s.
         unsafe {
+            let library = SharedLibrary::open(&["libnccl.so.2"])?;
             Ok(Self {
-                unique_id: *library.get("ncclGetUniqueId")?,
-                init_rank: *library.get("ncclCommInitRankConfig")?,
-                status: *library.get("ncclCommGetAsyncError")?,
-                split: *library.get("ncclCommSplit")?,
-                destroy: *library.get("ncclCommDestroy")?,
-                abort: *library.get("ncclCommAbort")?,
-                error_string: *library.get("ncclGetErrorString")?,
-                all_reduce: *library.get("ncclAllReduce")?,
-                reduce_scatter: *library.get("ncclReduceScatter")?,
-                broadcast: *library.get("ncclBroadcast")?,
-                all_gather: *library.get("ncclAllGather")?,
-                send: *library.get("ncclSend")?,
-                recv: *library.get("ncclRecv")?,
-                group_start: *library.get("ncclGroupStart")?,
-                group_end: *library.get("ncclGroupEnd")?,
+                unique_id: library.function("ncclGetUniqueId")?,
+                init_rank: library.function("ncclCommInitRankConfig")?,
+                status: library.function("ncclCommGetAsyncError")?,
+                count: library.function("ncclCommCount")?,
+                split: library.function("ncclCommSplit")?,
+                destroy: library.function("ncclCommDestroy")?,
+                abort: library.function("ncclCommAbort")?,
+                error_string: library.function("ncclGetErrorString")?,
+                all_reduce: library.function("ncclAllReduce")?,
+                reduce_scatter: library.function("ncclReduceScatter")?,
+                broadcast: library.function("ncclBroadcast")?,
+                all_gather: library.function("ncclAllGather")?,
+                send: library.function("ncclSend")?,
+                recv: library.function("ncclRecv")?,
+                group_start: library.function("ncclGroupStart")?,
+                group_end: library.function("ncclGroupEnd")?,
             })
         }
     }

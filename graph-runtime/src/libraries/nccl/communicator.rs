@@ -16,7 +16,7 @@ use super::Outcome;
 use super::api::{Api, Config, IN_PROGRESS, Raw, UniqueId};
 use crate::{Alarm, Error, ErrorKind, Pinned};
 use cudarc::driver::CudaStream;
-use cudarc::driver::sys::{CUstream, cuStreamWriteValue32_v2};
+use cudarc::driver::sys::{CUresult, CUstream, cuStreamQuery, cuStreamWriteValue32_v2};
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
@@ -95,6 +95,9 @@ impl Communicator {
         let code = unsafe { (parent.api.split)(raw, 0, rank, &raw mut worker, &mut blocking) };
         parent.check("joining", code)?;
         settle()?;
+        // Older NCCL leaves the parent pointing at this thread's storage until a call like this.
+        // SAFETY: nothing has aborted the parent, and the output is valid.
+        parent.check("joining", unsafe { (parent.api.count)(raw, &mut 0) })?;
 
         let [(is_alive, owner), (running, ended)] = [channel(), channel()];
         let (watchdog, worker) = (parent.clone(), worker.expose_provenance());
@@ -130,6 +133,12 @@ impl Communicator {
         let is_usable = || lock(&parent.state).clone().map(drop);
         while self.issued.wrapping_sub(parent.progress()) as usize > 2 * (MAX_UNFINISHED - 1) {
             is_usable()?;
+            // After a fault between two calls the word stands still, and no call is there to time out.
+            // SAFETY: the stream is alive.
+            match unsafe { cuStreamQuery(stream) } {
+                CUresult::CUDA_ERROR_NOT_READY => {}
+                status => (status.result()).map_err(|it| parent.abort(name, Error::from(it)))?,
+            }
             thread::sleep(Duration::from_micros(100));
         }
         is_usable()?;

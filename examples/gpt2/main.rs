@@ -22,7 +22,6 @@ use pretrained::{Result, Source};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use tokenizers::Tokenizer;
 
 /// Continues a prompt with GPT-2, always choosing the likeliest token.
 #[derive(Parser)]
@@ -60,7 +59,7 @@ fn run(arguments: Arguments) -> Result<()> {
     let (prompt, tokenizer) = match arguments.ids {
         Some(ids) => (ids, None),
         None => {
-            let tokenizer = source.read("tokenizer.json", Tokenizer::from_bytes)?;
+            let tokenizer = source.tokenizer()?;
             let encoded = tokenizer.encode(arguments.prompt, true)?;
             (encoded.get_ids().to_vec(), Some(tokenizer))
         }

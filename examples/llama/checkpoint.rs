@@ -17,8 +17,6 @@ pub fn load(
     context: usize,
 ) -> Result<Model> {
     let tensors = Tensors::read(source, "model.")?;
-    let extra = format!("layers.{}.input_layernorm.weight", config.layers);
-    tensors.refuse_extra_layer(&extra, config.layers)?;
     let shape = Attention {
         head_size: config.head_size.try_into()?,
         heads: config.heads.try_into()?,
@@ -33,20 +31,27 @@ pub fn load(
         shape,
     };
     let per_word = |name| loader.matrix(name, config.vocabulary, config.width);
-    let (words, head) = match config.is_tied {
-        true => (None, "embed_tokens"),
-        false => (Some(device.upload(&per_word("embed_tokens")?)?), "lm_head"),
-    };
+    let (mut words, mut head) = (None, per_word("embed_tokens")?);
+    // As in `transformers`, a saved head that differs from the embeddings unties them.
+    if !config.is_tied || loader.tensors.has("lm_head.weight") {
+        let embeddings = std::mem::replace(&mut head, per_word("lm_head")?);
+        if embeddings != head {
+            words = Some(device.upload(&embeddings)?);
+        }
+    }
     let layers = (0..config.layers).map(|index| loader.layer(index));
-    Ok(Model {
+    let model = Model {
         blas: Cublas::new(device)?,
         shape,
         words,
         frequencies: device.upload(&config.frequencies)?,
         layers: layers.collect::<Result<_>>()?,
-        head: loader.normed("norm", &per_word(head)?)?,
+        head: loader.normed("norm", &head)?,
         latest: device.zeros(slots)?,
-    })
+    };
+    // Old checkpoints hold RoPE's frequencies, which follow from config.json.
+    loader.tensors.refuse_unread("rotary_emb.inv_freq")?;
+    Ok(model)
 }
 
 struct Loader<'a> {

@@ -40,6 +40,7 @@ impl Config {
         settings.support_only("hidden_act", "silu")?;
         settings.support_only("attention_bias", false)?;
         settings.support_only("mlp_bias", false)?;
+        settings.support_only("is_causal", true)?;
         settings.support_only("rope_interleaved", false)?;
         settings.support_only("partial_rotary_factor", 1.0)?;
         if !settings.0["quantization_config"].is_null() {
@@ -57,6 +58,9 @@ impl Config {
             let found = format!("a head has {head_size} numbers");
             return Err(format!("{found}; only {HEAD_SIZES:?} are supported").into());
         }
+        // Within its window, sliding attention is plain attention.
+        let positions = settings.size("max_position_embeddings")?;
+        let window = settings.size_or("sliding_window", positions)?;
         Ok(Self {
             layers: settings.size("num_hidden_layers")?,
             width,
@@ -64,7 +68,7 @@ impl Config {
             heads,
             kv_heads,
             head_size,
-            context: settings.size("max_position_embeddings")?,
+            context: positions.min(window),
             vocabulary: settings.size("vocab_size")?,
             epsilon: settings.positive("rms_norm_eps")? as f32,
             is_tied: settings.0["tie_word_embeddings"] == true,
@@ -77,9 +81,13 @@ impl Config {
 fn frequencies(settings: &Settings, head_size: usize) -> Result<Vec<f64>> {
     // Before version 5, `transformers` saved `rope_scaling`, with the base outside it.
     let rope = Settings(match &settings.0["rope_scaling"] {
+        Value::Object(scaling) if scaling.is_empty() => settings.0["rope_parameters"].clone(),
         Value::Null => settings.0["rope_parameters"].clone(),
         scaling => scaling.clone(),
     });
+    if !(rope.0.is_object() || rope.0.is_null()) {
+        return Err(format!("RoPE's settings are {}, not an object", rope.0).into());
+    }
     rope.support_only("partial_rotary_factor", 1.0)?;
     let holder = [&rope, settings]
         .into_iter()
@@ -93,6 +101,7 @@ fn frequencies(settings: &Settings, head_size: usize) -> Result<Vec<f64>> {
             "`rope_type` is {kind}; only \"default\" and \"llama3\" are supported"
         )
         .into()),
+        None if !rope.0["factor"].is_null() => Err("RoPE has a `factor` but no `rope_type`".into()),
         _ => Ok(plain.collect()),
     }
 }

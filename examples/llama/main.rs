@@ -25,7 +25,6 @@ use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use tokenizers::Tokenizer;
 
 /// Continues or answers prompts with a model of Llama's architecture.
 #[derive(Parser)]
@@ -80,8 +79,8 @@ fn main() -> ExitCode {
 async fn run(arguments: Arguments) -> Result<()> {
     let source = Source::new(&arguments.model)?;
     let config = Config::read(&source)?;
-    let read_tokenizer = || source.read("tokenizer.json", Tokenizer::from_bytes);
-    let tokenizer = arguments.ids.is_empty().then(read_tokenizer).transpose()?;
+    let tokenizer = arguments.ids.is_empty().then(|| source.tokenizer());
+    let tokenizer = tokenizer.transpose()?;
     let prompts = match &tokenizer {
         Some(tokenizer) => text::encode(&source, tokenizer, &arguments.prompts, arguments.raw)?,
         None => arguments
@@ -109,7 +108,7 @@ async fn run(arguments: Arguments) -> Result<()> {
     }
 
     let mut graph = Graph::new(&device);
-    let mut print = text::printer(tokenizer.as_ref(), requests.len());
+    let mut print = text::printer(tokenizer.as_ref(), requests.len(), std::io::stdout());
     let mut results: Vec<_> = requests
         .iter()
         .map(|it| (it.prompt.clone(), Vec::new()))

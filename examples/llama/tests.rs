@@ -1,5 +1,7 @@
 //! The example on the host, with a tiny random model. `compare.py` checks it against `transformers`.
 
+mod text;
+
 use crate::batch::{Batch, Request};
 use crate::config::Config;
 use crate::pretrained::{Result, Source};
@@ -75,9 +77,23 @@ fn tiny_model(changes: Value) -> Result<TempDir> {
     Ok(folder)
 }
 
+/// Adds a shard with one vector.
+fn add_tensor(folder: &TempDir, name: &str) -> Result<()> {
+    let tensors = [(name, TensorView::new(Dtype::BF16, vec![64], &[0; 128])?)];
+    let bytes = safetensors::serialize(tensors, None)?;
+    fs::write(folder.path().join("c.safetensors"), bytes)?;
+    let path = folder.path().join("model.safetensors.index.json");
+    let mut index: Value = serde_json::from_slice(&fs::read(&path)?)?;
+    index["weight_map"][name] = "c.safetensors".into();
+    Ok(fs::write(path, index.to_string())?)
+}
+
 fn batch(slots: usize) -> Result<(Batch, Graph)> {
-    let (folder, device) = (tiny_model(json!({}))?, Device::host());
-    let source = Source::Folder(folder.path().into());
+    batch_of(&tiny_model(json!({}))?, slots)
+}
+
+fn batch_of(folder: &TempDir, slots: usize) -> Result<(Batch, Graph)> {
+    let (source, device) = (Source::Folder(folder.path().into()), Device::host());
     let model = checkpoint::load(&device, &source, &Config::read(&source)?, slots, 32)?;
     Ok((Batch::new(&device, model, true)?, Graph::new(&device)))
 }
@@ -218,6 +234,14 @@ fn an_unsupported_model_is_refused() -> Result<()> {
             "`rope_type` is \"yarn\"",
         ),
         (json!({"quantization_config": {}}), "the model is quantized"),
+        (json!({"rope_scaling": {"factor": 8}}), "no `rope_type`"),
+        (json!({"rope_scaling": "linear"}), "not an object"),
+        (
+            json!({"rope_scaling": {}, "rope_parameters": {"rope_type": "yarn"}}),
+            "`rope_type` is \"yarn\"",
+        ),
+        (json!({"is_causal": false}), "`is_causal` is false"),
+        (json!({"rms_norm_eps": 1e300}), "`rms_norm_eps` is 1e+300"),
         (json!({"head_dim": 80}), "a head has 80 numbers"),
         (
             json!({"num_key_value_heads": 3}),
@@ -228,6 +252,38 @@ fn an_unsupported_model_is_refused() -> Result<()> {
     ] {
         assert_refused(&tiny_model(changes)?, "--ids 1 --tokens 1", reason);
     }
+    Ok(())
+}
+
+#[test]
+fn a_tensor_that_would_go_unused_is_refused() -> Result<()> {
+    for (name, reason) in [
+        (
+            "layers.0.self_attn.q_proj.bias",
+            "q_proj.bias`, which is no",
+        ),
+        ("layers.1.input_layernorm.weight", "which is no part"),
+        ("model.norm.weight", "`model.norm.weight` twice"),
+    ] {
+        let folder = tiny_model(json!({}))?;
+        add_tensor(&folder, name)?;
+        assert_refused(&folder, "--ids 1 --tokens 1", reason);
+    }
+    Ok(())
+}
+
+#[test]
+fn other_ways_to_save_a_model_give_the_same_logits() -> Result<()> {
+    let folder = tiny_model(json!({
+        "tie_word_embeddings": true, "attention_bias": null, "partial_rotary_factor": 1,
+        "rope_scaling": {}, "sliding_window": 32,
+    }))?;
+    add_tensor(&folder, "layers.0.self_attn.rotary_emb.inv_freq")?;
+    let requests = [request(&[1, 2], 3)];
+    assert_eq!(
+        answers(&mut batch_of(&folder, 1)?, &requests)?[0].last_logits,
+        answers(&mut batch(1)?, &requests)?[0].last_logits
+    );
     Ok(())
 }
 
@@ -265,5 +321,7 @@ fn a_bad_prompt_is_refused() -> Result<()> {
     );
     assert_refused(&folder, "--ids 1 --tokens 1,2", "`--tokens` has 2 counts");
     assert_refused(&folder, "hello", "has no tokenizer.json");
+    let sliding = tiny_model(json!({"sliding_window": 2}))?;
+    assert_refused(&sliding, "--ids 1,2,3 --tokens 1", "the context holds 2");
     Ok(())
 }

@@ -3,6 +3,8 @@
 use crate::batch::Token;
 use crate::pretrained::{Result, Settings, Source};
 use minijinja::{Environment, context};
+use serde_json::Value;
+use std::collections::BTreeMap;
 use std::io::Write;
 use tokenizers::Tokenizer;
 
@@ -28,7 +30,7 @@ pub fn encode(
 
 struct Chat {
     template: String,
-    settings: serde_json::Value,
+    settings: Value,
 }
 
 impl Chat {
@@ -36,13 +38,22 @@ impl Chat {
         let settings =
             source.read_if_present("tokenizer_config.json", |it| Settings::parse(&it))?;
         let settings = settings.map(|it| it.0).unwrap_or_default();
-        let template = match settings["chat_template"].as_str() {
-            Some(template) => Some(template.to_owned()),
-            None => {
-                source.read_if_present("chat_template.jinja", |it| Ok(String::from_utf8(it)?))?
+        let file = source.read_if_present("chat_template.jinja", |it| Ok(String::from_utf8(it)?));
+        let template = match (file?, &settings["chat_template"]) {
+            (Some(template), _) => template,
+            (None, Value::Null) => return Ok(None),
+            (None, Value::String(template)) => template.clone(),
+            (None, named) => {
+                let mut named = named.as_array().into_iter().flatten();
+                let default = named.find(|it| it["name"] == "default");
+                let missing = "the model has no default chat template; `--raw` goes without one";
+                (default
+                    .and_then(|it| it["template"].as_str())
+                    .ok_or(missing)?)
+                .to_owned()
             }
         };
-        Ok(template.map(|template| Self { template, settings }))
+        Ok(Some(Self { template, settings }))
     }
 
     fn render(&self, prompt: &str) -> Result<String> {
@@ -50,17 +61,16 @@ impl Chat {
         jinja.set_trim_blocks(true);
         jinja.set_lstrip_blocks(true);
         jinja.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
-        let special = |key| {
-            self.settings[key]
-                .get("content")
-                .unwrap_or(&self.settings[key])
-                .as_str()
-        };
+        let special_tokens: BTreeMap<_, _> = (self.settings.as_object().into_iter().flatten())
+            .filter(|(key, _)| key.ends_with("_token"))
+            .filter_map(|(key, token)| Some((key, token.get("content").unwrap_or(token).as_str()?)))
+            .collect();
         let values = context! {
             messages => [context! { role => "user", content => prompt }],
             add_generation_prompt => true,
-            bos_token => special("bos_token").unwrap_or_default(),
-            eos_token => special("eos_token").unwrap_or_default(),
+            tools => (),
+            documents => (),
+            ..minijinja::Value::from_serialize(special_tokens)
         };
         jinja.render_str(&self.template, values).map_err(|error| {
             format!("the model's chat template failed ({error}); `--raw` goes without it").into()
@@ -73,30 +83,43 @@ impl Chat {
 pub fn printer(
     tokenizer: Option<&Tokenizer>,
     requests: usize,
+    mut output: impl Write,
 ) -> impl FnMut(&Token<'_>) -> Result<()> {
-    let start = |_| (tokenizer.map(|it| it.decode_stream(true)), String::new());
+    let start = |_| (tokenizer.map(decoder), String::new());
     let mut streams: Vec<_> = (0..requests).map(start).collect();
     move |token| {
         let (decoder, pending) = &mut streams[token.request];
         *pending += &match decoder {
-            Some(decoder) => decoder.step(token.id)?.unwrap_or_default(),
+            Some(decoder) => decoder(token.id)?,
             None => format!("{} ", token.id),
         };
         if token.is_last {
             pending.push('\n');
         }
-        let mut stdout = std::io::stdout().lock();
         if requests == 1 {
-            write!(stdout, "{}", std::mem::take(pending))?;
+            write!(output, "{}", std::mem::take(pending))?;
         }
         while let Some(end) = pending.find('\n') {
             write!(
-                stdout,
+                output,
                 "[{}] {}",
                 token.request,
                 pending.drain(..=end).as_str()
             )?;
         }
-        Ok(stdout.flush()?)
+        Ok(output.flush()?)
+    }
+}
+
+/// Gives the text that each further token adds.
+fn decoder(tokenizer: &Tokenizer) -> impl FnMut(u32) -> Result<String> {
+    let mut stream = tokenizer.decode_stream(true);
+    move |id| match stream.step(id) {
+        Ok(text) => Ok(text.unwrap_or_default()),
+        // A byte that is no UTF-8 also changes how the bytes before it decode, which are printed.
+        Err(_) => {
+            stream = tokenizer.decode_stream(true);
+            Ok(format!("\u{fffd}{}", stream.step(id)?.unwrap_or_default()))
+        }
     }
 }

@@ -23,7 +23,12 @@ impl Settings {
     /// Refuses a key that is present with any other value.
     pub fn support_only(&self, key: &str, supported: impl Into<Value>) -> Result<()> {
         let supported = supported.into();
-        match self.0.get(key).filter(|&found| *found != supported) {
+        let is_supported = |found: &Value| match found {
+            Value::Null => supported == false,
+            Value::Number(number) => number.as_f64() == supported.as_f64(),
+            _ => *found == supported,
+        };
+        match self.0.get(key).filter(|found| !is_supported(found)) {
             Some(found) => Err(format!("`{key}` is {found}; only {supported} is supported").into()),
             None => Ok(()),
         }
@@ -44,7 +49,9 @@ impl Settings {
     }
 
     pub fn positive(&self, key: &str) -> Result<f64> {
-        let number = self.0[key].as_f64().filter(|&number| number > 0.0);
-        number.ok_or_else(|| format!("`{key}` is {}, not a positive number", self.0[key]).into())
+        match self.0[key].as_f64() {
+            Some(number) if number > 0.0 && number <= f32::MAX.into() => Ok(number),
+            _ => Err(format!("`{key}` is {}, not a positive 32-bit number", self.0[key]).into()),
+        }
     }
 }

@@ -3,6 +3,7 @@
 use super::Result;
 use hf_hub::{HFClientSync, HFError, HFRepositorySync, RepoTypeModel};
 use std::path::{Path, PathBuf};
+use tokenizers::Tokenizer;
 
 /// Where a model's files are.
 pub enum Source {
@@ -44,6 +45,13 @@ impl Source {
         Ok(Some(
             parsed.map_err(|error| format!("{}: {error}", path.display()))?,
         ))
+    }
+
+    /// The tokenizer, without the truncation and padding that training may have left in its file.
+    pub fn tokenizer(&self) -> Result<Tokenizer> {
+        let mut tokenizer = self.read("tokenizer.json", Tokenizer::from_bytes)?;
+        tokenizer.with_padding(None).with_truncation(None)?;
+        Ok(tokenizer)
     }
 
     /// The model as the user named it.

@@ -4,7 +4,8 @@ use super::{Result, Settings, Source};
 use graph_runtime::{bf16, f16};
 use safetensors::tensor::{Metadata, TensorInfo};
 use safetensors::{Dtype, SafeTensors};
-use std::collections::BTreeSet;
+use std::cell::Cell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 const WHOLE: &str = "model.safetensors";
@@ -13,9 +14,14 @@ const INDEX: &str = "model.safetensors.index.json";
 /// All of a model's tensors, in host memory.
 pub struct Tensors {
     model: String,
-    /// What the names begin with if the model was saved with its head.
-    prefix: &'static str,
     files: Vec<File>,
+    by_name: BTreeMap<String, Tensor>,
+}
+
+struct Tensor {
+    file: usize,
+    info: TensorInfo,
+    was_read: Cell<bool>,
 }
 
 struct File {
@@ -25,7 +31,8 @@ struct File {
 }
 
 impl Tensors {
-    pub fn read(source: &Source, prefix: &'static str) -> Result<Self> {
+    /// The names begin with `prefix` if the model was saved with its head, and here lose it.
+    pub fn read(source: &Source, prefix: &str) -> Result<Self> {
         let model = source.name();
         let files = match source.read_if_present(WHOLE, File::parse)? {
             Some(whole) => vec![whole],
@@ -36,20 +43,49 @@ impl Tensors {
                 shards.iter().map(read).collect::<Result<_>>()?
             }
         };
+        let mut by_name = BTreeMap::new();
+        for (file, File { metadata, .. }) in files.iter().enumerate() {
+            for (name, info) in metadata.tensors() {
+                let tensor = Tensor {
+                    file,
+                    info: info.clone(),
+                    was_read: Cell::new(false),
+                };
+                let short = name.strip_prefix(prefix).unwrap_or(&name);
+                if by_name.insert(short.to_owned(), tensor).is_some() {
+                    return Err(format!("{model}: it has `{name}` twice; save it again").into());
+                }
+            }
+        }
         Ok(Self {
             model,
-            prefix,
             files,
+            by_name,
         })
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.by_name.contains_key(name)
+    }
+
+    /// Refuses a model with a tensor that has not been read, unless its name ends in `needless`.
+    pub fn refuse_unread(&self, needless: &str) -> Result<()> {
+        let mut tensors = self.by_name.iter();
+        match tensors.find(|(name, it)| !it.was_read.get() && !name.ends_with(needless)) {
+            Some((name, _)) => self.refuse(format!(
+                "it has a tensor `{name}`, which is no part of the model of config.json"
+            )),
+            None => Ok(()),
+        }
     }
 
     /// Refuses a model that has `name`, a tensor of the layer after the last of `layers`.
     pub fn refuse_extra_layer(&self, name: &str, layers: usize) -> Result<()> {
-        match self.find(name) {
-            Some(_) => self.refuse(format!(
+        match self.has(name) {
+            true => self.refuse(format!(
                 "it has more layers than the {layers} of config.json"
             )),
-            None => Ok(()),
+            false => Ok(()),
         }
     }
 
@@ -76,7 +112,7 @@ impl Tensors {
         from_f32: impl Fn(f32) -> T,
         is_finite: impl Fn(T) -> bool,
     ) -> Result<Vec<T>> {
-        let Some((info, bytes)) = self.find(name) else {
+        let Some((info, bytes)) = self.take(name) else {
             return self.refuse(format!(
                 "it has no tensor `{name}`, so it is not the model of config.json"
             ));
@@ -107,13 +143,11 @@ impl Tensors {
         Ok(numbers)
     }
 
-    fn find(&self, name: &str) -> Option<(&TensorInfo, &[u8])> {
-        let prefixed = format!("{}{name}", self.prefix);
-        self.files.iter().find_map(|file| {
-            let info = file.metadata.info(&prefixed).or(file.metadata.info(name))?;
-            let (start, end) = info.data_offsets;
-            Some((info, &file.bytes[file.data_start..][start..end]))
-        })
+    fn take(&self, name: &str) -> Option<(&TensorInfo, &[u8])> {
+        let tensor = self.by_name.get(name)?;
+        tensor.was_read.set(true);
+        let (file, (start, end)) = (&self.files[tensor.file], tensor.info.data_offsets);
+        Some((&tensor.info, &file.bytes[file.data_start..][start..end]))
     }
 
     fn refuse<T>(&self, problem: String) -> Result<T> {

@@ -120,3 +120,26 @@ fn an_empty_cast_at_the_end_of_a_temporary_is_taken() -> Outcome {
         Ok(())
     })
 }
+
+#[test]
+fn a_temporary_that_grows_from_pass_to_pass_leaves_few_blocks_behind() -> Outcome {
+    #[cuda_graph]
+    fn grow(before_pass: &mut dyn FnMut(usize)) {
+        let mut state = scratch!(u8, 1 << 30);
+        fill(&mut state, 1);
+        #[relaunch]
+        for pass in 1..200 {
+            #[host]
+            before_pass(pass);
+            let mut next = scratch!(u8, state.len() + 256);
+            copy(&mut next[..state.len()], &state);
+            state = next;
+        }
+    }
+    H100.run(|driver| {
+        // Each pass allocates one block.
+        let mut check = |blocks| assert!(blocks - driver.frees() as usize <= 4, "at {blocks}");
+        Graph::new(&Device::cuda(0)?).launch(grow(&mut check))?;
+        Ok(())
+    })
+}

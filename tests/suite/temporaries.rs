@@ -270,3 +270,23 @@ fn temporaries_can_be_collected() -> Outcome {
     assert_eq!(x.to_vec()?, [3, 2, 1]);
     Ok(())
 }
+
+#[test]
+fn a_temporary_that_a_later_arm_writes_first_keeps_its_values() -> Outcome {
+    #[cuda_graph(streams(auto))]
+    fn pick(flag: &Slice<u32>, x: &mut Slice<u32>, y: &mut Slice<u32>) {
+        let mut chosen = scratch!(u32, 1);
+        if on_device!(&flag) {
+            fill(&mut chosen, 1);
+        } else {
+            fill(&mut chosen, 2);
+        }
+        copy(&mut x, &chosen);
+        copy(&mut y, &chosen);
+    }
+    let rig = Rig::host();
+    let [flag, mut x, mut y] = rig.buffers(1);
+    rig.graph().launch(pick(&flag, &mut x, &mut y))?;
+    assert_eq!([x.to_vec()?, y.to_vec()?], [[2], [2]]);
+    Ok(())
+}

@@ -110,12 +110,13 @@ fn place(plan: &Plan, mentions: Vec<Mention>, demands: &[Demand]) -> Result<Plac
         let (index, own) = (temporary as usize, &users[temporary as usize]);
         let is_over = |tenant: usize| users[tenant].precede(own, &order);
         offsets[index] = arena.take(demands[index][0], index, is_over);
-        first_uses.extend(
-            own.0
-                .iter()
-                .map(|&[first, _]| (first, temporary, own.0.len() > 1)),
-        );
+        if let [[first, _]] = own.0[..] {
+            first_uses.push((first, temporary, false));
+        }
     }
+    // The first user on a chain may be in an arm that is not taken, so any of these may come first.
+    let has_rivals = |it: &&Mention| users[it.temporary as usize].0.len() > 1;
+    first_uses.extend((mentions.iter().filter(has_rivals)).map(|it| (it.node, it.temporary, true)));
     first_uses.sort_unstable();
     Ok(Placement {
         shape: plan.shape.clone(),

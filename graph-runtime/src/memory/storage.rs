@@ -131,6 +131,7 @@ impl Storage {
             let units = bytes.div_ceil(size_of::<Unit>());
             return Self::zeros(place, Layout::new::<Unit>(), units, false);
         };
+        note_acquired(bytes);
         let block = allocate(gpu, bytes)?;
         gpu.transfers.synchronize()?;
         Ok(Self::Device(block))

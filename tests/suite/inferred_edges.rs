@@ -164,3 +164,56 @@ fn more_independent_operations_than_streams_are_accepted() -> Outcome {
     assert_eq!(all[4199].to_vec()?, [1]);
     Ok(())
 }
+
+#[test]
+fn more_independent_chains_than_streams_are_accepted() -> Outcome {
+    #[cuda_graph(streams(auto))]
+    fn pairs(all: &mut [Buffer<u32>]) {
+        for [x, y] in all.as_chunks_mut().0 {
+            fill(&mut x, 1);
+            copy(&mut y, &x);
+        }
+    }
+    let rig = Rig::host();
+    let mut all = rig.buffers::<8400>(1);
+    rig.graph().launch(pairs(&mut all))?;
+    assert_eq!(all[8399].to_vec()?, [1]);
+    Ok(())
+}
+
+/// Each reader has a window of `x`, which starts `stride` after the one before.
+#[cuda_graph(streams(auto))]
+fn writers_then_readers(x: &mut Slice<u32>, window: usize, stride: usize, y: &mut Slice<u32>) {
+    for (value, x) in (1..).zip(x.chunks_mut(1)) {
+        fill(&mut x, value);
+    }
+    for (reader, y) in y.chunks_mut(window).enumerate() {
+        copy(&mut y, &x[reader * stride..][..window]);
+    }
+}
+
+#[test]
+fn many_readers_of_many_writers_have_few_edges() -> Outcome {
+    let device = Device::host();
+    let (mut x, mut y) = (device.zeros(100)?, device.zeros(100 * 100)?);
+    let edges = edges(writers_then_readers(&mut x, 100, 0, &mut y))?;
+    assert_eq!(edges.len(), 16 * 100 + 84);
+    assert!((116..200).all(|reader| edges.contains(&(115, reader))));
+    Ok(())
+}
+
+#[test]
+fn readers_of_sliding_windows_follow_all_their_writers_and_run_side_by_side() -> Outcome {
+    let device = Device::host();
+    let (mut x, mut y) = (device.zeros(159)?, device.zeros(100 * 60)?);
+    let edges = edges(writers_then_readers(&mut x, 60, 1, &mut y))?;
+    let before = |node| edges.iter().filter(move |it| it.1 == node).map(|it| it.0);
+    for reader in 0..100 {
+        let stand_ins: Vec<_> = before(159 + reader).filter(|&it| it >= 159).collect();
+        let through: Vec<_> = stand_ins.into_iter().flat_map(before).collect();
+        assert!(through.iter().all(|&it| it < 159), "{reader} is too deep");
+        let all: Vec<_> = before(159 + reader).chain(through).collect();
+        assert!((reader..reader + 60).all(|writer| all.contains(&writer)));
+    }
+    Ok(())
+}

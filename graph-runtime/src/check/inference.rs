@@ -13,9 +13,11 @@ use smallvec::SmallVec;
 use std::collections::HashMap;
 use std::ops::Range;
 
-/// A statement that nothing follows after this many more gets a successor, so that a long run of
-/// independent statements stays within the limit on streams.
+/// A statement that would open a stream follows one that has had no successor for this many, so
+/// that a long run of independent work stays within the limit on streams.
 const MAX_WIDTH: usize = 2048;
+/// See [`Crowd`].
+const CROWD: usize = 16;
 
 type Nodes = SmallVec<[u32; 4]>;
 
@@ -90,19 +92,27 @@ fn connect(plan: &Plan, start: Option<u32>, statements: &[Range<u32>], edges: &m
     };
     // A timer touches nothing, and would measure nothing if it did not part what is around it.
     let mut timer = None;
+    let (mut oldest_end, mut crowd) = (0, Crowd::default());
     for (index, nodes) in statements.iter().enumerate() {
         let mut after = Vec::new();
         (nodes.clone()).for_each(|node| conflicts.note(node as usize, index, &mut after));
         after.extend(timer);
-        after.extend(index.checked_sub(MAX_WIDTH).filter(|&at| !is_followed[at]));
+        if after.iter().all(|&at| at == index || is_followed[at]) {
+            while oldest_end + MAX_WIDTH <= index && is_followed[oldest_end] {
+                oldest_end += 1;
+            }
+            after.extend((oldest_end + MAX_WIDTH <= index).then_some(oldest_end));
+        }
         if nodes.len() == 1 && plan.kind(nodes.start as usize) == Kind::Timestamp {
             after = ends_before(index, &is_followed);
             timer = Some(index);
         }
-        // The latest comes first, since a node stays on the stream of its first dependency.
-        after.sort_unstable_by(|a, b| b.cmp(a));
+        after.sort_unstable();
         after.dedup();
         after.retain(|&earlier| earlier != index);
+        crowd.shorten(index, &mut after);
+        // The latest comes first, since a node stays on the stream of its first dependency.
+        after.reverse();
         after.iter().for_each(|&at| is_followed[at] = true);
         if index == 0 {
             continue;
@@ -125,6 +135,36 @@ fn connect(plan: &Plan, start: Option<u32>, statements: &[Range<u32>], edges: &m
     }
     let ends = ends_before(statements.len(), &is_followed);
     edges[last.end as usize] = ends.iter().map(|&at| statements[at].end - 1).collect();
+}
+
+/// At least [`CROWD`] statements that later ones keep following all together, as the readers of a sum
+/// follow its terms. The [`CROWD`]th follower stands in for them, or the edges would be quadratic.
+#[derive(Default)]
+struct Crowd {
+    members: Vec<usize>,
+    followers: usize,
+    stand_in: usize,
+}
+
+impl Crowd {
+    /// `after` has the statements that `statement` follows, and stays sorted.
+    fn shorten(&mut self, statement: usize, after: &mut Vec<usize>) {
+        if after.len() < CROWD {
+            return;
+        }
+        self.members.retain(|it| after.binary_search(it).is_ok());
+        if self.members.len() < CROWD {
+            (self.members, self.followers) = (after.clone(), 0);
+        }
+        if self.followers < CROWD {
+            (self.followers, self.stand_in) = (self.followers + 1, statement);
+            return;
+        }
+        after.retain(|it| self.members.binary_search(it).is_err());
+        if let Err(at) = after.binary_search(&self.stand_in) {
+            after.insert(at, self.stand_in);
+        }
+    }
 }
 
 /// For each piece of the memory that some statement writes, who has used it lately.

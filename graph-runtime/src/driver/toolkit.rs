@@ -1,8 +1,11 @@
 //! Finding the files of a CUDA toolkit.
 
+use crate::sync::lock;
 use libloading::Library;
+use std::collections::BTreeMap;
 use std::env::consts::ARCH;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 fn variable(name: &str) -> Option<PathBuf> {
     let value = std::env::var_os(name).filter(|value| !value.is_empty());
@@ -93,8 +96,12 @@ pub(crate) unsafe fn open(names: &[&str]) -> Result<&'static Library, String> {
 /// # Safety
 /// As for [`open`].
 unsafe fn open_file(path: &Path) -> Result<&'static Library, libloading::Error> {
+    static OPENED: Mutex<BTreeMap<PathBuf, &Library>> = Mutex::new(BTreeMap::new());
     // SAFETY: by the caller's promise.
-    Ok(Box::leak(Box::new(unsafe { Library::new(path) }?)))
+    let library = unsafe { Library::new(path) }?;
+    let mut opened = lock(&OPENED);
+    let entry = opened.entry(path.to_owned());
+    Ok(entry.or_insert_with(|| Box::leak(Box::new(library))))
 }
 
 /// NVRTC opens a second library by name when it compiles, and the one from PyPI does not look in

@@ -6,6 +6,7 @@
 )]
 
 mod graph;
+mod grouping;
 mod kernel_struct;
 mod kernels;
 mod plain;
@@ -34,7 +35,8 @@ use proc_macro::TokenStream;
 /// The function returns `()` or `Result<(), E>`. Its host code runs once for each launch.
 #[proc_macro_attribute]
 pub fn cuda_graph(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    graph::expand(arguments.into(), item.into(), &support::runtime_path()).into()
+    let [arguments, item] = [arguments, item].map(|it| grouping::keep(it.into()));
+    graph::expand(arguments, item, &support::runtime_path()).into()
 }
 
 /// Binds the kernels of CUDA C++ source, PTX or a cubin to the declarations of an
@@ -68,7 +70,8 @@ pub fn cuda_graph(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// | `#[reads(W)]`, `#[writes(W)]` | the `static`s of the block that it uses |
 #[proc_macro_attribute]
 pub fn cuda_kernels(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    kernels::expand(arguments.into(), item.into(), &support::runtime_path()).into()
+    let item = grouping::keep(item.into());
+    kernels::expand(arguments.into(), item, &support::runtime_path()).into()
 }
 
 /// Implements `Plain` for a `#[repr(C)]` struct whose named fields are all plain.

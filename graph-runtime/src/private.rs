@@ -7,7 +7,7 @@ pub use crate::kernel::{
     value,
 };
 pub use crate::memory::{Type, Value};
-pub use crate::operation::dropped::{host_call, host_value, never_reached};
+pub use crate::operation::dropped::{host_call, host_store, host_value, never_reached};
 pub use crate::operation::{Call, binder, len_of, new_kernel, unmet};
 pub use crate::plan::Site;
 pub use crate::ptx::{Rewritten, rewrite};

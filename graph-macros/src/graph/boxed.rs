@@ -52,7 +52,12 @@ impl VisitMut for Elided<'_> {
                 visit_mut::visit_type_impl_trait_mut(self, unnamed);
                 unnamed.bounds.push(parse_quote!(#lifetime));
             }
-            Type::Path(_) | Type::Tuple(_) | Type::Array(_) | Type::Group(_) | Type::Paren(_) => {
+            Type::TraitObject(_)
+            | Type::Path(_)
+            | Type::Tuple(_)
+            | Type::Array(_)
+            | Type::Group(_)
+            | Type::Paren(_) => {
                 visit_mut::visit_type_mut(self, of);
             }
             _ => {}

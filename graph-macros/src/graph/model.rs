@@ -154,6 +154,8 @@ pub enum HostKind {
 /// Decides the advice that is given for a dropped operation.
 #[derive(Clone, Copy)]
 pub enum ValueCheck {
+    /// A call of `insert` or `replace`, which may return an old operation in an `Option`.
+    Store,
     /// On a stream, the statement would be an operation.
     Call,
     Value,

@@ -49,9 +49,9 @@ pub fn host_value<T>(_: impl HostValue<T>, value: T) -> T {
 #[diagnostic::on_unimplemented(
     message = "this operation is on no stream, so it would never run",
     label = "put `#[stream(..)]` on it, or on a block around it",
-    note = "in a function that declares streams, under `#[host]` and in a closure, other \
-        statements are host code",
-    note = "a closure can return one operation; for several, use `if let` or `for` instead",
+    note = "in a function that declares streams, under `#[host]`, and in a `let` or a \
+        closure, other statements are host code",
+    note = "instead of `let .. else`, or a closure with several operations, use `if let` or `for`",
     note = "take operations out of a tuple, `Box`, `Result` or collection first, and write each \
         as a statement; to discard one, write `let _ = ..;`"
 )]
@@ -87,7 +87,29 @@ implement_both! {
     // A value such as `exit(1)` gets its type by fallback too, at the same time as the `0`.
     [] () => i32;
     [] <fn() -> ! as Function>::Output => i32;
+    [] Option<()> => i32;
+    [] Option<<fn() -> ! as Function>::Output> => i32;
 }
+
+/// Wraps a call of `insert` or `replace`, whose old value in an `Option` may be dropped.
+#[inline(always)]
+pub fn host_store<T>(_: impl HostStore<T>, value: T) -> T {
+    value
+}
+
+/// As [`HostCall`], for [`host_store`].
+#[diagnostic::on_unimplemented(
+    message = "this operation is on no stream, so it would never run",
+    label = "put `#[stream(..)]` on it, or on a block around it",
+    note = "to discard one, write `let _ = ..;`"
+)]
+pub trait HostStore<T> {}
+#[diagnostic::do_not_recommend]
+impl<T> HostStore<T> for u8 {}
+#[diagnostic::do_not_recommend]
+impl<O: Operation> HostStore<O> for u16 {}
+#[diagnostic::do_not_recommend]
+impl<T> HostStore<Option<T>> for i32 {}
 
 /// Ends a branch that is there only to have its types checked, so that it moves no variable.
 pub fn never_reached() -> ! {

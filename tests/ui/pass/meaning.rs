@@ -181,3 +181,87 @@ fn an_event_that_only_a_format_string_uses() -> Result<(), Error> {
     assert!(log.starts_with("Event"));
     Ok(())
 }
+
+#[test]
+fn an_expression_of_a_macro_stays_in_one_piece() -> Result<(), Error> {
+    macro_rules! define {
+        ($sum:expr, $negative:expr, $either:expr) => {
+            #[cuda_kernels(code = "__global__ void put(unsigned*, unsigned) {}")]
+            unsafe extern "C" {
+                #[launch(grid = 1, block = 1)]
+                #[requires(value == $sum * 2)]
+                #[twin(|x, value| x[0] = value * $sum)]
+                safe fn put(x: &mut [u32], value: u32);
+            }
+
+            #[cuda_graph]
+            fn step(x: &mut Slice<u32>) {
+                assert_eq!([$sum * 2, $negative.unsigned_abs()], [6, 5]);
+                put(&mut x[..1], 2 * $sum);
+                if !$either {
+                    fill(&mut x, 0);
+                }
+                let sum = $sum;
+                fill(&mut x[1..], sum);
+            }
+        };
+    }
+    define!(1 + 2, -5i32, u8::MAX.is_ascii() || b'a'.is_ascii());
+    let (mut graph, [mut x]) = setup([&[0, 0]]);
+    graph.launch(step(&mut x))?;
+    assert_eq!(x.to_vec()?, [18, 3]);
+    Ok(())
+}
+
+#[test]
+#[deny(warnings)]
+fn host_code_with_no_operation_is_left_alone() -> Result<(), Error> {
+    macro_rules! note {
+        ($log:ident) => {
+            $log.push(1)
+        };
+    }
+    #[cuda_graph]
+    #[allow(unused_must_use, redundant_semicolons, clippy::option_map_unit_fn)]
+    fn step(problem: Option<&str>, log: &mut Vec<u8>, x: &mut Slice<u32>) {
+        #[host]
+        problem.map(|problem| panic!("{problem}"));
+        note!(log);
+        #[host]
+        "x".parse::<u8>();
+        if x.is_empty() {
+            #[host]
+            std::process::exit(1);
+        }
+        fill(&mut x, 1);
+    }
+    #[cuda_graph]
+    #[allow(redundant_semicolons)]
+    #[rustfmt::skip]
+    fn stray(log: &mut Vec<u8>) {
+        fn _helper() {};
+        note!(log);
+    }
+    let ((mut graph, [mut x]), mut log) = (setup([&[0]]), Vec::new());
+    graph.launch(both(step(None, &mut log, &mut x), stray(&mut Vec::new())))?;
+    assert_eq!((log, x.to_vec()?), (vec![1], vec![1]));
+    Ok(())
+}
+
+#[test]
+fn a_boxed_function_takes_borrowing_objects_and_outer_parameters() -> Result<(), Error> {
+    struct Filler<T>(std::marker::PhantomData<T>);
+    impl<T: Into<u32>> Filler<T> {
+        #[cuda_graph(boxed)]
+        fn run(value: T, more: Box<dyn Fn() -> u32 + '_>, x: &mut Slice<u32>)
+        where
+            T: 'operation,
+        {
+            fill(&mut x, value.into() + more());
+        }
+    }
+    let ((mut graph, [mut x]), more) = (setup([&[0]]), 2);
+    graph.launch(Filler::run(1u8, Box::new(|| more), &mut x))?;
+    assert_eq!(x.to_vec()?, [3]);
+    Ok(())
+}

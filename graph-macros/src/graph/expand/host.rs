@@ -2,7 +2,7 @@
 
 use super::Expander;
 use crate::graph::model::{HostKind, HostStatement, ResolvedUses, ValueCheck};
-use crate::support::{generated_at, name_of};
+use crate::support::{generated_at, mentions, name_of};
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::quote_spanned;
 
@@ -12,7 +12,10 @@ impl Expander<'_> {
         let statement = match &host.kind {
             HostKind::Checked { check, span } => {
                 let checked = self.checked(*check, *span, &tokens);
-                let checked = code!(#[allow(unreachable_code)] #checked);
+                let checked = code! {
+                    #[allow(unreachable_code, clippy::diverging_sub_expression)]
+                    #checked
+                };
                 match (check, host.semicolon) {
                     // A loop needs no semicolon before the next statement, but a call does.
                     (ValueCheck::Value, None) => {
@@ -41,8 +44,9 @@ impl Expander<'_> {
             HostKind::Macro { copy: None, .. } | HostKind::Block { .. } | HostKind::Other => tokens,
         };
         // The function denies this lint for the sake of its macro statements alone.
-        let lint = (host.may_ignore_result && self.parsed.has_macro_statements)
-            .then(|| code!(#[warn(unused_must_use)]));
+        let denies = self.parsed.has_macro_statements
+            && !(self.header.attributes.iter()).any(|it| mentions(it).contains("unused_must_use"));
+        let lint = (host.may_ignore_result && denies).then(|| code!(#[warn(unused_must_use)]));
         let semicolon = &host.semicolon;
         code!(#lint #statement #semicolon)
     }
@@ -56,6 +60,7 @@ impl Expander<'_> {
             token
         });
         let function = match check {
+            ValueCheck::Store => quote_spanned!(span=> host_store),
             ValueCheck::Call => quote_spanned!(span=> host_call),
             ValueCheck::Value => quote_spanned!(span=> host_value),
         };

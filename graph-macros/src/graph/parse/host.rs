@@ -50,6 +50,8 @@ impl Parser<'_> {
         let ignores_value = match &statement {
             // These have no value, and take no attribute.
             Stmt::Expr(Expr::Assign(_) | Expr::Binary(_) | Expr::Return(_), _) => false,
+            // A stray `;`.
+            Stmt::Expr(Expr::Verbatim(_), _) => false,
             Stmt::Expr(_, semicolon) => semicolon.is_some(),
             Stmt::Item(item) => matches!(item, Item::Fn(_) | Item::Impl(_) | Item::Mod(_)),
             Stmt::Local(_) | Stmt::Macro(_) => false,
@@ -114,7 +116,7 @@ impl Parser<'_> {
                 self.macro_statements += 1;
                 checked(ValueCheck::Value)
             }
-            Stmt::Expr(expr, _) if returns_displaced_value(expr) => HostKind::Other,
+            Stmt::Expr(expr, _) if returns_displaced_value(expr) => checked(ValueCheck::Store),
             Stmt::Expr(expr, _) if operation::is_operation(expr) => checked(ValueCheck::Call),
             Stmt::Expr(expr, _) if may_hold_operation(expr) => checked(ValueCheck::Value),
             _ => HostKind::Other,

@@ -17,6 +17,10 @@ unsafe extern "C" {
     fn by_parameters(x: &[u32], n: i64);
     #[name = "_Z10overloadedPd"]
     fn by_symbol(x: &mut [f64]);
+    #[name = "either(float const*)"]
+    fn by_constness(x: &[f32]);
+    #[name = "either(float*)"]
+    fn by_its_lack(x: &mut [f32]);
     #[name = "ops::apply<float, 5u, true, 1>"]
     fn spaced(x: &mut [f32]);
     #[name = "::ops::apply<float,6,true,1>"]
@@ -27,6 +31,25 @@ unsafe extern "C" {
 #[ignore = "needs nvcc"]
 fn every_kind_of_name_is_found() {
     assert_eq!(compiled(&NAMED), *PTX);
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn local_kernels_are_found_in_relocatable_code() {
+    static PTX: LazyLock<String> = LazyLock::new(|| {
+        String::from_utf8(nvcc::output(&[
+            "-ptx",
+            "-rdc=true",
+            "tests/sources/named.cu",
+        ]))
+        .unwrap()
+    });
+    #[cuda_kernels(module = RELOCATABLE, ptx = &PTX)]
+    unsafe extern "C" {
+        fn hidden(x: &mut [f32]);
+        fn anonymous(x: &mut [f32]);
+    }
+    assert!(compiled(&RELOCATABLE).contains("__nv_static_"));
 }
 
 #[test]

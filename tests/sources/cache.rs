@@ -26,6 +26,11 @@ unsafe extern "C" {
     __global__ void k(int* x) { *x = VALUE; }")]
 unsafe extern "C" {}
 
+#[cuda_kernels(module = WITH_SPLIT_OPTION, options = ["-I", "own"], code = "
+    #include <own.h>
+    __global__ void k(int* x) { *x = VALUE; }")]
+unsafe extern "C" {}
+
 struct Hits;
 
 impl log::Log for Hits {
@@ -53,6 +58,7 @@ impl Program {
                 "plain" => PLAIN.ptx(90),
                 "sm_80" => PLAIN.ptx(80),
                 "option" => WITH_OPTION.ptx(90),
+                "split" => WITH_SPLIT_OPTION.ptx(90),
                 _ => WITH_FOLDER.ptx(90),
             };
             println!("{}", ptx?);
@@ -118,6 +124,7 @@ fn the_key_covers_options_architecture_and_headers() -> Outcome {
     for value in [3000, 4000] {
         program.define("own/own.h", value)?;
         assert!(!program.hits("folder", "", value));
+        assert!(!program.hits("split", "", value));
     }
     Ok(())
 }

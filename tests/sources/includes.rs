@@ -28,6 +28,7 @@ fn includes_resolve_as_in_nvcc() {
         "first_angled",
         "first_layered",
         "once",
+        "second_angled",
         "second_layered",
         "second_optional",
         "second_probed",

@@ -30,8 +30,29 @@ struct Layer {
 };
 
 LAUNCHER(int)
+
+struct Eager {
+  int count;
+  Eager(int* x) : count{1} { bump<<<1, 1>>>(x); }
+};
+
+__host__ void marked(int* x) { bump<<<1, 1>>>(x); }
+auto trailing(int* x) -> void { bump<<<1, 1>>>(x); }
+void spaced(int* x) { bump << <1, 1 >> > (x); }
+
+void either(int* x, int n) {
+#ifdef WIDE
+  if (n > 2) {
+#else
+  if (n > 1) {
+#endif
+    bump<<<1, 1>>>(x);
+  }
+}
+
+__global__ void last(float*) {}
 }  // namespace ops
 
 int main() { return ops::launch<float>(nullptr, 0, 0); }
 
-static_assert(__LINE__ == 37, "lines keep their numbers");
+static_assert(__LINE__ == 58, "lines keep their numbers");

@@ -26,7 +26,21 @@ struct Pair {
     b: f32,
 }
 
+#[derive(graph_runtime::KernelStruct)]
+#[repr(C)]
+struct Rows<'a> {
+    data: &'a Slice<f32>,
+    rows: i32,
+}
+
 mistakes! {
+    a_field_in_the_padding("struct Rows { const float* data; int rows, columns; };
+        __global__ void k(Rows) {}") {
+        fn k(rows: Rows<'_>);
+    } => ["'Rows' has more fields in C++"];
+    a_reference("struct One { double x; }; __global__ void k(const One&) {}") {
+        fn k(one: [f64; 1]);
+    } => ["parameter 'one' of 'k'"];
     a_misspelled_kernel("__global__ void scale(float*, float, int) {}") {
         fn scael(x: &mut [f32], by: f32, n: i32);
     } => ["mistakes.rs(", "\"scael\" is undefined"];

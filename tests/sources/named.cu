@@ -7,6 +7,9 @@ __global__ void overloaded(float* x) { *x = 2; }
 __global__ void overloaded(const unsigned* x, long long n) {}
 __global__ void overloaded(double* x) { *x = 3; }
 
+__global__ void either(float* x) { *x = 5; }
+__global__ void either(const float* x) {}
+
 namespace {
 __global__ void anonymous(float* x) { *x = 4; }
 }

@@ -98,13 +98,19 @@ unsafe extern "C" {
 unsafe extern "C" {
     #[name = "ops::bump<float>"]
     fn bump(x: &mut [f32]);
+    #[name = "ops::last"]
+    fn last(x: &mut [f32]);
 }
+
+#[cuda_kernels(module = DEBUG_LAUNCHERS, source = "tests/sources/launchers.cu", options = ["-G"])]
+unsafe extern "C" {}
 
 #[test]
 #[ignore = "needs NVRTC"]
 fn standard_headers_and_launchers_compile() {
     assert!(compiled(&STANDARD).contains("vprintf"));
     assert!(compiled(&LAUNCHERS).contains("bumpIf"));
+    assert!(compiled(&DEBUG_LAUNCHERS).contains("last"));
 }
 
 #[test]

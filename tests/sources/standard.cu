@@ -70,3 +70,8 @@ __global__ void standard(float* x, uint32_t n, std::size_t m) {
   x[2] = std::exp(x[2]) + log2(n) + pow(x[2], 2.0) + std::get<0>(std::make_tuple(m));
   if (std::isnan(x[2])) printf("%f\n", std::move(x[2]));
 }
+
+#if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
+#error GPUs are little-endian
+#endif
+static_assert(SIZE_MAX == ~size_t(0), "");

@@ -28,6 +28,8 @@ pub fn lines(text: &str) -> Vec<Vec<Token<'_>>> {
             // `operator<<<T>` launches nothing.
             '<' if line.last().is_some_and(|last| last.text == "operator") => 1,
             _ if rest.starts_with("<<<") => 3,
+            // As Visual Studio formats a launch.
+            _ if rest.starts_with("<< <") => 4,
             _ => first.len_utf8(),
         };
         line.push(Token {
@@ -51,7 +53,8 @@ fn expects_header(line: &[Token<'_>]) -> bool {
             texts(line)[..],
             ["#", "include" | "include_next"]
                 | ["#", "define", _]
-                | ["#", .., "__has_include", "("]
+                | ["#", "if" | "elif", .., "("]
+                | ["#", .., "__has_include" | "__has_include_next", "("]
         )
 }
 

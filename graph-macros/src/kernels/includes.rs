@@ -38,7 +38,7 @@ pub fn resolve(source: &File, search: &SearchPath, options: &[String], root: &Pa
         defined: Vec::new(),
     };
     for option in options {
-        let value = option.split_once('=').map_or("", |(_, value)| value);
+        let value = option.split_once(['=', ' ']).map_or("", |(_, value)| value);
         if option.starts_with("--pre-include") || option.starts_with("-include") {
             resolver.computing.push(root.join("option"));
             resolver.defined.push(format!("\"{value}\""));
@@ -107,7 +107,10 @@ impl Resolver<'_> {
             let texts = cpp::texts(&line);
             for (index, token) in line.iter().enumerate() {
                 let mut candidates = match texts[..index] {
-                    ["#", "include" | "include_next"] if inner(token.text).is_none() => {
+                    ["#", "include" | "include_next"]
+                    | ["#", "if" | "elif", .., "__has_include", "("]
+                        if inner(token.text).is_none() =>
+                    {
                         self.computing.push(file.path.clone());
                         continue;
                     }
@@ -115,15 +118,20 @@ impl Resolver<'_> {
                         self.defined.push(token.text.to_owned());
                         continue;
                     }
-                    ["#", "include" | "include_next"] | ["#", .., "__has_include", "("] => {
+                    // In a condition, a header's name may go to a macro around `__has_include`.
+                    ["#", "include" | "include_next"]
+                    | ["#", "if" | "elif", .., "("]
+                    | ["#", .., "__has_include" | "__has_include_next", "("] => {
                         self.candidates(token.text, &file.path)
                     }
                     _ => continue,
                 };
-                if texts[1] == "include_next" {
-                    let own = candidates.iter().rposition(|path| *path == file.path);
+                let keyword = &line[index - 1 - usize::from(texts[index - 1] == "(")];
+                if let "include_next" | "__has_include_next" = keyword.text {
+                    let is_beside = |path: &PathBuf| path.parent() == file.path.parent();
+                    let own = candidates.iter().rposition(is_beside);
                     candidates.drain(..own.map_or(0, |own| own + 1));
-                    replace(&line[1], "include");
+                    replace(keyword, keyword.text.trim_end_matches("_next"));
                 }
                 if let Some(name) = candidates.first().and_then(|path| self.embed(path)) {
                     replace(token, &format!("\"{name}\""));
@@ -149,7 +157,8 @@ impl Resolver<'_> {
             return Some(known.name.clone());
         }
         let index = self.headers.len();
-        let name = format!("embedded header {index}");
+        // With no folder in its name, NVRTC would search the working directory for its includes.
+        let name = format!("<memory>/header {index}");
         self.headers.push(Header {
             path: path.to_owned(),
             identity,

@@ -7,14 +7,15 @@ use super::cpp::{self, Token};
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-const MARK: &str = "{ asm(\"graph_runtime_launcher\");";
+const MARK: &str = "{ __graph_launcher;";
+const LAUNCHES: [&str; 2] = ["<<<", "<< <"];
 
 pub fn remove(texts: &mut [&mut String]) {
-    if !texts.iter().any(|text| text.contains("<<<")) {
+    if !(texts.iter()).any(|text| LAUNCHES.iter().any(|it| text.contains(it))) {
         return;
     }
     // What stands for a launch: `<<<`, and the macros that hold one. Those can nest in any order.
-    let (mut launches, mut known) = (BTreeSet::from(["<<<".to_owned()]), 0);
+    let (mut launches, mut known) = (BTreeSet::from(LAUNCHES.map(String::from)), 0);
     while std::mem::replace(&mut known, launches.len()) != launches.len() {
         for text in &mut *texts {
             **text = without_launchers(text, &mut launches);
@@ -24,15 +25,31 @@ pub fn remove(texts: &mut [&mut String]) {
 
 fn without_launchers(text: &str, launches: &mut BTreeSet<String>) -> String {
     let (mut edits, mut code) = (Vec::new(), Vec::new());
-    for line in cpp::lines(text) {
+    // For each open `#if`: where it starts in `code`, and whether its braces are counted already.
+    let mut conditions = Vec::<(usize, bool)>::new();
+    for mut line in cpp::lines(text) {
         match cpp::texts(&line)[..] {
             ["#", "define", name, ..] => {
                 if empty_bodies(&line[3..], launches, &mut edits) {
                     launches.insert(name.to_owned());
                 }
             }
+            ["#", "if" | "ifdef" | "ifndef", ..] => conditions.push((code.len(), false)),
+            ["#", "else" | "elif", ..] => {
+                // If one branch opens or closes a block, the others do the same one.
+                if let Some((start, is_counted)) = conditions.last_mut() {
+                    *is_counted |= code[*start..].iter().map(nesting).sum::<i32>() != 0;
+                }
+            }
+            ["#", "endif", ..] => drop(conditions.pop()),
             ["#", ..] => {}
-            _ => code.extend(line),
+            _ => {
+                if conditions.iter().any(|&(_, is_counted)| is_counted) {
+                    let braces = line.iter_mut().filter(|token| nesting(token) != 0);
+                    braces.for_each(|brace| brace.text = "");
+                }
+                code.extend(line);
+            }
         }
     }
     empty_bodies(&code, launches, &mut edits);
@@ -61,12 +78,14 @@ fn empty_bodies(
     let (mut at, mut head, mut is_left) = (0, 0, false);
     while let Some(token) = tokens.get(at) {
         if token.text == "{"
-            && is_function(&tokens[head..at])
+            && is_function(&tokens[head..at], tokens[..head].last())
             && let Some(len) = block_len(&tokens[at..])
         {
             let body = &tokens[at + 1..at + len - 1];
             let is_device = |token: &Token<'_>| matches!(token.text, "__global__" | "__device__");
             if body.iter().any(is_launch) && !tokens[head..at].iter().any(is_device) {
+                let hosts = tokens[head..at].iter().filter(|it| it.text == "__host__");
+                edits.extend(hosts.map(|token| (token.span.clone(), "")));
                 edits.push((token.span.clone(), MARK));
                 edits.extend(body.iter().map(|token| (token.span.clone(), "")));
             }
@@ -81,18 +100,25 @@ fn empty_bodies(
     is_left
 }
 
-/// Whether a block that follows these tokens is a function's body.
-fn is_function(head: &[Token<'_>]) -> bool {
+/// Whether a block that follows `head` is a function's body.
+fn is_function(head: &[Token<'_>], before: Option<&Token<'_>>) -> bool {
     let is_statement = |token: &Token<'_>| matches!(token.text, "if" | "for" | "while" | "switch");
     let ends_list = |last: &Token<'_>| matches!(last.text, ")" | "const" | "noexcept" | "override");
-    head.last().is_some_and(ends_list) && !head.iter().any(is_statement)
+    let has_result = |it: &[Token<'_>]| ends_list(&it[0]) && cpp::texts(&it[1..]) == ["-", ">"];
+    let follows_initializer = head.is_empty() && before.is_some_and(|it| it.text == "}");
+    (head.last().is_some_and(ends_list) || head.windows(3).any(has_result) || follows_initializer)
+        && !head.iter().any(is_statement)
+}
+
+fn nesting(token: &Token<'_>) -> i32 {
+    i32::from(token.text == "{") - i32::from(token.text == "}")
 }
 
 /// The number of tokens up to and with the brace that closes the first.
 fn block_len(tokens: &[Token<'_>]) -> Option<usize> {
     let mut depth = 0;
     let closes = |token: &Token<'_>| {
-        depth += i32::from(token.text == "{") - i32::from(token.text == "}");
+        depth += nesting(token);
         depth == 0
     };
     Some(tokens.iter().position(closes)? + 1)

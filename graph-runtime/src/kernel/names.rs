@@ -29,7 +29,8 @@ impl Candidate {
             .no_return_type()
             .hide_expression_literal_types();
         let demangle = || {
-            let symbol = Symbol::new(self.symbol.starts_with("_Z").then_some(&self.symbol)?);
+            let mangled = without_file_prefix(&self.symbol);
+            let symbol = Symbol::new(mangled.starts_with("_Z").then_some(mangled)?);
             symbol.ok()?.demangle_with_options(&options).ok()
         };
         self.readable.get_or_init(|| {
@@ -39,6 +40,15 @@ impl Candidate {
             [name, canonical]
         })
     }
+}
+
+/// With `-rdc`, nvcc puts `__nv_static_23_`, 23 characters and a `_` before a `static` kernel's name.
+fn without_file_prefix(symbol: &str) -> &str {
+    let stripped = || {
+        let (len, rest) = symbol.strip_prefix("__nv_static_")?.split_once('_')?;
+        rest.get(len.parse().ok()?..)?.strip_prefix('_')
+    };
+    stripped().unwrap_or(symbol)
 }
 
 /// `k<(E)1>(int)` gives `k<(E)1>` and `(int)`.
@@ -64,7 +74,7 @@ fn canonical(name: &str) -> String {
     {
         let (word, mark) = piece.split_at(piece.trim_end_matches(|c| !is_word(c)).len());
         spelled += match (previous, word) {
-            (_, "const") | ("unsigned" | "long" | "short", "int") => "",
+            (_, "const" | "__restrict__") | ("unsigned" | "long" | "short", "int") => "",
             _ if word.starts_with(|c: char| c.is_ascii_digit()) => {
                 word.trim_end_matches(['u', 'l', 'U', 'L'])
             }
@@ -93,6 +103,10 @@ pub(super) fn find<'c>(
         *full == wanted || bare == wanted || bare.split('<').next() == Some(&wanted)
     };
     let named: Vec<_> = candidates.iter().filter(is_named).collect();
+    // The spelling of an error's list also tells apart the kernels that differ only in `const`.
+    if let Some(listed) = named.iter().find(|it| it.readable()[0] == name) {
+        return Ok(listed);
+    }
     let fitting: Vec<_> = named
         .iter()
         .copied()

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 /// The most lines of one error, which can list every template that led to it.
 const MAX_LINES: usize = 12;
-const NVCC_ROUTE: &str = "NVRTC takes device code only. If nvcc compiles this file, run it in \
+pub(super) const NVCC_ROUTE: &str = "NVRTC takes device code only. If nvcc compiles this file, run it in \
     `build.rs` and give the result as `ptx = include_str!(..)`; docs/kernels.md has the recipe";
 
 /// The log's errors without its warnings, each with its quotation and notes.
@@ -88,7 +88,10 @@ fn advice(error: &str) -> String {
                 .to_owned()
         }
         Some(name) => {
-            format!("if `{name}` is yours, add its folder to `include_dirs`. {NVCC_ROUTE}")
+            format!(
+                "if `{name}` is yours, add its folder to `include_dirs`, or if it is new, save the \
+                 source again so that cargo rebuilds. {NVCC_ROUTE}"
+            )
         }
         None if error.starts_with("nvrtc:") => "correct `options`, which are NVRTC's".to_owned(),
         None if error.contains("kernel launch") => {

@@ -10,7 +10,7 @@ use super::unit::Unit;
 use crate::driver::nvrtc::{Compiled, Nvrtc, Output, Source};
 use crate::error::{Result, error};
 
-/// What the macro leaves in place of a host function's body that launches kernels.
+/// See [`standard_headers::PREDEFINED`].
 const LAUNCHER: &[u8] = b"graph_runtime_launcher";
 
 #[derive(Clone, Copy)]
@@ -28,7 +28,8 @@ pub(super) fn compile(
     output: Output,
 ) -> Result<Compiled> {
     let nvrtc = Nvrtc::get()?;
-    let own_folders = options::include_folders(text.options);
+    let joined = options::joined(text.options);
+    let own_folders = options::include_folders(&joined);
     let checks = signature_check::generate(unit);
     let own = text.headers.iter();
     let own = own.map(|&(name, text)| (name.to_owned(), text.to_owned()));
@@ -37,7 +38,7 @@ pub(super) fn compile(
             || own_folders.iter().any(|folder| folder.join(name).is_file())
     };
     let standard = standard_headers::all().filter(|(name, _)| !is_users(name));
-    let (directives, given) = options::as_directives(text.options);
+    let (directives, given) = options::as_directives(&joined);
     let body = format!(
         "{directives}#line 1 {}\n{}{}",
         literal(unit.path),
@@ -45,14 +46,16 @@ pub(super) fn compile(
         checks.after_source
     );
     let source = Source {
-        text: checks.before_source.clone() + &body,
+        text: [standard_headers::PREDEFINED, &checks.before_source, &body].concat(),
         headers: own.chain(standard).collect(),
         options: options::complete(nvrtc, unit, &given, architecture, output)?,
         names: checks.names,
         output,
     };
     // Nothing tells which files NVRTC has read, so only the toolkit's can be part of a key.
-    let reads_own_files = !own_folders.is_empty() || body.lines().any(has_absolute_path);
+    let reads_own_files = !own_folders.is_empty()
+        || given.iter().any(|option| option.contains(['/', '\\']))
+        || body.lines().any(has_absolute_path);
     let entry = (!reads_own_files)
         .then(|| cache::Entry::of(nvrtc, &source))
         .flatten();
@@ -65,8 +68,10 @@ pub(super) fn compile(
     if (compiled.image.windows(LAUNCHER.len())).any(|window| window == LAUNCHER) {
         return Err(error!(
             Compile,
-            "`{}` launches kernels from device code; add `dynamic_parallelism` to its block",
-            unit.path
+            "`{}` launches kernels from device code; add `dynamic_parallelism` to its block, \
+             unless it only takes the address of a host function. {}",
+            unit.path,
+            diagnosis::NVCC_ROUTE
         ));
     }
     entry.inspect(|entry| entry.write(&compiled));
@@ -97,8 +102,8 @@ fn with_implicit_headers(nvrtc: Nvrtc, mut source: Source) -> Result<Result<Comp
 fn has_absolute_path(line: &str) -> bool {
     let directive = line.trim_start().strip_prefix('#');
     let directive = directive.filter(|directive| !directive.starts_with("line"));
-    let name = directive.and_then(|directive| directive.split_once(['"', '<']));
-    name.is_some_and(|(_, name)| std::path::Path::new(name).is_absolute())
+    let mut names = directive.unwrap_or_default().split(['"', '<', '(']).skip(1);
+    names.any(|name| std::path::Path::new(name).is_absolute())
 }
 
 /// A C++ string literal that holds exactly `text`.

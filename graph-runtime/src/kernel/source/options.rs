@@ -12,17 +12,33 @@ fn value<'a>(option: &'a str, names: [&str; 2]) -> Option<&'a str> {
     Some(rest.trim_start_matches([' ', '='])).filter(|value| !value.is_empty())
 }
 
+/// The options, with each of the preprocessor's in one piece: `["-I", "x"]` becomes `["-I x"]`.
+pub(super) fn joined(options: &[&str]) -> Vec<String> {
+    const NAMES: &str = "-D --define-macro -U --undefine-macro -I --include-path -include \
+        --pre-include";
+    let mut joined = Vec::<String>::new();
+    for option in options.iter().map(|option| option.trim_start()) {
+        match joined.last_mut() {
+            Some(last) if NAMES.split(' ').any(|name| name == last) => {
+                last.extend([" ", option]);
+            }
+            _ => joined.push(option.to_owned()),
+        }
+    }
+    joined
+}
+
 /// Turns the preprocessor's options into lines of source, and returns those with the other options.
 /// As options they would also reach NVRTC's built-in header and our checks, where a `-DT=float`
 /// does harm. The names that are meant for that header stay options.
-pub(super) fn as_directives<'a>(options: &[&'a str]) -> (String, Vec<&'a str>) {
+pub(super) fn as_directives(options: &[String]) -> (String, Vec<&str>) {
     let is_users = |name: &&str| {
         !["_", "CUDA", "NDEBUG"]
             .iter()
             .any(|it| name.starts_with(it))
     };
     let (mut macros, mut includes, mut rest) = (String::new(), String::new(), Vec::new());
-    for &option in options {
+    for option in options.iter().map(String::as_str) {
         if let Some(definition) = value(option, ["-D", "--define-macro"]).filter(is_users) {
             let (name, text) = definition.split_once('=').unwrap_or((definition, "1"));
             macros += &format!("#define {name} {text}\n");
@@ -73,7 +89,7 @@ pub(super) fn complete(
 }
 
 /// The folders that the user's own options add to the search.
-pub(super) fn include_folders(options: &[&str]) -> Vec<PathBuf> {
-    let folder = |option: &&str| value(option, ["-I", "--include-path"]).map(PathBuf::from);
+pub(super) fn include_folders(options: &[String]) -> Vec<PathBuf> {
+    let folder = |option: &String| value(option, ["-I", "--include-path"]).map(PathBuf::from);
     options.iter().filter_map(folder).collect()
 }

@@ -246,12 +246,15 @@ impl Lines {
                 let element = format!("{NS}::array_elements<{bare}, '{}'>::type", class(of));
                 self.same_type(&element, of, &what, true);
             }
-            Type::Struct { name, fields, .. } => self.same_fields(cpp, name, fields),
+            Type::Struct { name, fields, .. } => {
+                // A `Plain` struct may leave out a field that only pads, and one of slices may not.
+                self.same_fields(cpp, name, fields, of.pointers(false) > 0);
+            }
         }
     }
 
     /// This is a template, so that `void*` and types that have already failed are passed over.
-    fn same_fields(&mut self, cpp: &str, name: &str, fields: &[(&str, usize, Type)]) {
+    fn same_fields(&mut self, cpp: &str, name: &str, fields: &[(&str, usize, Type)], all: bool) {
         self.structs += 1;
         let (check, own) = (
             format!("__graph_fields_{}", self.structs),
@@ -261,6 +264,20 @@ impl Lines {
             "template <class {own}, char = {NS}::about<{own}>::kind> struct {check} {{}}; \
              template <class {own}> struct {check}<{own}, 's'> {{"
         ));
+        if all {
+            let values = "{}, ".repeat(fields.len() + 1);
+            self.line(&format!(
+                "template <class __T, class = decltype(__T{{{values}}})> static char __more(int); \
+                 template <class> static short __more(...);"
+            ));
+            self.assert(
+                &format!("sizeof(__more<{own}>(0)) == 2"),
+                &format!(
+                    "`{name}` has more fields in C++, or a base; give both the same fields, or \
+                     mark the parameter `#[unchecked]`"
+                ),
+            );
+        }
         for (field, offset, of) in fields {
             let what = format!("field `{field}` of `{name}`");
             self.assert(

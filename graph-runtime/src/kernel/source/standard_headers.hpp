@@ -13,6 +13,9 @@ using ::int_least32_t; using ::int_least64_t; using ::uint_least8_t; using ::uin
 using ::uint_least32_t; using ::uint_least64_t; using ::intptr_t; using ::uintptr_t;
 using ::intmax_t; using ::uintmax_t;
 }
+#ifndef SIZE_MAX
+#define SIZE_MAX 18446744073709551615ull
+#endif
 #include <stddef.h>
 
 //# limits.h, climits

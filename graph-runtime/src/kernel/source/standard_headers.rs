@@ -4,6 +4,22 @@
 const FROM_LIBCUDACXX: &str = "array bit complex concepts functional iterator limits numeric \
     optional ratio span tuple type_traits utility";
 
+/// Goes in front of every source. `#if` would take two undefined byte orders to be equal.
+///
+/// `__graph_launcher` is what the macro leaves of a host function that launches kernels. It reaches
+/// the output only if device code calls the function, except that a debug build keeps every function.
+pub(super) const PREDEFINED: &str = "#ifndef __BYTE_ORDER__
+#define __ORDER_LITTLE_ENDIAN__ 1234
+#define __ORDER_BIG_ENDIAN__ 4321
+#define __BYTE_ORDER__ __ORDER_LITTLE_ENDIAN__
+#endif
+#ifdef __CUDACC_DEBUG__
+#define __graph_launcher __trap()
+#else
+#define __graph_launcher asm(\"graph_runtime_launcher\")
+#endif
+";
+
 /// Put in front of a source, this declares what nvcc declares with no `#include`.
 pub(super) const IMPLICIT: &str = "#include <nvcc's implicit headers>\n";
 

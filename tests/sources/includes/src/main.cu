@@ -17,6 +17,10 @@
 #endif
 
 #define COMPUTED "computed.h"
+#define HAS_INCLUDE(name) __has_include(name)
+#if !HAS_INCLUDE("twice.h") || !HAS_INCLUDE(<probed.h>) || !__has_include(COMPUTED)
+#error a macro hides a header
+#endif
 #include COMPUTED
 #include FROM_OPTION
 

@@ -44,7 +44,7 @@ struct complete<T, decltype(sizeof(T) > 0)> : is<__is_enum(T) ? 'e' : 's', sizeo
 template <class T> struct about : complete<T> {};
 template <class T> struct about<T*> : is<'p', 8> {};
 template <class T> struct about<T* __restrict> : is<'p', 8> {};
-template <class T> struct about<T&> : is<'r', 8> {};
+template <class T> struct about<T&> : is<'r', sizeof(T*)> {};
 template <> struct about<void> : is<'?', 0> {};
 template <> struct about<unknown> : is<'?', 0> {};
 template <> struct about<bool> : is<'b', 1> {};

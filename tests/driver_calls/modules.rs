@@ -188,3 +188,23 @@ fn variants_are_loaded_for_the_first_graph_that_wants_them() -> Outcome {
         Ok(())
     })
 }
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn a_source_gets_no_variants_for_a_graph_that_wants_none() -> Outcome {
+    #[cuda_kernels(code = "__global__ void put(unsigned* x, const unsigned* y) { *x = *y; }")]
+    unsafe extern "C" {
+        #[launch(grid = 1, block = 1)]
+        safe fn put(x: &mut u32, y: &u32);
+    }
+    H100.run(|driver| {
+        let device = Device::cuda(0)?;
+        let (mut x, y) = (device.zeros(1)?, device.zeros(1)?);
+        for on in [false, true] {
+            let options = graph_runtime::Options::new().programmatic_edges(on);
+            Graph::with_options(&device, options).launch(put(&mut x, &y))?;
+            assert_eq!(driver.last_module().contains("__graph_variant"), on);
+        }
+        Ok(())
+    })
+}

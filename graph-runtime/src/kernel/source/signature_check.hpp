@@ -1,4 +1,5 @@
-// Goes before each source file, to compare its kernels with their Rust declarations.
+// Goes before each source file, to compare its kernels with their Rust declarations. Its constants
+// are enumerators, since a static member would become a variable of the module.
 struct __half;
 struct __nv_bfloat16;
 
@@ -17,24 +18,24 @@ template <class F, F f> struct __graph_constant {
   __device__ static constexpr F __graph_value() { return f; }
 };
 
-template <class F> struct kernel { static constexpr int count = -1; };
-template <class... A> struct kernel<void (*)(A...)> { static constexpr int count = sizeof...(A); };
+template <class F> struct kernel { enum : int { count = -1 }; };
+template <class... A> struct kernel<void (*)(A...)> { enum : int { count = sizeof...(A) }; };
 
 template <int N, class F> struct parameter { using type = unknown; };
 template <class T, class... A> struct parameter<0, void (*)(T, A...)> { using type = T; };
 template <int N, class T, class... A>
 struct parameter<N, void (*)(T, A...)> : parameter<N - 1, void (*)(A...)> {};
 
-template <class T> struct pointer { using element = unknown; static constexpr char kind = 'n'; };
-template <class T> struct pointer<T*> { using element = T; static constexpr char kind = 'm'; };
-template <class T> struct pointer<const T*> { using element = T; static constexpr char kind = 'c'; };
+template <class T> struct pointer { using element = unknown; enum : char { kind = 'n' }; };
+template <class T> struct pointer<T*> { using element = T; enum : char { kind = 'm' }; };
+template <class T> struct pointer<const T*> { using element = T; enum : char { kind = 'c' }; };
 template <class T> struct pointer<T* __restrict> : pointer<T*> {};
 template <class T> struct pointer<const T> : pointer<T> {};
-template <> struct pointer<unknown> { using element = unknown; static constexpr char kind = '?'; };
+template <> struct pointer<unknown> { using element = unknown; enum : char { kind = '?' }; };
 
 template <char C, unsigned long long S> struct is {
-  static constexpr char kind = C;
-  static constexpr unsigned long long size = S;
+  enum : char { kind = C };
+  enum : unsigned long long { size = S };
 };
 // 'e' is an integer of either sign, and 's' is a struct or an array.
 // Nothing is known of a type that is only declared.
@@ -44,7 +45,7 @@ struct complete<T, decltype(sizeof(T) > 0)> : is<__is_enum(T) ? 'e' : 's', sizeo
 template <class T> struct about : complete<T> {};
 template <class T> struct about<T*> : is<'p', 8> {};
 template <class T> struct about<T* __restrict> : is<'p', 8> {};
-template <class T> struct about<T&> : is<'r', sizeof(T*)> {};
+template <class T> struct about<T&> : is<'r', 8> {};
 template <> struct about<void> : is<'?', 0> {};
 template <> struct about<unknown> : is<'?', 0> {};
 template <> struct about<bool> : is<'b', 1> {};

@@ -35,6 +35,13 @@ fn apply(attribute: &Attribute, parameter: &mut Parameter) -> syn::Result<()> {
         ("len", passing @ Passing::Value) => {
             *passing = Passing::Length(attribute.parse_args_with(list)?)
         }
+        ("pinned", Passing::Pointer { mode, .. }) if *mode == Mode::Atomic => {
+            return Err(Error::new_spanned(
+                attribute,
+                "an atomic parameter writes through `&`, so the host could be reading that pinned \
+                 memory; declare it as `&mut` of plain numbers",
+            ));
+        }
         ("pinned", Passing::Pointer { is_pinned, .. }) => *is_pinned = true,
         ("same_as", Passing::Pointer { same_as, .. }) => *same_as = Some(attribute.parse_args()?),
         ("len", _) => {

@@ -143,3 +143,20 @@ fn a_temporary_that_grows_from_pass_to_pass_leaves_few_blocks_behind() -> Outcom
         Ok(())
     })
 }
+
+#[test]
+fn a_buffer_forgets_the_finished_views_of_forks() -> Outcome {
+    H100.run(|_| {
+        let device = Device::cuda(0)?;
+        let (x, mut streams) = (device.zeros::<u32>(1)?, Vec::new());
+        for _ in 0..200 {
+            let fork = device.fork()?;
+            streams.extend(fork.cuda_stream().map(Arc::downgrade));
+            fork.lend(|scope| scope.view(&x).map(drop))?;
+            fork.synchronize()?;
+        }
+        streams.retain(|stream| stream.strong_count() > 0);
+        assert_eq!(streams.len(), 1);
+        Ok(())
+    })
+}

@@ -183,3 +183,28 @@ fn a_failed_timing_frees_the_surveys_memory_after_its_launch() -> Outcome {
         Ok(())
     })
 }
+
+#[test]
+fn a_kernel_that_grows_before_its_time_is_read_does_not_count_as_short() -> Outcome {
+    H100.run_with(&[("STAND_IN_TIMES", "1")], |driver| {
+        let device = Device::cuda(0)?;
+        for (blocks, is_short) in [(1, true), (50_000, false)] {
+            let (mut graph, mut buffers) = (Graph::new(&device), buffers(&device));
+            while !driver.calls().contains("; timed") {
+                device.synchronize()?;
+                graph.launch(chain(&[1; 3], 0, &mut buffers))?;
+            }
+            for _ in 0..100 {
+                graph.launch(chain(&[blocks; 3], 0, &mut buffers))?.wait()?;
+            }
+            let calls = driver.calls();
+            let wanted = if is_short {
+                "triggers before"
+            } else {
+                "triggers"
+            };
+            assert_eq!(calls.contains(wanted), is_short, "{calls}");
+        }
+        Ok(())
+    })
+}

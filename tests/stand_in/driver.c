@@ -77,8 +77,14 @@ int cuEventDestroy_v2(Object* event) {
   return event->type = DESTROYED, 0;
 }
 
+static Object* or_default(Object* stream) {
+  static Object* legacy;
+  return stream ?: (legacy = legacy ?: make(STREAM));
+}
+
 int cuEventRecord(Object* event, Object* stream) {
   ENTER;
+  stream = or_default(stream);
   ALIVE(event, EVENT);
   ALIVE(stream, STREAM);
   event->turn = stream->turn, event->owner = stream;
@@ -88,6 +94,7 @@ int cuEventRecord(Object* event, Object* stream) {
 
 int cuStreamWaitEvent(Object* stream, Object* event, unsigned flags) {
   ENTER;
+  stream = or_default(stream);
   ALIVE(event, EVENT);
   ALIVE(stream, STREAM);
   if (event->turn > stream->turn) stream->turn = event->turn;
@@ -158,7 +165,10 @@ int cuMemFreeHost(void* pointer) { return holder_of((uint64_t)pointer, 1)->type 
 
 int cuMemcpyDtoHAsync_v2(void* to, uint64_t from, size_t bytes, Object* stream) {
   REQUIRE(holder_of(from, bytes), "the source is not allocated");
-  return memset(to, 0, bytes), 0;
+  memset(to, 0, bytes);
+  // With STAND_IN_TIMES, a survey finds that each kernel took 10 us.
+  for (size_t at = 0; getenv("STAND_IN_TIMES") && at < bytes / 8; at++) ((uint64_t*)to)[at] = 10000 * (at + 1);
+  return 0;
 }
 
 int cuMemcpyHtoDAsync_v2(uint64_t to, const void* from, size_t bytes, Object* stream) {

@@ -304,8 +304,19 @@ impl Queue {
         waited.and_then(|()| stream.context().bind())
     }
 
+    /// Call before the stream is made to wait for other work, which must stay out of the latest
+    /// submission's fence.
+    pub fn fence_before_waiting(&self) -> Result<()> {
+        self.fence(self.latest())?;
+        // What the fence has released may have bound another context.
+        (self.stream.iter()).try_for_each(|stream| stream.context().bind())
+    }
+
+    /// A launch that submitted nothing leaves the watch as it is.
     pub fn watch(&self, submission: SubmissionId) {
-        self.watched.store(submission.0, Relaxed);
+        if submission != SubmissionId::default() {
+            self.watched.store(submission.0, Relaxed);
+        }
     }
 
     /// Losing a race with `watch` only makes one wait longer than it needs to be.

@@ -153,6 +153,9 @@ impl SealedPlans {
         }
         if let Some(stream) = device.queue.stream() {
             stream.bind()?;
+            if !admission.after.is_empty() {
+                device.queue.fence_before_waiting()?;
+            }
             for (queue, submission) in &admission.after {
                 queue.order_before(*submission, stream)?;
             }

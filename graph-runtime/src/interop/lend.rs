@@ -213,6 +213,7 @@ impl<'scope, 'env> Scope<'scope, 'env> {
         let lend = || {
             Storage::check_len(len)?;
             let ours = device.bound_stream()?;
+            device.queue.fence_before_waiting()?;
             if let Some(home) = home {
                 // cudarc tracks nothing until its context value has made a stream.
                 ours.join(&device.stream_beside(home)?.1)?;
@@ -271,6 +272,7 @@ impl Drop for End<'_, '_, '_> {
                 "the slice's `lend` scope has ended; put the whole launch inside it"
             ));
             let returned = device.bound_stream().and_then(|ours| {
+                device.queue.fence_before_waiting()?;
                 for used in table::uses(registration.slot())
                     .iter()
                     .filter(|used| !Arc::ptr_eq(&used.queue, &device.queue))

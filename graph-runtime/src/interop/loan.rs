@@ -67,6 +67,7 @@ impl Device {
         let (ours, shared) = self.stream_beside(theirs)?;
         Storage::check_len(len)?;
         theirs.context().check_err()?;
+        self.queue.fence_before_waiting()?;
         ours.join(&shared)?;
         let submission = self.queue.mark()?;
         let registration = Registration::new(self.place, Storage::Borrowed(address), noun)?;

@@ -141,6 +141,11 @@ fn share(node: &Node, plan: &Plan, index: usize, kernels: &Kernels, target: &Tar
     (share.min((WHOLE << 10).into()) as u32).next_power_of_two()
 }
 
+/// Notes the loads that a survey is about to time. Patches may come before its times do.
+pub(crate) fn begin_survey(body: &mut Body) {
+    (body.nodes.iter_mut()).for_each(|node| node.load.timed = Some((u64::MAX, node.load.share)));
+}
+
 /// Takes the time at which each node's turn came, or 0 for the nodes that noted none. A node ran
 /// after the times noted before it, and had ended by those noted after it.
 pub(crate) fn note_start_times(body: &mut Body, times: &[u64]) {
@@ -159,7 +164,8 @@ pub(crate) fn note_start_times(body: &mut Body, times: &[u64]) {
             .map(|id| started[id.0])
             .fold(time, u64::max);
         let is_known = start > 0 && end < u64::MAX;
-        node.load.timed = is_known.then_some((end.saturating_sub(start), node.load.share));
+        let surveyed = node.load.timed.filter(|_| is_known);
+        node.load.timed = surveyed.map(|(_, share)| (end.saturating_sub(start), share));
         started.push(start);
     }
 }

@@ -239,7 +239,7 @@ impl Entry {
     /// Notes a use, and moves out those on other queues that no longer matter, to be dropped after
     /// unlocking.
     #[cold]
-    fn supersede(
+    pub(super) fn supersede(
         &mut self,
         queue: &Arc<Queue>,
         submission: SubmissionId,

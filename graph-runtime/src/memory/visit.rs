@@ -1,6 +1,6 @@
 //! Claims outside a launch: by the host, or by cudarc.
 
-use super::claims::{Claimant, Marks, READ, foreign};
+use super::claims::{Claimant, Marks, foreign};
 use super::table::table;
 use super::{Mode, Slot};
 use crate::context::{Place, Queue, SubmissionId};
@@ -54,6 +54,7 @@ impl Visit {
         }
         if let Some(stream) = queue.stream() {
             stream.bind()?;
+            queue.fence_before_waiting()?;
             visit
                 .after
                 .iter()
@@ -64,6 +65,8 @@ impl Visit {
 
     /// Records that the visitor's work on `queue` ends with `submission`.
     pub fn note_use(&self, queue: &Arc<Queue>, submission: SubmissionId) {
+        // Declared first, so that it is dropped after unlocking.
+        let mut superseded = Vec::new();
         let mut table = table();
         let own = table
             .claimants
@@ -74,7 +77,7 @@ impl Visit {
             ..
         }) = own
         {
-            table.entry(slot).note_use(queue, submission, bits != READ);
+            (table.entry(slot)).supersede(queue, submission, bits, &mut superseded);
         }
     }
 }

@@ -281,6 +281,7 @@ impl Trials {
     /// For tests: the strategies with these indices in turn, with every kernel taken to be short.
     #[cold]
     fn forced_turn(&mut self, schedule: &[usize], linked: &mut Instance, pack: &Pack<'_>) -> Turn {
+        linked.begin_survey();
         linked.candidates(&vec![1; linked.nodes()], pack);
         self.launches += 1;
         match Strategy::ALL.get(schedule[(self.launches - 1) % schedule.len()]) {

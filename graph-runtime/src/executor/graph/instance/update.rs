@@ -122,6 +122,9 @@ impl Instance {
     #[cold]
     fn apply(&mut self, setting: Setting, pack: &Pack<'_>, stale: &mut Vec<PackNode>) {
         let old = std::mem::replace(&mut self.setting, setting);
+        if setting.survey.is_some() {
+            self.begin_survey();
+        }
         for body in &mut self.ir.bodies {
             let triggers = choose_triggers(body, pack.plans(), setting.strategy);
             for (node, trigger) in body.nodes.iter_mut().zip(triggers) {
@@ -142,6 +145,10 @@ impl Instance {
             stale.extend(was_fetching.filter_map(|(node, _)| node.op.source()));
         }
         self.resources.survey = setting.survey;
+    }
+
+    pub fn begin_survey(&mut self) {
+        lower::begin_survey(&mut self.ir.bodies[0]);
     }
 
     pub fn nodes(&self) -> usize {

@@ -238,3 +238,24 @@ fn scalars_stay_on_the_device(rig: &Rig) -> Outcome {
     }
     Ok(())
 }
+
+#[test]
+fn the_twins_keep_long_sums_and_read_nothing_for_a_zero_factor() -> Outcome {
+    let device = Device::host();
+    let (blas, mut graph) = (Cublas::new(&device)?, Graph::new(&device));
+    let (x, mut sum) = (device.upload(&vec![0.1f32; 1 << 20])?, device.zeros(1)?);
+    graph.launch(blas.dot(&x, &x, &mut sum))?;
+    assert!((sum.to_vec()?[0] - 10_485.76).abs() < 0.01);
+    graph.launch(blas.dot(&x[..0], &x[..0], &mut sum))?;
+    assert_eq!(sum.to_vec()?[0].to_bits(), 0);
+
+    let (nan, mut c) = (device.upload(&[f32::NAN])?, device.upload(&[3.0f32])?);
+    let config = GemmConfig {
+        alpha: 0.0,
+        beta: 2.0,
+        ..graph_runtime::cublas::linear([1, 1], 1)
+    };
+    graph.launch(blas.gemm(config, &nan, &nan, &mut c))?;
+    assert_eq!(c.to_vec()?, [6.0]);
+    Ok(())
+}

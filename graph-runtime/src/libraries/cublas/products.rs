@@ -3,7 +3,7 @@
 use super::real::sealed::Scalar;
 use super::{Cublas, Element, Handle, Outcome, Real, check, invalid, ready};
 use crate::{Error, Operation, Plain, Pointer, Slice, checked};
-use cudarc::cublas::sys::cublasOperation_t::{CUBLAS_OP_N, CUBLAS_OP_T};
+use cudarc::cublas::sys::cublasOperation_t::{CUBLAS_OP_CONJG, CUBLAS_OP_N, CUBLAS_OP_T};
 use cudarc::cublas::sys::cublasPointerMode_t::CUBLAS_POINTER_MODE_HOST;
 use cudarc::cublas::{GemmConfig, GemvConfig, StridedBatchedConfig, sys};
 use cudarc::driver::CudaStream;
@@ -113,7 +113,7 @@ impl Cublas {
         // cuBLAS has no `gemv` for f16. As one-row matrices, vectors have their increments for
         // leading dimensions, and y = x * op(a)^T.
         let (transb, n, k) = match config.trans {
-            CUBLAS_OP_N => (CUBLAS_OP_T, config.m, config.n),
+            CUBLAS_OP_N | CUBLAS_OP_CONJG => (CUBLAS_OP_T, config.m, config.n),
             _ => (CUBLAS_OP_N, config.n, config.m),
         };
         let config = GemmConfig {
@@ -184,7 +184,7 @@ impl Matrices {
     /// `size` is that of `op` applied to one matrix.
     #[inline]
     fn new(op: sys::cublasOperation_t, size: [i32; 2], leading: i32, batch_stride: i64) -> Self {
-        let is_transposed = op != CUBLAS_OP_N;
+        let is_transposed = !matches!(op, CUBLAS_OP_N | CUBLAS_OP_CONJG);
         Self {
             rows: size[usize::from(is_transposed)],
             columns: size[usize::from(!is_transposed)],
@@ -321,8 +321,11 @@ fn multiply<T: Real, C: Real<Scalar = T::Scalar>>(
                 <T::Scalar as From<T>>::from(a[of_a.index(matrix, row, i)])
                     * <T::Scalar as From<T>>::from(b[of_b.index(matrix, i, column)])
             };
+            // As in BLAS, an `alpha` of 0 does not read `a` or `b`.
+            let terms = if alpha == Default::default() { 0 } else { k };
+            let sum = (0..terms).fold(0.0, |sum, i| sum + term(i).into());
             let (new, to) = (
-                alpha * (0..k).map(term).sum(),
+                alpha * Scalar::nearest(sum),
                 &mut c[of_c.index(matrix, row, column)],
             );
             // As in cuBLAS, a `beta` of 0 does not read `c`, which may hold NaN.

@@ -2,7 +2,6 @@
 
 use crate::{Plain, bf16, f16};
 use cudarc::cublas::sys::{cublasComputeType_t, cudaDataType};
-use std::iter::Sum;
 use std::ops::{Add, Mul};
 
 /// The element types of [`Cublas`](super::Cublas): `f64`, `f32`, [`f16`](struct@f16) and [`bf16`].
@@ -18,13 +17,13 @@ pub trait Real: Plain + sealed::Real {
 pub trait Element: Real<Scalar = f32> + Into<f32> {}
 
 pub(super) mod sealed {
-    use super::{Add, Mul, Sum, cublasComputeType_t, cudaDataType};
+    use super::{Add, Mul, cublasComputeType_t, cudaDataType};
 
     pub trait Real {
         const DATA_TYPE: cudaDataType;
     }
 
-    pub trait Scalar: Add<Output = Self> + Mul<Output = Self> + Sum + PartialEq + Default {
+    pub trait Scalar: Add<Output = Self> + Mul<Output = Self> + PartialEq + Default {
         const COMPUTE_TYPE: cublasComputeType_t;
         fn nearest(value: f64) -> Self;
     }

@@ -27,7 +27,8 @@ impl Cublas {
                 });
                 call.twin(|_, (x, y, to)| {
                     let terms = x.as_slice().iter().zip(y.as_slice());
-                    to.as_mut_slice()[0] = T::narrow(terms.map(|(x, y)| wide(x) * wide(y)).sum());
+                    let sum = terms.fold(0.0, |sum, (x, y)| sum + (wide(x) * wide(y)).into());
+                    to.as_mut_slice()[0] = T::narrow(Scalar::nearest(sum));
                 })
             };
             Ok(call.named("dot"))

@@ -68,7 +68,7 @@ fn drawings_have_clusters_and_fold_repetition() -> Outcome {
 
 #[test]
 fn any_name_stays_text() -> Outcome {
-    const NAME: &str = "a\"]; b -> c\\N &lt; <b>`x`\n%%{end}";
+    const NAME: &str = "a\"]; b -> c\\N &lt; <b>`x`\n%%{end} direction LR";
     let rig = Rig::host();
     let library = Library::new(&rig.device, ())?;
     let call = || {
@@ -80,7 +80,7 @@ fn any_name_stays_text() -> Outcome {
     let plan = Plan::of(&rig.device, call())?;
     assert!(
         plan.to_dot()
-            .contains("0: a\\\"]; b -> c\\\\N &amp;lt; <b>`x`\u{fffd}%%{end}\\n"),
+            .contains("0: a\\\"]; b -> c\\\\N &amp;lt; <b>`x`\u{fffd}%%{end} direction LR\\n"),
         "{}",
         plan.to_dot()
     );
@@ -93,6 +93,7 @@ fn any_name_stays_text() -> Outcome {
         !label.contains(['"', '<', '>', '&', '`', '%', '\n', ']', '\\']),
         "{label}"
     );
+    assert!(!label.contains("direction LR"), "{label}");
     let trace: serde_json::Value = serde_json::from_str(&rig.graph().profile(call())?.to_trace())?;
     assert_eq!(trace["traceEvents"][1]["name"], NAME);
     Ok(())

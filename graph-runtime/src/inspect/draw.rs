@@ -27,7 +27,7 @@ fn dot_text(text: &str) -> String {
 /// Mermaid reads HTML, Markdown and its own syntax in labels, so only plain characters stay.
 fn mermaid_text(text: &str) -> String {
     let is_plain = |c: char| c.is_alphanumeric() || matches!(c, ' ' | ',' | '.' | '/');
-    printable(text)
+    let text: String = printable(text)
         .map(|c| {
             if is_plain(c) {
                 c.to_string()
@@ -35,7 +35,9 @@ fn mermaid_text(text: &str) -> String {
                 format!("#{};", c as u32)
             }
         })
-        .collect()
+        .collect();
+    // Its lexer takes any line with `direction LR` for that statement, even inside quotes.
+    text.replace("direction ", "direction#32;")
 }
 
 /// Writes each line of an outline at its depth.

@@ -36,7 +36,9 @@ pub fn expand(item: TokenStream, runtime: &TokenStream) -> syn::Result<TokenStre
     let labels = members.iter().map(|member| name_of(member));
     let types: Vec<_> = fields.named.iter().map(|field| &field.ty).collect();
     let visibilities = fields.named.iter().map(|field| &field.vis);
-    let offset = |index: usize| quote!(__rt::field_offset(Self::FIELDS, #index));
+    // `Self::ALIGN` would find a constant of the user's first.
+    let this = quote!(<Self as __rt::Argument>);
+    let offset = |index: usize| quote!(__rt::field_offset(#this::FIELDS, #index));
     let offsets: Vec<_> = (0..members.len()).map(offset).collect();
     let end = offset(members.len());
     Ok(quote! {
@@ -52,10 +54,10 @@ pub fn expand(item: TokenStream, runtime: &TokenStream) -> syn::Result<TokenStre
             unsafe impl #impl_generics __rt::Argument for #name #type_generics #where_clause {
                 const FIELDS: &'static [(usize, usize)] = &[#(__rt::field_layout::<#types>()),*];
                 const ALIGN: usize =
-                    __rt::struct_align(Self::FIELDS, ::core::mem::align_of::<Self>());
+                    __rt::struct_align(#this::FIELDS, ::core::mem::align_of::<Self>());
                 const TYPE: __rt::Type = __rt::Type::Struct {
                     name: #label,
-                    size: #end.next_multiple_of(Self::ALIGN),
+                    size: #end.next_multiple_of(#this::ALIGN),
                     fields: &[#((#labels, #offsets, <#types as __rt::Argument>::TYPE)),*],
                 };
                 type Twin = #twin #type_generics;

@@ -6,8 +6,12 @@ use super::pieces::Pieces;
 use crate::error::{Error, Result, error};
 use crate::memory::{Mode, Slot, table};
 use crate::plan::{Access, Pitch, Plan};
+use smallvec::SmallVec;
 use std::collections::HashMap;
 use std::ops::Range;
+
+/// Only a node with a table of slices has more, as a rule.
+const FEW_ACCESSES: usize = 16;
 
 /// Remembers the last two sets of accesses that passed for one shape. Two, so that a program that
 /// swaps two buffers at each launch is not checked again.
@@ -61,18 +65,32 @@ fn overlap(a: &Range<u64>, b: &Range<u64>) -> Option<Range<u64>> {
 /// The borrow checker covers most of this, but not atomic parameters or symbols.
 fn check_within(plan: &Plan, node: usize) -> Result<()> {
     let accesses = plan.accesses_of(node);
-    for (index, a) in accesses.iter().enumerate() {
-        for b in accesses[..index]
-            .iter()
-            .filter(|b| a.slot == b.slot && conflict(a.mode, b.mode))
-        {
-            if let Some(common) = overlap(&a.range(), &b.range()) {
-                let (first, second, bytes) = (verb(b.mode), verb(a.mode), describe(a.slot, common));
-                let label = plan.label(node);
-                return Err(error!(
-                    Race,
-                    "{label} both {first} and {second} {bytes}; pass disjoint slices"
-                ));
+    let is_first = |at: usize| accesses[..at].iter().all(|it| it.slot != accesses[at].slot);
+    if accesses.len() <= FEW_ACCESSES && (0..accesses.len()).all(is_first) {
+        return Ok(());
+    }
+    let mut sorted: SmallVec<[usize; FEW_ACCESSES]> = (0..accesses.len()).collect();
+    sorted.sort_unstable_by_key(|&at| (accesses[at].slot.index(), accesses[at].address));
+    for allocation in sorted.chunk_by(|&a, &b| accesses[a].slot == accesses[b].slot) {
+        // For each mode, the access so far that ends last.
+        let mut furthest = [None::<usize>; Mode::RawWrite as usize + 1];
+        for &at in allocation {
+            for &other in furthest.iter().flatten() {
+                let (a, b) = (&accesses[at.min(other)], &accesses[at.max(other)]);
+                if conflict(a.mode, b.mode)
+                    && let Some(common) = overlap(&a.range(), &b.range())
+                {
+                    let (first, second) = (verb(a.mode), verb(b.mode));
+                    let (label, bytes) = (plan.label(node), describe(a.slot, common));
+                    return Err(error!(
+                        Race,
+                        "{label} both {first} and {second} {bytes}; pass disjoint slices"
+                    ));
+                }
+            }
+            let own = &mut furthest[accesses[at].mode as usize];
+            if own.is_none_or(|it| accesses[it].range().end < accesses[at].range().end) {
+                *own = Some(at);
             }
         }
     }

@@ -3,11 +3,19 @@
 use crate::rig::*;
 use graph_runtime::KernelStruct;
 use num_complex::{Complex, Complex32, Complex64};
+use std::sync::atomic::AtomicU32;
 
 #[derive(KernelStruct)]
 struct Strided<'a, T> {
     data: &'a Slice<T>,
     stride: u8,
+}
+
+/// The derive must not take these for its own.
+#[allow(dead_code)]
+impl<T> Strided<'_, T> {
+    const ALIGN: usize = 4;
+    const FIELDS: usize = 2;
 }
 
 #[derive(KernelStruct)]
@@ -339,5 +347,23 @@ fn with_nvrtc_slices_inside_are_compared_with_cpp() -> Outcome {
         "no member \"data\"",
     ];
     refused(MISMATCHED.ptx(90), ErrorKind::Compile, &parts);
+    Ok(())
+}
+
+#[test]
+fn one_write_among_the_rows_of_a_long_table_is_a_race() -> Outcome {
+    #[cuda_kernels(code = "__global__ void tally(const unsigned**, unsigned*) {}")]
+    unsafe extern "C" {
+        #[launch(grid = 1, block = 1)]
+        #[twin(|_, _| ())]
+        safe fn tally(rows: &[&[u32]], count: &AtomicU32);
+    }
+    let rig = Rig::host();
+    let [x] = rig.buffers(100_000);
+    let mut rows: Vec<_> = x[..99_999].chunks(1).collect();
+    rig.graph().launch(tally(&rows, &x[99_999..]))?;
+    rows[0] = &x[..];
+    let launched = rig.graph().launch(tally(&rows, &x[99_999..]));
+    refused(launched, ErrorKind::Race, &["bytes 399996..400000"]);
     Ok(())
 }

@@ -4,7 +4,17 @@ use super::Expander;
 use crate::kernels::model::{Kernel, Mode, Parameter, Passing, Twin};
 use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
-use syn::Type;
+use syn::visit_mut::VisitMut;
+use syn::{Lifetime, Type, parse_quote_spanned};
+
+/// A twin's borrows end with its call, whatever lifetimes the declaration has.
+struct Elide;
+
+impl VisitMut for Elide {
+    fn visit_lifetime_mut(&mut self, lifetime: &mut Lifetime) {
+        *lifetime = parse_quote_spanned!(lifetime.span()=> '_);
+    }
+}
 
 impl Expander<'_> {
     /// The call that gives a declaration its twin: a function that unpacks a node's arguments.
@@ -62,11 +72,9 @@ impl Expander<'_> {
 
     /// The type in which the twin takes a parameter, and its value. It does not take a slice twice.
     fn for_twin(&self, parameter: &Parameter) -> Option<(TokenStream, TokenStream)> {
-        let (span, declared, of) = (
-            Span::mixed_site(),
-            &parameter.declared,
-            self.by_value(parameter),
-        );
+        let (span, of) = (Span::mixed_site(), self.by_value(parameter));
+        let mut declared = parameter.declared.clone();
+        Elide.visit_type_mut(&mut declared);
         let value = quote_spanned!(span=> arguments.value::<#of>());
         Some(match &parameter.passing {
             Passing::Pointer {

@@ -106,7 +106,8 @@ impl Instance {
                 let node = &mut self.ir.bodies[placed.body.0][placed.id];
                 let bytes = || lower::transfer_bytes(&pack.plans()[at.pass], at.node);
                 if node.is_transfer && bytes().is_none_or(|bytes| bytes > MAX_TRANSFER_BYTES) {
-                    return Err(format!("{} is no longer small", pack.label(at)));
+                    let what = bytes().map_or("flat", |_| "small");
+                    return Err(format!("{} is no longer {what}", pack.label(at)));
                 }
                 let old = node.load.header;
                 loads_changed |= lower::update_load(node, pack.plans(), pack.kernels, &self.target);

@@ -84,6 +84,21 @@ fn options_and_macros_can_name_headers() {
     assert_eq!(headers_read(&ptx), ["src_computed", "src_config"]);
 }
 
+#[cuda_kernels(
+    code = "#include NAMED",
+    include_dirs = ["tests/sources/includes/src"],
+    options = ["-D NAMED=<config.h>", "-include computed.h"],
+    module = SPACED,
+)]
+unsafe extern "C" {}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn an_option_can_have_a_space_before_its_value() {
+    let ptx = compiled(&SPACED);
+    assert_eq!(headers_read(&ptx), ["src_computed", "src_config"]);
+}
+
 #[cuda_kernels(source = "tests/sources/includes/src/lost.cu", module = LOST)]
 unsafe extern "C" {}
 

@@ -38,11 +38,15 @@ pub fn resolve(source: &File, search: &SearchPath, options: &[String], root: &Pa
         defined: Vec::new(),
     };
     for option in options {
-        let value = option.split_once(['=', ' ']).map_or("", |(_, value)| value);
-        if option.starts_with("--pre-include") || option.starts_with("-include") {
+        if let Some(rest) =
+            (option.strip_prefix("--pre-include")).or(option.strip_prefix("-include"))
+        {
+            let name = rest.trim_start_matches([' ', '=']);
             resolver.computing.push(root.join("option"));
-            resolver.defined.push(format!("\"{value}\""));
-        } else if value.starts_with(['"', '<']) {
+            resolver.defined.push(format!("\"{name}\""));
+        } else if let Some((_, value)) = option.split_once('=')
+            && value.starts_with(['"', '<'])
+        {
             resolver.defined.push(value.to_owned());
         }
     }

@@ -21,6 +21,7 @@ use smallvec::SmallVec;
     note = "use a number, `bool`, a `#[repr(C)]` struct with `#[derive(Clone, Copy, Plain)]`, or a \
         struct of those and of `&Slice<T>` with `#[derive(KernelStruct)]`"
 )]
+#[doc(hidden)]
 pub unsafe trait Argument {
     /// The layout to check against C++.
     const TYPE: Type;

@@ -18,9 +18,7 @@ impl Expander<'_> {
                 };
                 match (check, host.semicolon) {
                     // A loop needs no semicolon before the next statement, but a call does.
-                    (ValueCheck::Value, None) => {
-                        code!(#[allow(clippy::diverging_sub_expression)] { #checked })
-                    }
+                    (ValueCheck::Value, None) => code!({ #checked }),
                     _ => checked,
                 }
             }

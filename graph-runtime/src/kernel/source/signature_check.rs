@@ -195,10 +195,9 @@ impl Lines {
             &format!("sizeof({cpp}) == {bytes}"),
             &format!("{what} has {bytes} bytes in Rust, but not in C++"),
         );
-        let element = match variable.element {
-            Type::Array { .. } => format!("{NS}::elements<{cpp}, '{}'>::type", class(of)),
-            _ if variable.len > 1 => format!("{NS}::elements<{cpp}, '{}'>::type", class(of)),
-            _ => format!("{NS}::innermost<{cpp}>::type"),
+        let element = match variable.len > 1 || matches!(variable.element, Type::Array { .. }) {
+            true => format!("{NS}::elements<{cpp}, '{}'>::type", class(of)),
+            false => format!("{NS}::innermost<{cpp}>::type"),
         };
         self.same_type(&element, of, &what, true);
     }

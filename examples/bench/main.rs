@@ -14,6 +14,7 @@ mod large_kernels;
 mod llama_shapes;
 mod overhead;
 mod pipeline;
+#[path = "../common/raw.rs"]
 mod raw;
 mod report;
 mod scaling;

@@ -33,7 +33,7 @@ impl Linear {
         self.weights.len() / self.inputs
     }
 
-    fn is_one_kernel(&self, tiling: Tiling, input_len: usize) -> bool {
+    pub fn is_one_kernel(&self, tiling: Tiling, input_len: usize) -> bool {
         input_len == self.inputs && tiling.admits(self.outputs(), self.inputs, self.weights.len())
     }
 

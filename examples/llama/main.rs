@@ -1,6 +1,7 @@
 //! Text generation with Llama, one launch for each step. The graph is in `model.rs`.
 
 mod batch;
+mod captured;
 mod checkpoint;
 #[path = "../common/mod.rs"]
 mod common;
@@ -9,6 +10,8 @@ mod linear;
 mod model;
 #[path = "../pretrained/mod.rs"]
 mod pretrained;
+#[path = "../common/raw.rs"]
+mod raw;
 mod speed;
 #[cfg(test)]
 mod tests;
@@ -59,7 +62,7 @@ struct Arguments {
     /// Write each prompt's tokens and logits to 0.safetensors, 1.safetensors and so on in this folder
     #[arg(long, value_name = "FOLDER")]
     save: Option<PathBuf>,
-    /// Time the generation as a graph, with plain edges and on plain streams
+    /// Time the generation as a graph, with plain edges, on plain streams and as captured graphs
     #[arg(long, conflicts_with = "save")]
     time: bool,
     /// Show the time of each kernel in a step of one sequence

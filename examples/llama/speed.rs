@@ -1,6 +1,8 @@
-//! Times a whole generation as a graph, as a graph with plain edges, and on plain streams.
+//! Times a whole generation as a graph, as a graph with plain edges, on plain streams, and as plain
+//! captured graphs.
 
 use crate::batch::{Batch, Request};
+use crate::captured::Captured;
 use crate::common;
 use crate::pretrained::Result;
 use graph_runtime::{Device, Executor, Graph, Options};
@@ -38,6 +40,12 @@ impl Run {
     }
 }
 
+fn warm_median<R>(runs: &[R], time: fn(&R) -> f64) -> f64 {
+    let mut times: Vec<_> = runs.iter().rev().take(TIMED_RUNS).map(time).collect();
+    times.sort_by(f64::total_cmp);
+    times[TIMED_RUNS / 2]
+}
+
 /// Lets the variants take turns, and prints their medians.
 pub async fn compare(device: &Device, batch: &mut Batch, requests: &[Request]) -> Result<()> {
     if device.is_host() {
@@ -55,23 +63,33 @@ pub async fn compare(device: &Device, batch: &mut Batch, requests: &[Request]) -
 
     let expected = Run::of(batch, &mut variants[0].1, requests).await?.tokens;
     let steps = requests.iter().map(|it| it.limit).max().unwrap_or(1);
+    let (model, temperature) = (&batch.model, batch.temperature);
+    let mut captured = match requests {
+        [one] if Captured::suits(model) => Some(Captured::new(device, model, one, temperature, expected.len())?),
+        _ => None,
+    };
+    let mut replays = Vec::new();
     for _ in 0..WARM_UP_STEPS.div_ceil(steps) + TIMED_RUNS {
         for (_, graph, runs) in &mut variants {
             runs.push(Run::of(batch, graph, requests).await?);
         }
+        if let Some(captured) = &mut captured {
+            replays.push(captured.run(device, expected[0])?);
+        }
     }
     for (name, _, runs) in &variants {
-        let median = |time: fn(&Run) -> f64| {
-            let mut times: Vec<_> = runs.iter().rev().take(TIMED_RUNS).map(time).collect();
-            times.sort_by(f64::total_cmp);
-            times[TIMED_RUNS / 2]
-        };
-        let (each, first) = (median(|it| it.between_tokens), median(|it| it.until_first));
+        let each = warm_median(runs, |it| it.between_tokens);
+        let first = warm_median(runs, |it| it.until_first);
         println!("{name}: {each:.1} us a token, and {first:.0} us to the first");
     }
-    let mut runs = variants.iter().flat_map(|(_, _, runs)| runs);
+    if captured.is_some() {
+        let each = warm_median(&replays, |(_, time)| *time);
+        println!("plain captured graphs: {each:.1} us a token");
+    }
+    let runs = variants.iter().flat_map(|(_, _, runs)| runs);
+    let mut tokens = (runs.map(|it| &it.tokens)).chain(replays.iter().map(|(tokens, _)| tokens));
     common::verdict(
-        runs.all(|run| run.tokens == expected),
+        tokens.all(|tokens| *tokens == expected),
         "every run's tokens against the first's",
     );
     Ok(())

@@ -113,11 +113,13 @@ impl Tiling {
             && u32::try_from(len).is_ok()
     }
 
-    pub(super) fn block(self, width: u32) -> usize {
+    /// The threads of a block, for a matrix of this width.
+    pub fn block(self, width: u32) -> usize {
         (width as usize).div_ceil(8).max(1).next_multiple_of(32)
     }
 
-    pub(super) fn grid(self, rows: usize, width: u32) -> usize {
+    /// The blocks for a matrix of this size.
+    pub fn grid(self, rows: usize, width: u32) -> usize {
         (rows / self.rows).min(self.threads / self.block(width))
     }
 }

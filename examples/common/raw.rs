@@ -1,10 +1,11 @@
 //! What the baselines are made of: one driver call for each method, and no checks.
 //!
 //! Every baseline passes the kernels the arguments that their declarations require, over buffers
-//! that outlive it, and the harness drains the stream before anything else touches them. That is
+//! that outlive it, and the stream is drained before anything else touches them. That is
 //! what each `unsafe` here relies on, and why this module is no general wrapper.
+#![allow(dead_code, reason = "each example uses a part")]
 
-use crate::harness::Result;
+use crate::Result;
 use graph_runtime::cudarc::cublas::{self, CudaBlas, GemmConfig};
 use graph_runtime::cudarc::driver::{
     CudaContext, CudaEvent, CudaFunction, CudaStream, DevicePtr, result, sys,
@@ -51,16 +52,21 @@ pub fn load<const N: usize>(
     names: [&str; N],
 ) -> Result<[CudaFunction; N]> {
     let (major, minor) = stream.context().compute_capability()?;
-    let module = stream
-        .context()
-        .load_module(Ptx::from_src(module.ptx((major * 10 + minor) as u32)?))?;
+    let ptx = module.ptx((major * 10 + minor) as u32)?;
+    let module = stream.context().load_module(Ptx::from_src(&ptx))?;
     let functions = names
         .iter()
-        .map(|name| module.load_function(name))
+        .map(|name| module.load_function(mangled(&ptx, name).unwrap_or(name)))
         .collect::<std::result::Result<Vec<_>, _>>()?;
     Ok(functions
         .try_into()
         .expect("there is one function for each name"))
+}
+
+/// The symbol of a kernel that is not `extern "C"`.
+fn mangled<'a>(ptx: &'a str, name: &str) -> Option<&'a str> {
+    let start = ptx.find(&format!(".entry _Z{}{name}", name.len()))?;
+    ptx[start..].split([' ', '(']).nth(1)
 }
 
 pub fn address<T: Plain>(device: &Device, slice: &Slice<T>) -> Result<u64> {

@@ -3,6 +3,9 @@
 //! Both sleep on a timer and ask the driver in between. The driver's own blocking wait was measured
 //! to wake 150 us late, where this is some 40 us late and takes no more processor time. For tasks,
 //! one thread for each queue does the asking.
+//!
+//! A thread that has been idle for a millisecond takes some 100 us to wake, and one that ran a moment
+//! ago far less. So tasks are also woken a few times when their launch is likely to be about to end.
 
 use super::queue::{Queue, SubmissionId};
 use crate::error::{Result, error};
@@ -13,6 +16,9 @@ use std::time::{Duration, Instant};
 
 /// How long the thread outlives the last task, so that a loop of launches starts only one.
 const LINGER: Duration = Duration::from_secs(1);
+
+/// When tasks are roused, in microseconds before the time that the previous wait took.
+const ROUSINGS: [i64; 5] = [350, 250, 150, 50, -50];
 
 /// The time until the next look, which stays a small share of the time waited so far.
 fn nap_since(start: Instant) -> Duration {
@@ -66,6 +72,8 @@ impl Queue {
 /// The thread's loop. It holds the queue only while a task waits, so an idle device can be dropped.
 fn wake_tasks(queue: &Weak<Queue>, tasks: &Mutex<Tasks>, arrival: &Condvar) {
     let mut awaited = (SubmissionId::default(), Instant::now());
+    // How long the previous wait took, and how many of the rousings this one is past.
+    let (mut expected, mut roused) = (0, 0);
     loop {
         let arrived = arrival.wait_timeout_while(lock(tasks), LINGER, |it| it.waiting.is_empty());
         let (mut locked, _) = arrived.unwrap_or_else(PoisonError::into_inner);
@@ -76,19 +84,37 @@ fn wake_tasks(queue: &Weak<Queue>, tasks: &Mutex<Tasks>, arrival: &Condvar) {
         };
         drop(locked);
         if awaited.0 != earliest {
-            awaited = (earliest, Instant::now());
+            (awaited, roused) = ((earliest, Instant::now()), 0);
         }
         // A task that is woken for an error meets it when it polls its launch.
         let has_failed = queue.poll(earliest).is_err();
         let is_due = |&mut (at, _): &mut _| has_failed || queue.is_known_finished(at);
         let due: Vec<_> = lock(tasks).waiting.extract_if(.., is_due).collect();
         drop(queue);
-        if due.is_empty() {
-            std::thread::sleep(nap_since(awaited.1));
+        let waited = awaited.1.elapsed().as_micros() as i64;
+        if !due.is_empty() {
+            expected = waited;
+            wake(due);
+            continue;
         }
-        for (_, waker) in due {
-            // One task's panic must not leave the others waiting.
-            let _ = std::panic::catch_unwind(|| waker.wake());
+        let passed = ROUSINGS.partition_point(|&ahead| waited >= expected - ahead);
+        if std::mem::replace(&mut roused, passed) < passed && expected > ROUSINGS[0] {
+            let is_next = |task: &&(_, _)| task.0 == earliest;
+            let next = lock(tasks)
+                .waiting
+                .iter()
+                .filter(is_next)
+                .cloned()
+                .collect();
+            wake(next);
         }
+        std::thread::sleep(nap_since(awaited.1));
+    }
+}
+
+fn wake(tasks: Vec<(SubmissionId, Waker)>) {
+    for (_, waker) in tasks {
+        // One task's panic must not leave the others waiting.
+        let _ = std::panic::catch_unwind(|| waker.wake());
     }
 }

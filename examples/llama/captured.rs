@@ -38,8 +38,12 @@ impl Captured {
         let fits = |linear: &Linear, tiling| linear.is_one_kernel(tiling, linear.inputs);
         fits(&model.head.linear, Tiling::NORMED)
             && model.layers.iter().all(|it| {
-                [&it.qkv, &it.mlp_in].iter().all(|it| fits(&it.linear, Tiling::NORMED))
-                    && [&it.attention_out, &it.mlp_out].iter().all(|it| fits(it, Tiling::RESIDUAL))
+                [&it.qkv, &it.mlp_in]
+                    .iter()
+                    .all(|it| fits(&it.linear, Tiling::NORMED))
+                    && [&it.attention_out, &it.mlp_out]
+                        .iter()
+                        .all(|it| fits(it, Tiling::RESIDUAL))
             })
     }
 
@@ -53,18 +57,37 @@ impl Captured {
     ) -> Result<Self> {
         let stream = raw::stream_of(device)?;
         let functions = raw::load(&stream, &MODULE, KERNELS)?;
-        let [embed, qkv, attend, residual, gated, to_logits, nominate, elect] = &functions;
+        let [
+            embed,
+            qkv,
+            attend,
+            residual,
+            gated,
+            to_logits,
+            nominate,
+            elect,
+        ] = &functions;
         let (shape, head) = (model.shape, &model.head);
         let (width, vocabulary) = (head.linear.inputs, model.vocabulary());
         let (pairs, hidden) = (shape.pairs(), model.layers[0].mlp_out.inputs);
 
         // No element is larger than a word, and a place is two.
         let queries = shape.queries();
-        let lengths = [width, 2, pairs, queries, queries, hidden, vocabulary, NOMINEES];
+        let lengths = [
+            width, 2, pairs, queries, queries, hidden, vocabulary, NOMINEES,
+        ];
         let activations = lengths.into_iter().map(|len| Ok(device.zeros(len)?));
         let activations = activations.collect::<Result<Vec<_>>>()?;
-        let [x, place, rotations, queries, attended, inner, logits, candidates]: [u64; 8] =
-            raw::addresses(device, &activations)?[..].try_into()?;
+        let [
+            x,
+            place,
+            rotations,
+            queries,
+            attended,
+            inner,
+            logits,
+            candidates,
+        ]: [u64; 8] = raw::addresses(device, &activations)?[..].try_into()?;
         let tokens = device.zeros(count)?;
 
         // Asking for an address waits for the stream, which a capture forbids.
@@ -76,17 +99,38 @@ impl Captured {
         let mut layers = Vec::new();
         for it in &model.layers {
             let gains = [at(&it.qkv.gain)?, at(&it.mlp_in.gain)?];
-            let linears = [&it.qkv.linear, &it.attention_out, &it.mlp_in.linear, &it.mlp_out];
+            let linears = [
+                &it.qkv.linear,
+                &it.attention_out,
+                &it.mlp_in.linear,
+                &it.mlp_out,
+            ];
             let weights = linears.iter().map(|it| at(&it.weights));
-            layers.push((it, gains, weights.collect::<Result<Vec<_>>>()?, at(&it.cache)?));
+            layers.push((
+                it,
+                gains,
+                weights.collect::<Result<Vec<_>>>()?,
+                at(&it.cache)?,
+            ));
         }
 
         let launch = |function, [x, y]: [usize; 2], block: usize, arguments: &Arguments| {
-            raw::launch(function, [x * block, y], [block as u32, 1], arguments, &stream)
+            raw::launch(
+                function,
+                [x * block, y],
+                [block as u32, 1],
+                arguments,
+                &stream,
+            )
         };
         let project = |function, tiling: Tiling, linear: &Linear, arguments: &Arguments| {
             let (rows, inputs) = (linear.outputs(), linear.inputs as u32);
-            launch(function, [tiling.grid(rows, inputs), 1], tiling.block(inputs), arguments)
+            launch(
+                function,
+                [tiling.grid(rows, inputs), 1],
+                tiling.block(inputs),
+                arguments,
+            )
         };
         let add = |linear: &Linear, from: u64, weights: u64| {
             let arguments: &Arguments = &[&from, &weights, &x, &linear.inputs, &width];
@@ -100,14 +144,30 @@ impl Captured {
                 seed: request.seed,
             };
             let arguments: &Arguments = &[
-                &token, &first, &words, &frequencies, &x, &place, &rotations, &vocabulary, &width,
+                &token,
+                &first,
+                &words,
+                &frequencies,
+                &x,
+                &place,
+                &rotations,
+                &vocabulary,
+                &width,
                 &pairs,
             ];
             launch(embed, [1, width.max(pairs).div_ceil(256)], 256, arguments)?;
             for (layer, gains, weights, cache) in &layers {
                 let arguments: &Arguments = &[
-                    &x, &gains[0], &layer.qkv.epsilon, &weights[0], &shape, &place, &rotations,
-                    &queries, cache, &width,
+                    &x,
+                    &gains[0],
+                    &layer.qkv.epsilon,
+                    &weights[0],
+                    &shape,
+                    &place,
+                    &rotations,
+                    &queries,
+                    cache,
+                    &width,
                 ];
                 project(qkv, Tiling::NORMED, &layer.qkv.linear, arguments)?;
                 let arguments: &Arguments = &[&queries, cache, &shape, &place, &attended];
@@ -119,8 +179,15 @@ impl Captured {
                 project(gated, Tiling::NORMED, &layer.mlp_in.linear, arguments)?;
                 add(&layer.mlp_out, inner, weights[3])?;
             }
-            let arguments: &Arguments =
-                &[&x, &head_gain, &head.epsilon, &head_weights, &logits, &width, &vocabulary];
+            let arguments: &Arguments = &[
+                &x,
+                &head_gain,
+                &head.epsilon,
+                &head_weights,
+                &logits,
+                &width,
+                &vocabulary,
+            ];
             project(to_logits, Tiling::NORMED, &head.linear, arguments)?;
             let arguments: &Arguments = &[&logits, &place, &temperature, &candidates, &vocabulary];
             launch(nominate, [1, NOMINEES], 256, arguments)?;

@@ -65,7 +65,13 @@ pub async fn compare(device: &Device, batch: &mut Batch, requests: &[Request]) -
     let steps = requests.iter().map(|it| it.limit).max().unwrap_or(1);
     let (model, temperature) = (&batch.model, batch.temperature);
     let mut captured = match requests {
-        [one] if Captured::suits(model) => Some(Captured::new(device, model, one, temperature, expected.len())?),
+        [one] if Captured::suits(model) => Some(Captured::new(
+            device,
+            model,
+            one,
+            temperature,
+            expected.len(),
+        )?),
         _ => None,
     };
     let mut replays = Vec::new();

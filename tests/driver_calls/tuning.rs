@@ -3,8 +3,9 @@
 
 use crate::programs::*;
 use crate::stand_in::{H100, Outcome};
-use graph_runtime::Options;
+use graph_runtime::cudarc::driver::result::memset_d8_async;
 use graph_runtime::prelude::*;
+use graph_runtime::{Library, Options};
 
 /// For each kernel node that was added or patched, what its variant is told to do.
 fn controls(calls: &str) -> Vec<&str> {
@@ -204,6 +205,37 @@ fn a_kernel_that_grows_before_its_time_is_read_does_not_count_as_short() -> Outc
                 "triggers"
             };
             assert_eq!(calls.contains(wanted), is_short, "{calls}");
+        }
+        Ok(())
+    })
+}
+
+#[cuda_graph]
+fn layers(library: &Library<()>, kernels: usize, buffers: &mut Buffers) {
+    for _ in 0..100 {
+        // SAFETY: it writes `x`, on the given stream.
+        unsafe {
+            library.call(&mut buffers[2], |_, x, stream| {
+                let (to, stream) = (x.as_ptr() as u64, stream.cu_stream());
+                Ok(memset_d8_async(to, 1, x.len(), stream)?)
+            })
+        };
+        chain(&[1; 3][..kernels], 0, buffers);
+    }
+}
+
+#[test]
+fn a_graph_of_library_calls_starts_with_plain_edges_and_has_fewer_parts() -> Outcome {
+    H100.run(|driver| {
+        let device = Device::cuda(0)?;
+        let (library, mut buffers) = (Library::new(&device, ())?, buffers(&device));
+        for (kernels, chosen, parts) in [(2, "plain edges", 3), (3, "cautious", 4)] {
+            let mut graph = Graph::new(&device);
+            graph.launch(layers(&library, kernels, &mut buffers))?;
+            let calls = driver.calls();
+            assert_eq!(calls.matches("instantiate").count(), parts);
+            assert_eq!(calls.contains('~'), chosen == "cautious");
+            assert_eq!(graph.tuning().ok_or("it is not tuned")?.chosen, chosen);
         }
         Ok(())
     })

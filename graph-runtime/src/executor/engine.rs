@@ -29,6 +29,7 @@ struct Runner {
     device: Device,
     cache: Cache,
     history: History,
+    /// The nodes that the latest `prepare` patched.
     changed: Vec<PackNode>,
     launch: Progress,
     last_submission: SubmissionId,
@@ -229,10 +230,6 @@ impl Runner {
             refused.retire(&self.device.queue);
             return built;
         }
-        if !self.changed.is_empty() {
-            entry.executables[index].hold(plans, &self.device.queue);
-            self.history.note_patches(plans, &self.changed);
-        }
         Ok(Prepared {
             index,
             is_kept: true,
@@ -248,6 +245,7 @@ impl Runner {
     ) -> Result<Prepared> {
         let (_range, plans) = (crate::trace::range("build"), pack.plans());
         let (refused, reason) = refusal.unzip();
+        self.changed.clear();
         let is_kept =
             refused.is_some() || self.cache.admits(pack.shape) || !plans[0].suits_streams();
         let entry = self.cache.entry(pack.shape);
@@ -282,6 +280,11 @@ impl Runner {
                 &mut Submission { outcome, keep },
             )
         });
+        // The GPU need not wait for this.
+        if !self.changed.is_empty() {
+            executable.hold(pack.plans(), queue);
+            self.history.note_patches(pack.plans(), &self.changed);
+        }
         (executable.last_submission, self.last_submission) = (submission, submission);
         (self.launch.submission, self.launch.unsettled) = (submission, Some(submission));
         if let Some(outcome) = outcome {

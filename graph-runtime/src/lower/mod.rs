@@ -15,7 +15,7 @@ mod workarounds;
 pub(crate) use ir::{BodyId, ConditionId, ConditionalKind, FlagTest, Ir, Node, NodeId, Op};
 pub(crate) use transfers::{MAX_TRANSFER_BYTES, transfer_bytes};
 pub(crate) use triggers::{
-    Strategy, begin_survey, choose_triggers, is_mostly_waves, note_start_times, update_load,
+    Strategy, begin_survey, choose_triggers, is_overlap_doubtful, note_start_times, update_load,
 };
 
 use crate::check::Section;

@@ -2,11 +2,14 @@
 
 use super::Input;
 use super::ir::{Ir, Op};
+use crate::plan::Kind;
 
 /// Shorter graphs gain less than the gaps between parts cost.
 const MIN_NODES: usize = 96;
 const FIRST_PART: usize = 16;
 const MAX_PARTS: usize = 5;
+/// How many small kernels run in the time of a library call.
+const LIBRARY_WEIGHT: usize = 4;
 
 /// A cut goes only where everything before it precedes everything after it, so launching the parts
 /// in order adds no ordering.
@@ -27,15 +30,19 @@ pub(super) fn split(ir: &mut Ir, input: &Input<'_>) {
     let (mut has_successor, mut ends) = (vec![false; len], 0);
     // Patching a node takes about two thirds of the time that running a small one does, so each
     // part can be half as long again as the one before and still be ready in time.
-    let (mut start, mut wanted) = (0, FIRST_PART);
+    let (mut start, mut weight, mut wanted) = (0, 0, FIRST_PART);
     for (id, node) in graph.iter() {
         let done = id.0 - start;
         let is_worth_it = done >= wanted && len - id.0 >= wanted && starts.len() < MAX_PARTS;
         // A spacer only does its job in the graph of the node before it.
         if is_worth_it && ends == 1 && all_follow[id.0] && !matches!(node.op, Op::Spacer) {
             starts.push(id);
-            (start, wanted) = (id.0, done + FIRST_PART.max(done / 2));
+            (start, weight, wanted) = (id.0, 0, weight + FIRST_PART.max(weight / 2));
         }
+        weight += match node.op.source().map(|at| input.kind(at)) {
+            Some(Kind::Library { .. }) => LIBRARY_WEIGHT,
+            _ => 1,
+        };
         ends += 1;
         for earlier in &node.after {
             ends -= usize::from(!std::mem::replace(&mut has_successor[earlier.0], true));

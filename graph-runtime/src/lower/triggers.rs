@@ -243,10 +243,18 @@ pub(crate) fn choose_triggers(body: &Body, plans: &[Plan], strategy: Strategy) -
     body.iter().map(choose).collect()
 }
 
-/// Whether most variants have more blocks than the GPU holds at once. Each wave of blocks then pays
-/// for the wait, and only the first gains by it.
-pub(crate) fn is_mostly_waves(ir: &Ir) -> bool {
-    let nodes = ir.bodies.iter().flat_map(|body| &body.nodes);
-    let variants = nodes.filter(|node| node.is_variant);
-    2 * variants.clone().filter(|it| it.load.share > WHOLE).count() > variants.count()
+/// Whether programmatic edges are likelier to cost than to gain, so that they must win a trial first.
+///
+/// That is so if most variants have more blocks than the GPU holds at once: each wave of blocks pays
+/// for the wait, and only the first gains by it. It is also so if library calls, which break the
+/// chains, are as many as the kernels that start early.
+pub(crate) fn is_overlap_doubtful(ir: &Ir, plans: &[Plan]) -> bool {
+    let count = |is_counted: &dyn Fn(&Node) -> bool| {
+        let nodes = ir.bodies.iter().flat_map(|body| &body.nodes);
+        nodes.filter(|node| is_counted(node)).count()
+    };
+    let is_library = |at: PackNode| matches!(plans[at.pass].kind(at.node), Kind::Library { .. });
+    let calls = count(&|it| it.op.source().is_some_and(is_library));
+    2 * count(&|it| it.is_variant && it.load.share > WHOLE) > count(&|it| it.is_variant)
+        || (1..=calls).contains(&count(&|it| it.starts_early))
 }

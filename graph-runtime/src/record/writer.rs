@@ -57,8 +57,9 @@ impl Writer {
     #[inline(always)]
     pub(crate) fn value_with_allocations<T: HasAllocations>(&mut self, value: &T) {
         let start = self.plan.words.len();
-        let words = T::OFFSETS.iter().map(|offset| start + offset / 8);
-        self.plan.allocation_words.extend(words);
+        for offset in T::OFFSETS {
+            self.plan.allocation_words.push(start + offset / 8);
+        }
         self.value(value);
     }
 

@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::executor::backend::Submission;
 use crate::executor::pack::Pack;
 use crate::lower::{
-    BodyId, ConditionalKind, Input, Ir, Node, NodeId, Op, Target, is_mostly_waves, lower,
+    BodyId, ConditionalKind, Input, Ir, Node, NodeId, Op, Target, is_overlap_doubtful, lower,
 };
 use crate::memory::Buffer;
 use crate::plan::{Edges, Kind, PackNode};
@@ -51,7 +51,7 @@ pub(super) struct Instance {
 pub(super) enum Overlap {
     Never,
     Always,
-    UnlessMostlyWaves,
+    UnlessDoubtful,
 }
 
 #[derive(Clone, Copy)]
@@ -89,7 +89,7 @@ impl Instance {
             overlaps,
             held_back: &held_back,
         })?;
-        if overlap == Overlap::UnlessMostlyWaves && is_mostly_waves(&ir) {
+        if overlap == Overlap::UnlessDoubtful && is_overlap_doubtful(&ir, plans) {
             return Self::new(backend, pack, layout, captures, Overlap::Never);
         }
         let callbacks = of_kind(|kind| kind == Kind::Callback);

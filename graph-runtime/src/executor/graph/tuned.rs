@@ -65,7 +65,7 @@ impl TunedGraph {
     ) -> Result<Self> {
         let overlap = match backend.settings.tuning {
             TuningMode::Forced(_) => Overlap::Always,
-            TuningMode::On | TuningMode::Off => Overlap::UnlessMostlyWaves,
+            TuningMode::On | TuningMode::Off => Overlap::UnlessDoubtful,
         };
         let active = Instance::new(backend, pack, layout, captures, overlap)?;
         let first = if active.is_plain {

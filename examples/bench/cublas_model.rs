@@ -2,7 +2,7 @@
 //! for each step, as it does to pick a token.
 
 use crate::duel::Duel;
-use crate::harness::{Result, Row, STEADY, VISITS, hash_floats};
+use crate::harness::{Result, Row, STEADY, hash_floats};
 use crate::llama_shapes::{HEAD, LLAMA_135M};
 use crate::raw::{self, Call, RawBlas, RawExec, RawGraph};
 use graph_runtime::cublas::{Cublas, linear};
@@ -179,8 +179,14 @@ fn set_up(
     Ok((model, duel))
 }
 
-/// Each step has one of the batch sizes from 1 to `sizes`.
-pub fn decode(device: &Device, case: &'static str, sizes: usize) -> Result<Vec<Row>> {
+/// Each step has one of the batch sizes from 1 to `sizes`. On average, each size has had `visits`
+/// steps before the timings.
+pub fn decode(
+    device: &Device,
+    case: &'static str,
+    sizes: usize,
+    visits: usize,
+) -> Result<Vec<Row>> {
     let (model, duel) = set_up(device, case, sizes)?;
     let by_hand = RawModel::new(device, &model.weights, &duel.state)?;
     let replays = (1..=sizes).map(|batch| by_hand.capture(batch));
@@ -188,7 +194,7 @@ pub fn decode(device: &Device, case: &'static str, sizes: usize) -> Result<Vec<R
     let mut random = fastrand::Rng::with_seed(1);
     duel.run_steps(
         device,
-        STEADY.max(VISITS * sizes),
+        visits * sizes,
         std::iter::repeat_with(move || random.usize(1..=sizes)),
         ("replay", |_, batch| {
             replays[batch - 1].launch(&by_hand.stream)?;

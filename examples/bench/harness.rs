@@ -7,8 +7,9 @@ pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 type Run<'a, S> = Box<dyn FnMut(&mut S) -> Result<()> + 'a>;
 
 const WARM_UPS: usize = 2;
-/// How many launches come before the timings: of a graph with one shape, and of each of many shapes.
+/// How many launches of an executable come before the timings, so that it has tuned itself.
 pub const STEADY: usize = 300;
+/// So many launches are enough to build an executable, and too few to tune it.
 pub const VISITS: usize = 15;
 
 pub struct Row {

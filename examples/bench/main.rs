@@ -27,7 +27,7 @@ mod waiting;
 
 use clap::{Parser, ValueEnum};
 use graph_runtime::{Device, ErrorKind};
-use harness::{Result, Row};
+use harness::{Result, Row, STEADY, VISITS};
 use llama_shapes::{LLAMA_1B, LLAMA_8B, LLAMA_135M, LLAMA_500M};
 
 #[derive(Parser)]
@@ -60,6 +60,8 @@ enum Case {
     FanOut,
     CublasDecode,
     BatchChanging,
+    /// `batch_changing` before its executables have tuned themselves
+    BatchWarming,
     Prefill,
     Temporaries,
     SharedWeights,
@@ -104,8 +106,9 @@ impl Case {
             Self::RestrictLoops => habits::restrict_loops(device),
             Self::NarrowThenWide => habits::narrow_then_wide(device),
             Self::FanOut => habits::fan_out(device),
-            Self::CublasDecode => cublas_model::decode(device, "cublas_decode", 1),
-            Self::BatchChanging => cublas_model::decode(device, "batch_changing", 22),
+            Self::CublasDecode => cublas_model::decode(device, "cublas_decode", 1, STEADY),
+            Self::BatchChanging => cublas_model::decode(device, "batch_changing", 22, STEADY),
+            Self::BatchWarming => cublas_model::decode(device, "batch_warming", 22, VISITS),
             Self::Prefill => cublas_model::prefill(device),
             Self::Temporaries => cublas_model::temporaries(device),
             Self::SharedWeights => cublas_model::shared_weights(device),

@@ -16,9 +16,12 @@ pub(super) struct Executable {
     _libraries: Vec<LibraryHandle>,
 }
 
-/// For each plan of the pack, its words and where each node's end.
+/// For each plan of the pack, its words and where each node's end. Clones share them, so that
+/// parking an alternate copies nothing before the launch.
 #[derive(Clone)]
-pub(super) struct HeldParameters(Vec<(Vec<u64>, Vec<[u32; 2]>)>);
+pub(super) struct HeldParameters(Arc<[HeldPlan]>);
+
+type HeldPlan = (Vec<u64>, Vec<[u32; 2]>);
 
 impl HeldParameters {
     pub fn of(plans: &[Plan]) -> Self {
@@ -28,6 +31,10 @@ impl HeldParameters {
                 .map(|it| (it.words.clone(), it.ends.clone()))
                 .collect(),
         )
+    }
+
+    fn empty(plans: usize) -> Self {
+        Self(vec![HeldPlan::default(); plans].into())
     }
 
     /// Lists the nodes whose parameters differ from those held, in order.
@@ -47,7 +54,7 @@ impl Executable {
     pub fn new(graph: Option<GraphExecutable>, plans: &[Plan], queue: &Queue) -> Self {
         let mut executable = Self {
             graph,
-            held: HeldParameters(vec![Default::default(); plans.len()]),
+            held: HeldParameters::empty(plans.len()),
             last_submission: SubmissionId::default(),
             timestamps: Vec::new(),
             _libraries: plans[0].libraries.clone(),
@@ -67,9 +74,14 @@ impl Executable {
     }
 
     pub fn hold(&mut self, plans: &[Plan], queue: &Queue) {
-        for ((words, ends), plan) in self.held.0.iter_mut().zip(plans) {
-            words.clone_from(&plan.words);
-            ends.clone_from(&plan.ends);
+        match Arc::get_mut(&mut self.held.0) {
+            None => self.held = HeldParameters::of(plans),
+            Some(held) => {
+                for ((words, ends), plan) in held.iter_mut().zip(plans) {
+                    words.clone_from(&plan.words);
+                    ends.clone_from(&plan.ends);
+                }
+            }
         }
         let timestamps = plans.iter().flat_map(|plan| &plan.timestamps);
         if !(timestamps.clone().map(|it| it.id)).eq(self.timestamps.iter().map(|it| it.id)) {

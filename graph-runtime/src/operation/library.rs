@@ -6,9 +6,10 @@ use super::{Alarm, Arguments, Operation, Pointer};
 use crate::context::Place;
 use crate::device::Device;
 use crate::error::{BoxedError, Error, ErrorKind, Result, error};
+use crate::kernel::Kernels;
 use crate::memory::{Buffer, Mode, Registration, Storage, table};
-use crate::plan::{Kind, LibraryHandle, LibraryHeader, LibraryWork};
-use crate::record::{Hook, Node, sealed};
+use crate::plan::{Kind, LibraryHandle, LibraryHeader, LibraryRunner, LibraryWork};
+use crate::record::{Hook, Node, Writer, sealed};
 use crate::sync::{lock, outside_node, run_as_node};
 use cudarc::driver::CudaStream;
 use std::any::Any;
@@ -188,45 +189,57 @@ impl<H: Send + 'static, A: Arguments> LibraryCall<'_, H, A> {
             ..self
         }
     }
+
+    #[inline(always)]
+    fn write(self, writer: &mut Writer, kernels: &Kernels) -> Result<Kind> {
+        if self.twin.is_none() && kernels.needs_twins() {
+            return Err(error!(
+                Unsupported,
+                "this library call has no twin to run on the host; add `.twin(..)`, \
+                 or use `Device::cuda`"
+            ));
+        }
+        let (inner, call) = (&self.library.0, run::<H, A> as LibraryRunner);
+        // A run of like calls shares an entry, which saves an atomic count for each.
+        let is_same = |it: &LibraryHandle| {
+            std::ptr::addr_eq(&*it.handle, &**inner) && std::ptr::fn_addr_eq(it.call, call)
+        };
+        if !writer.plan.libraries.last().is_some_and(is_same) {
+            let handle = inner.clone();
+            writer.plan.libraries.push(LibraryHandle { handle, call });
+        }
+        writer.value(&LibraryHeader {
+            library: writer.plan.libraries.len() - 1,
+            function: self.function as usize,
+            twin: self.twin.map_or(0, |twin| twin as usize),
+        });
+        self.arguments.write(writer, true, &mut |_| ());
+        writer.access_object(inner.registration.slot(), Mode::Write);
+        // An executable keeps to one handle, so that no graph outlives a handle that it has used.
+        writer.plan.shape.pin(inner.id);
+        Ok(Kind::Library {
+            is_captured: self.is_captured,
+        })
+    }
 }
 
 impl<H: Send + 'static, A: Arguments> sealed::Operation for LibraryCall<'_, H, A> {}
 
 #[diagnostic::do_not_recommend]
 impl<H: Send + 'static, A: Arguments> Operation for LibraryCall<'_, H, A> {
-    #[inline]
+    #[inline(always)]
     fn record(self, hook: Hook<'_>) -> Node {
-        let (name, inner) = (
-            self.name.unwrap_or(hook.name_or("library call")),
-            &self.library.0,
-        );
-        let admitted = (inner.alarm.get()).map_or(Ok(()), |it| it.admit(&hook.device().queue));
-        hook.emit(name, |writer, kernels| {
-            admitted?;
-            if self.twin.is_none() && kernels.needs_twins() {
-                return Err(error!(
-                    Unsupported,
-                    "this library call has no twin to run on the host; add `.twin(..)`, \
-                     or use `Device::cuda`"
-                ));
-            }
-            writer.value(&LibraryHeader {
-                library: writer.plan.libraries.len(),
-                function: self.function as usize,
-                twin: self.twin.map_or(0, |twin| twin as usize),
-            });
-            writer.plan.libraries.push(LibraryHandle {
-                handle: inner.clone(),
-                call: run::<H, A>,
-            });
-            self.arguments.write(writer, true, &mut |_| ());
-            writer.access_object(inner.registration.slot(), Mode::Write);
-            // An executable keeps to one handle, so that no graph outlives a handle that it has used.
-            writer.plan.shape.pin(inner.id);
-            Ok(Kind::Library {
-                is_captured: self.is_captured,
-            })
-        })
+        let name = self.name.unwrap_or(hook.name_or("library call"));
+        let alarm = self.library.0.alarm.get();
+        let admitted = alarm.map_or(Ok(()), |it| it.admit(&hook.device().queue));
+        hook.emit(
+            name,
+            #[inline(always)]
+            |writer, kernels| {
+                admitted?;
+                self.write(writer, kernels)
+            },
+        )
     }
 }
 

@@ -67,10 +67,13 @@ pub fn checked<O: Operation>(
     name: &'static str,
     make: impl FnOnce() -> crate::error::Result<O>,
 ) -> impl Operation {
-    operation(move |hook| match make() {
-        Ok(operation) => operation.record(hook),
-        Err(error) => hook.refuse(name, error),
-    })
+    operation(
+        #[inline(always)]
+        move |hook| match make() {
+            Ok(operation) => operation.record(hook),
+            Err(error) => hook.refuse(name, error),
+        },
+    )
 }
 
 /// Implements a trait for tuples, by calling `$implement` with each list of type names.

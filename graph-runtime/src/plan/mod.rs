@@ -15,7 +15,7 @@ pub(crate) use geometry::volume;
 pub(crate) use label::{Label, Scope, ScopeKind};
 pub(crate) use parameters::*;
 pub(crate) use relocate::{FirstUse, Mention, WaitingTable};
-pub(crate) use resources::{Job, LibraryHandle, Timestamp};
+pub(crate) use resources::{Job, LibraryHandle, LibraryRunner, Timestamp};
 pub(crate) use shape::{Difference, Edges, KernelKind, Kind, Shape};
 pub(crate) use words::{bytes_of, bytes_of_mut, push_value, take_value, write_value};
 

@@ -31,8 +31,11 @@ impl Job {
 #[derive(Clone)]
 pub(crate) struct LibraryHandle {
     pub handle: Arc<dyn Any + Send + Sync>,
-    pub call: unsafe fn(&dyn Any, &super::LibraryWork<'_>, Option<&CudaStream>) -> Result<()>,
+    pub call: LibraryRunner,
 }
+
+pub(crate) type LibraryRunner =
+    unsafe fn(&dyn Any, &super::LibraryWork<'_>, Option<&CudaStream>) -> Result<()>;
 
 /// A moment that a node notes: with an event on a GPU, and from the clock on the host.
 pub(crate) struct Timestamp {

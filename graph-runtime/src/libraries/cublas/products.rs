@@ -142,29 +142,33 @@ impl Cublas {
     where
         T::Scalar: From<C>,
     {
-        checked(name, move || {
-            let (gemm, batch) = (config.gemm, config.batch_size);
-            let operands = [
-                Matrices::new(gemm.transa, [gemm.m, gemm.k], gemm.lda, config.stride_a),
-                Matrices::new(gemm.transb, [gemm.k, gemm.n], gemm.ldb, config.stride_b),
-                Matrices::new(CUBLAS_OP_N, [gemm.m, gemm.n], gemm.ldc, config.stride_c),
-            ];
-            for (index, len) in [a.len(), b.len(), c.len()].into_iter().enumerate() {
-                operands[index].check(names[index], batch, len)?;
-            }
-            if gemm.m == 0 || gemm.n == 0 || batch == 0 {
-                return Ok(None);
-            }
-            if batch > 1 {
-                operands[2].check_apart(batch)?;
-            }
-            let factors = [gemm.alpha, gemm.beta].map(T::Scalar::from);
-            let arguments = (operands, batch, factors, (a, b, c));
-            // SAFETY: all matrices lie within their slices, only `c` and the workspace are
-            // written, and the work goes to the given stream.
-            let call = unsafe { self.0.call(arguments, issue::<T, C>) };
-            Ok(Some(call.twin(multiply::<T, C>).named(name)))
-        })
+        checked(
+            name,
+            #[inline(always)]
+            move || {
+                let (gemm, batch) = (config.gemm, config.batch_size);
+                let operands = [
+                    Matrices::new(gemm.transa, [gemm.m, gemm.k], gemm.lda, config.stride_a),
+                    Matrices::new(gemm.transb, [gemm.k, gemm.n], gemm.ldb, config.stride_b),
+                    Matrices::new(CUBLAS_OP_N, [gemm.m, gemm.n], gemm.ldc, config.stride_c),
+                ];
+                operands[0].check(names[0], batch, a.len())?;
+                operands[1].check(names[1], batch, b.len())?;
+                operands[2].check(names[2], batch, c.len())?;
+                if gemm.m == 0 || gemm.n == 0 || batch == 0 {
+                    return Ok(None);
+                }
+                if batch > 1 {
+                    operands[2].check_apart(batch)?;
+                }
+                let factors = [gemm.alpha, gemm.beta].map(T::Scalar::from);
+                let arguments = (operands, batch, factors, (a, b, c));
+                // SAFETY: all matrices lie within their slices, only `c` and the workspace are
+                // written, and the work goes to the given stream.
+                let call = unsafe { self.0.call(arguments, issue::<T, C>) };
+                Ok(Some(call.twin(multiply::<T, C>).named(name)))
+            },
+        )
     }
 }
 
@@ -229,16 +233,14 @@ impl Matrices {
         }
     }
 
-    #[inline]
-    fn check(&self, name: &str, batch: i32, len: usize) -> Result<(), Error> {
+    #[inline(always)]
+    fn check(self, name: &str, batch: i32, len: usize) -> Result<(), Error> {
         let problem = if self.rows < 0 || self.columns < 0 || self.leading < self.rows.max(1) {
             "; sizes are from 0 to `i32::MAX`, and the stride is at least the rows and at least 1"
-                .into()
         } else if batch < 0 || self.batch_stride < 0 {
-            "; a batch's size and strides cannot be negative".into()
+            "; a batch's size and strides cannot be negative"
         } else if self.extent(batch) > len as i128 {
-            let needed = self.extent(batch);
-            format!(", which needs {needed} elements, but the slice has {len}; correct the sizes")
+            return Err(self.shortage(name, batch, len));
         } else {
             return Ok(());
         };
@@ -246,7 +248,15 @@ impl Matrices {
     }
 
     #[cold]
-    fn refusal(self, name: &str, batch: i32, problem: String) -> Error {
+    fn shortage(self, name: &str, batch: i32, len: usize) -> Error {
+        let needed = self.extent(batch);
+        let problem =
+            format!(", which needs {needed} elements, but the slice has {len}; correct the sizes");
+        self.refusal(name, batch, &problem)
+    }
+
+    #[cold]
+    fn refusal(self, name: &str, batch: i32, problem: &str) -> Error {
         let (rows, columns, stride) = (self.rows, self.columns, self.batch_stride);
         let batch = match (batch, stride) {
             (1, 0) => String::new(),
@@ -259,7 +269,7 @@ impl Matrices {
     }
 
     /// Results may interleave, as attention's heads do, but two may not share an element.
-    fn check_apart(&self, batch: i32) -> Result<(), Error> {
+    fn check_apart(self, batch: i32) -> Result<(), Error> {
         let [rows, columns, leading] = [self.rows, self.columns, self.leading].map(i128::from);
         let offsets = (1..batch).map(|apart| i128::from(apart) * i128::from(self.batch_stride));
         for offset in offsets.take_while(|&offset| offset < self.extent(1)) {

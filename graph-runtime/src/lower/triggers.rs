@@ -76,7 +76,21 @@ pub(crate) struct Load {
     timed: Option<(u64, u32)>,
 }
 
+#[inline(always)]
+fn may_poll(plan: &Plan, node: usize) -> bool {
+    let is_signal = |mode| matches!(mode, Mode::Atomic | Mode::RawRead | Mode::RawWrite);
+    (plan.accesses_of(node).iter()).any(|it| it.address != 0 && is_signal(it.mode))
+}
+
 impl Load {
+    /// Whether it is a kernel's, and [`update_load`] would leave it as it is.
+    #[inline(always)]
+    pub fn is_current(&self, plan: &Plan, node: usize) -> bool {
+        self.header.is_some()
+            && self.header == plan.kernel_header(node)
+            && self.may_poll == may_poll(plan, node)
+    }
+
     fn nanoseconds(&self) -> u64 {
         let grown = |(time, share): (u64, u32)| {
             time.saturating_mul(self.share.div_ceil(share.max(1)).into())
@@ -97,13 +111,7 @@ pub(crate) fn update_load(
         return false;
     };
     let (plan, old) = (&plans[at.pass], node.load);
-    let is_signal = |mode| matches!(mode, Mode::Atomic | Mode::RawRead | Mode::RawWrite);
-    let may_poll =
-        (plan.accesses_of(at.node).iter()).any(|it| it.address != 0 && is_signal(it.mode));
-    let header = plan.kernel_header(at.node);
-    if header.is_some() && (header, may_poll) == (old.header, old.may_poll) {
-        return false;
-    }
+    let (header, may_poll) = (plan.kernel_header(at.node), may_poll(plan, at.node));
     let is_same_kernel = header.map(|it| it.kernel()) == old.header.map(|it| it.kernel());
     node.load = Load {
         header,

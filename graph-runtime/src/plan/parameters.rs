@@ -268,7 +268,7 @@ impl Plan {
     }
 
     /// The kernel and geometry of a kernel node.
-    #[inline]
+    #[inline(always)]
     pub fn kernel_header(&self, node: usize) -> Option<KernelHeader> {
         matches!(self.kind(node), Kind::Kernel(_)).then(|| take(&mut self.words_of(node)))
     }

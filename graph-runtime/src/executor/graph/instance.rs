@@ -211,21 +211,24 @@ impl Instance {
         Ok(handle)
     }
 
-    /// Patches a node, or leaves that until the earlier parts are running. Only new arguments for
-    /// the `same_launch` wait: the driver cannot refuse those, so a refusal still submits nothing.
+    /// Leaves a node's patch until the parts before its own are running, if there are any.
+    #[inline(always)]
+    fn defer(&mut self, at: PackNode) -> bool {
+        let [
+            Placed {
+                part: part @ 1.., ..
+            },
+        ] = self.placed[at.pass * self.plan_len + at.node][..]
+        else {
+            return false;
+        };
+        self.deferred.push((part, at));
+        true
+    }
+
     #[inline]
-    fn patch(
-        &mut self,
-        pack: &Pack<'_>,
-        captures: &Captures,
-        at: PackNode,
-        same_launch: bool,
-    ) -> Result<()> {
+    fn patch(&mut self, pack: &Pack<'_>, captures: &Captures, at: PackNode) -> Result<()> {
         for placed in &self.placed[at.pass * self.plan_len + at.node] {
-            if same_launch && placed.part > 0 {
-                self.deferred.push((placed.part, at));
-                continue;
-            }
             let (node, exec) = (
                 &self.ir.bodies[placed.body.0][placed.id],
                 &mut self.parts[placed.part],
@@ -253,7 +256,7 @@ impl Instance {
         let mut next = 0;
         for part in 0..self.parts.len() {
             while let Some(&(_, at)) = self.deferred.get(next).filter(|(of, _)| *of <= part) {
-                (self.patch(pack, captures, at, false)).map_err(pack.locate(at))?;
+                (self.patch(pack, captures, at)).map_err(pack.locate(at))?;
                 next += 1;
             }
             // SAFETY: the part now holds the pack's parameters, and `stream` is the device's. The

@@ -117,7 +117,7 @@ impl GraphBackend {
         changed: &[PackNode],
         held: &HeldParameters,
     ) -> Result<Option<String>> {
-        if (graph.is_parked() || sketch::is_dear(pack, changed))
+        if (graph.is_parked() || sketch::is_dear(pack, changed, graph.chooser.as_mut()))
             && !self.switch(graph, pack, layout, held)
         {
             return Ok(None);

@@ -1,6 +1,6 @@
 //! A pack as the chooser sees it: what its nodes cost the host, and a number for each.
 
-use super::chooser::Costs;
+use super::chooser::{Chooser, Costs};
 use crate::executor::pack::Pack;
 use crate::plan::{KernelHeader, Kind, PackNode};
 
@@ -41,10 +41,16 @@ pub(super) fn costs(pack: &Pack<'_>) -> Costs {
 /// Whether another alternate could save enough to look for one. The passes of a pack differ in
 /// their kernels' arguments as a rule.
 #[inline]
-pub(super) fn is_dear(pack: &Pack<'_>, changed: &[PackNode]) -> bool {
+pub(super) fn is_dear(
+    pack: &Pack<'_>,
+    changed: &[PackNode],
+    chooser: Option<&mut Chooser>,
+) -> bool {
     let plans = pack.plans();
-    (plans.len() == 1 && changed.len() >= LEAST_KERNELS)
-        || (changed.iter()).any(|at| !matches!(plans[0].kind(at.node), Kind::Kernel(_)))
+    (changed.iter()).any(|at| !matches!(plans[0].kind(at.node), Kind::Kernel(_)))
+        || (plans.len() == 1
+            && changed.len() >= LEAST_KERNELS
+            && chooser.is_some_and(Chooser::wants_sketch))
 }
 
 /// A kernel's number stands for its geometry and slices. Its scalars are left out, since a

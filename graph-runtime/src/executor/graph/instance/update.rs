@@ -80,11 +80,13 @@ impl Instance {
         }
         for &at in if all.is_empty() { changed } else { &all } {
             let is_kernel = matches!(pack.plans()[at.pass].kind(at.node), Kind::Kernel(_));
-            let same_launch = is_kernel && self.resized.binary_search(&at).is_err();
+            // The driver cannot refuse new arguments alone, so a refusal still submits nothing.
+            if is_kernel && self.resized.binary_search(&at).is_err() && self.defer(at) {
+                continue;
+            }
             let refusal =
                 |error| format!("the driver refused a patch of {}: {error}", pack.label(at));
-            self.patch(pack, captures, at, same_launch)
-                .map_err(refusal)?;
+            self.patch(pack, captures, at).map_err(refusal)?;
         }
         Ok(all.len().saturating_sub(changed.len()))
     }
@@ -104,6 +106,9 @@ impl Instance {
         for &at in changed {
             for placed in &self.placed[at.pass * self.plan_len + at.node] {
                 let node = &mut self.ir.bodies[placed.body.0][placed.id];
+                if node.load.is_current(&pack.plans()[at.pass], at.node) {
+                    continue;
+                }
                 let bytes = || lower::transfer_bytes(&pack.plans()[at.pass], at.node);
                 if node.is_transfer && bytes().is_none_or(|bytes| bytes > MAX_TRANSFER_BYTES) {
                     let what = bytes().map_or("flat", |_| "small");

@@ -256,7 +256,7 @@ impl Runner {
             _ => None,
         };
         let index = entry.executables.len();
-        (entry.executables).push(Executable::new(graph, plans, &self.device.queue));
+        entry.executables.push(Executable::new(graph, plans));
         self.has_called_libraries |= !plans[0].libraries.is_empty();
         if is_kept {
             let miss = || reason_for_miss(plans, index > 0, self.cache.nearest_to(pack.shape));

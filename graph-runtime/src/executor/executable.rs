@@ -33,10 +33,6 @@ impl HeldParameters {
         )
     }
 
-    fn empty(plans: usize) -> Self {
-        Self(vec![HeldPlan::default(); plans].into())
-    }
-
     /// Lists the nodes whose parameters differ from those held, in order.
     pub fn find_changes(&self, plans: &[Plan], changed: &mut Vec<PackNode>) {
         changed.clear();
@@ -51,16 +47,18 @@ impl HeldParameters {
 }
 
 impl Executable {
-    pub fn new(graph: Option<GraphExecutable>, plans: &[Plan], queue: &Queue) -> Self {
-        let mut executable = Self {
+    pub fn new(graph: Option<GraphExecutable>, plans: &[Plan]) -> Self {
+        Self {
             graph,
-            held: HeldParameters::empty(plans.len()),
+            held: HeldParameters::of(plans),
             last_submission: SubmissionId::default(),
-            timestamps: Vec::new(),
+            timestamps: plans
+                .iter()
+                .flat_map(|it| &it.timestamps)
+                .cloned()
+                .collect(),
             _libraries: plans[0].libraries.clone(),
-        };
-        executable.hold(plans, queue);
-        executable
+        }
     }
 
     pub fn passes(&self) -> usize {

@@ -185,14 +185,18 @@ mod tests {
 
     const NODES: usize = 100;
 
-    /// The choices for launches in which every node depends on the size.
-    fn choices(streams: Option<u32>, sizes: impl Iterator<Item = u32>) -> Vec<Choice> {
+    fn chooser(streams: Option<u32>) -> Chooser {
         let costs = Costs {
             patches: vec![100; NODES],
             build: 25_000,
             streams,
         };
-        let mut chooser = Chooser::new(costs, vec![0; NODES]);
+        Chooser::new(costs, vec![0; NODES])
+    }
+
+    /// The choices for launches in which every node depends on the size.
+    fn choices(streams: Option<u32>, sizes: impl Iterator<Item = u32>) -> Vec<Choice> {
+        let mut chooser = chooser(streams);
         let choose = |(step, size)| {
             let mut nodes = [size; NODES];
             nodes[..5].fill(step as u32);
@@ -201,7 +205,7 @@ mod tests {
         sizes.enumerate().map(choose).collect()
     }
 
-    fn count(choices: &[Choice], wanted: Choice) -> usize {
+    fn count<T: Copy + PartialEq>(choices: &[T], wanted: T) -> usize {
         choices.iter().filter(|&&it| it == wanted).count()
     }
 
@@ -235,23 +239,12 @@ mod tests {
 
     #[test]
     fn steady_launches_are_sketched_seldom_and_a_cycle_is_still_found() {
-        let costs = Costs {
-            patches: vec![100; NODES],
-            build: 25_000,
-            streams: None,
-        };
-        let mut chooser = Chooser::new(costs, vec![0; NODES]);
+        let mut chooser = chooser(None);
         let mut launch =
             |size| (chooser.wants_sketch()).then(|| chooser.choose(&[size; NODES], || true));
         assert_eq!((0..130).filter_map(|_| launch(0)).count(), 14 + 8);
         let cycle: Vec<_> = (0..40).map(|step| launch(step % 2)).collect();
-        assert_eq!(
-            cycle
-                .iter()
-                .filter(|&&it| it == Some(Choice::Built))
-                .count(),
-            1
-        );
+        assert_eq!(count(&cycle, Some(Choice::Built)), 1);
         assert!(cycle[26..].iter().all(Option::is_some));
     }
 

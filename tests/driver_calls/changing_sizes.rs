@@ -61,6 +61,44 @@ fn sizes_that_never_come_back_go_on_streams() -> Outcome {
     })
 }
 
+#[test]
+fn kernels_get_a_second_executable_for_their_grids_or_slices_but_not_their_scalars() -> Outcome {
+    A100.run(|driver| {
+        let device = Device::cuda(0)?;
+        for (grids, swaps, expected) in [([1, 1], false, 1), ([1, 2], false, 2), ([1, 1], true, 2)]
+        {
+            let (mut graph, mut buffers) = (Graph::new(&device), buffers(&device));
+            for value in 0..100 {
+                graph.launch(chain(&[1; 20], value, &mut buffers))?;
+            }
+            for (value, grid) in (0..30).zip(grids.into_iter().cycle()) {
+                buffers.swap(0, usize::from(swaps));
+                graph.launch(chain(&[grid; 20], value, &mut buffers))?;
+            }
+            assert_eq!(count(&driver.calls(), "instantiate"), expected);
+        }
+        Ok(())
+    })
+}
+
+#[test]
+fn a_size_that_is_new_only_now_and_then_is_patched() -> Outcome {
+    A100.run(|driver| {
+        let device = Device::cuda(0)?;
+        let (library, mut x) = (Library::new(&device, ())?, device.zeros(64)?);
+        let mut graph = Graph::new(&device);
+        for len in (1..20).flat_map(|len| [len; 2]) {
+            graph.launch(calls_of_length(&library, len, &mut x))?;
+        }
+        let calls = driver.calls();
+        assert_eq!(
+            ["instantiate", "launch"].map(|it| count(&calls, it)),
+            [1, 38]
+        );
+        Ok(())
+    })
+}
+
 #[cuda_graph]
 fn halo(to: &mut Slice<u32>, from: &Slice<u32>) {
     copy_2d(&mut to, 8, &from, 8, 2, 8);

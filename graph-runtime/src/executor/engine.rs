@@ -2,6 +2,7 @@
 
 use super::backend::{Backend, Submission};
 use super::cache::Cache;
+use super::changes::Changes;
 use super::executable::Executable;
 use super::graph::GraphExecutable;
 use super::history::{History, Tuning, reason_for_miss};
@@ -13,7 +14,7 @@ use crate::error::Result;
 use crate::kernel::Kernels;
 use crate::memory::Claims;
 use crate::options::Settings;
-use crate::plan::{PackNode, Plan, Scope};
+use crate::plan::{Plan, Scope};
 use std::sync::Arc;
 
 pub(crate) struct Engine {
@@ -29,8 +30,8 @@ struct Runner {
     device: Device,
     cache: Cache,
     history: History,
-    /// The nodes that the latest `prepare` patched.
-    changed: Vec<PackNode>,
+    /// What the latest `prepare` patched.
+    changes: Changes,
     launch: Progress,
     last_submission: SubmissionId,
     has_called_libraries: bool,
@@ -62,7 +63,7 @@ impl Engine {
             device: device.clone(),
             cache: Cache::new(settings.cache_size),
             history: History::default(),
-            changed: Vec::new(),
+            changes: Changes::default(),
             launch: Progress::default(),
             last_submission: SubmissionId::default(),
             has_called_libraries: false,
@@ -221,9 +222,9 @@ impl Runner {
             return self.build(pack, None);
         };
         let Executable { graph, held, .. } = &mut entry.executables[index];
-        held.find_changes(plans, &mut self.changed);
+        held.find_changes(plans, &mut self.changes);
         if let (Backend::Graph(backend), Some(graph)) = (&mut self.backend, graph)
-            && let Some(reason) = backend.patch(graph, pack, &entry.layout, &self.changed, held)?
+            && let Some(reason) = backend.patch(graph, pack, &entry.layout, &self.changes, held)?
         {
             let mut refused = entry.executables.swap_remove(index);
             let built = self.build(pack, refused.graph.as_mut().map(|graph| (graph, reason)));
@@ -245,7 +246,7 @@ impl Runner {
     ) -> Result<Prepared> {
         let (_range, plans) = (crate::trace::range("build"), pack.plans());
         let (refused, reason) = refusal.unzip();
-        self.changed.clear();
+        self.changes.clear();
         let is_kept =
             refused.is_some() || self.cache.admits(pack.shape) || !plans[0].suits_streams();
         let entry = self.cache.entry(pack.shape);
@@ -281,9 +282,9 @@ impl Runner {
             )
         });
         // The GPU need not wait for this.
-        if !self.changed.is_empty() {
+        if !self.changes.nodes.is_empty() {
             executable.hold(pack.plans(), queue);
-            self.history.note_patches(pack.plans(), &self.changed);
+            self.history.note_patches(pack.plans(), &self.changes.nodes);
         }
         (executable.last_submission, self.last_submission) = (submission, submission);
         (self.launch.submission, self.launch.unsettled) = (submission, Some(submission));

@@ -3,6 +3,7 @@
 mod backend;
 mod cache;
 mod callbacks;
+mod changes;
 mod engine;
 mod executable;
 mod graph;

@@ -9,7 +9,7 @@ use crate::plan::{CopyParameters, Geometry, TaskWork, write_value};
 use crate::ptx::Control;
 
 /// With a `control`, the kernel runs as its variant.
-#[inline]
+#[inline(always)]
 fn kernel_task<'a>(
     function: &'a Function,
     geometry: Geometry,

@@ -60,9 +60,12 @@ impl Control {
         };
         words[0] |= self.trigger as u64;
         for (index, range) in self.prefetches.iter().enumerate() {
+            if range.is_empty() || self.errand.is_some() {
+                continue;
+            }
             let start = range.start.next_multiple_of(16);
             let bytes = range.end.saturating_sub(start) / 16 * 16;
-            if bytes > 0 && self.errand.is_none() {
+            if bytes > 0 {
                 let share = bytes
                     .div_ceil(blocks.min(PREFETCHING_BLOCKS))
                     .next_multiple_of(16);

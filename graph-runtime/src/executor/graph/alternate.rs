@@ -4,7 +4,7 @@ use super::tuned::{TunedGraph, Update};
 use super::{Captures, GraphBackend, capture};
 use crate::check::Layout;
 use crate::error::{Result, error};
-use crate::executor::executable::HeldParameters;
+use crate::executor::changes::{Changes, HeldParameters};
 use crate::executor::pack::Pack;
 use crate::options::TuningMode;
 use crate::plan::PackNode;
@@ -34,7 +34,7 @@ impl Alternate {
                 pack,
                 layout,
                 captures: &captures,
-                changed: &[],
+                changes: &Changes::default(),
                 held: &HeldParameters::of(pack.plans()),
             };
             (tuned.update(backend, update)).map_err(|reason| error!(Driver, "{reason}"))?;
@@ -54,18 +54,19 @@ impl Alternate {
         backend: &mut GraphBackend,
         pack: &Pack<'_>,
         layout: &Layout,
-        changed: &[PackNode],
+        changes: &Changes,
         held: &HeldParameters,
     ) -> Result<Option<String>> {
-        let mut missed = Vec::new();
-        let (changed, held) = match &self.parked {
-            None => (changed, held),
+        let mut missed = Changes::default();
+        let (changes, held) = match &self.parked {
+            None => (changes, held),
             Some(parked) => {
                 parked.find_changes(pack.plans(), &mut missed);
-                (&missed[..], parked)
+                (&missed, parked)
             }
         };
         if !self.captures.is_empty() {
+            let changed = &changes.nodes;
             let unchanged =
                 (self.empty_calls.iter()).filter(|at| changed.binary_search(at).is_err());
             let calls = changed.iter().chain(unchanged).copied();
@@ -81,7 +82,7 @@ impl Alternate {
             pack,
             layout,
             captures: &self.captures,
-            changed,
+            changes,
             held,
         };
         let refusal = self.tuned.update(backend, update).err();

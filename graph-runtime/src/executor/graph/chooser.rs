@@ -13,9 +13,6 @@ const MAX_NODES: usize = 1 << 15;
 const MAX_NEAR: u32 = 500;
 /// So many launches in a row must be far from every alternate before one goes on streams.
 const MISSES_BEFORE_STREAMS: u32 = 3;
-/// After so many equal sketches in a row, only one launch in so many needs one. It is a prime, so
-/// that a short cycle of sizes does not hide between those.
-const STEADY_SKETCHES: u64 = 13;
 
 /// The host's time for each thing, in tenths of a microsecond.
 pub(super) struct Costs {
@@ -34,8 +31,6 @@ pub(super) struct Chooser {
     sketches: Vec<Sketch>,
     alternates: usize,
     misses: u32,
-    /// How many launches have had, or are taken to have had, the latest sketch since it was new.
-    repeats: u64,
 }
 
 struct Sketch {
@@ -67,7 +62,6 @@ impl Chooser {
             }],
             alternates: 1,
             misses: 0,
-            repeats: 0,
         }
     }
 
@@ -76,24 +70,9 @@ impl Chooser {
         (nodes.map(|((a, b), &cost)| if a == b { 0 } else { cost })).sum()
     }
 
-    /// Whether a launch that changes kernels alone is worth a sketch. As a rule it is not where only
-    /// their scalars have been changing.
-    #[inline]
-    pub fn wants_sketch(&mut self) -> bool {
-        let is_steady = self.alternates == 1 && self.repeats > STEADY_SKETCHES;
-        let skips = is_steady && !self.repeats.is_multiple_of(STEADY_SKETCHES);
-        self.repeats += u64::from(skips);
-        !skips
-    }
-
     /// `build` builds the next alternate for this launch, and says whether it could.
     pub fn choose(&mut self, nodes: &[u32], build: impl FnOnce() -> bool) -> Choice {
         let latest = &self.sketches[0];
-        self.repeats = if latest.nodes == nodes {
-            self.repeats + 1
-        } else {
-            0
-        };
         if let Some(alternate) = latest.alternate
             && self.distance(&latest.nodes, nodes) <= self.near
         {
@@ -144,6 +123,12 @@ impl Chooser {
         alternate.map_or(Choice::Streams, Choice::Patch)
     }
 
+    /// A launch was patched without a search.
+    #[inline]
+    pub fn note_near(&mut self) {
+        self.misses = 0;
+    }
+
     fn hit(&mut self, index: usize, alternate: usize, nodes: &[u32]) -> Choice {
         self.misses = 0;
         self.put_first(index, nodes);
@@ -172,7 +157,7 @@ impl Chooser {
 
     /// The latest patch took a rebuild. So may any other, however few nodes it has.
     pub fn note_refusal(&mut self) {
-        (self.near, self.repeats) = (0, 0);
+        self.near = 0;
         for sketch in self.sketches.iter_mut().take(2) {
             sketch.debt = self.costs.build;
         }
@@ -235,17 +220,6 @@ mod tests {
     fn a_size_that_stays_leaves_the_streams() {
         let choices = choices(Some(4000), (1..50).chain([50; 20]));
         assert_eq!(choices[53..], [Choice::Patch(1); 16]);
-    }
-
-    #[test]
-    fn steady_launches_are_sketched_seldom_and_a_cycle_is_still_found() {
-        let mut chooser = chooser(None);
-        let mut launch =
-            |size| (chooser.wants_sketch()).then(|| chooser.choose(&[size; NODES], || true));
-        assert_eq!((0..130).filter_map(|_| launch(0)).count(), 14 + 8);
-        let cycle: Vec<_> = (0..40).map(|step| launch(step % 2)).collect();
-        assert_eq!(count(&cycle, Some(Choice::Built)), 1);
-        assert!(cycle[26..].iter().all(Option::is_some));
     }
 
     #[test]

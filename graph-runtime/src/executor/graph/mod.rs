@@ -12,7 +12,7 @@ mod tuned;
 mod tuner;
 
 use super::backend::Submission;
-use super::executable::HeldParameters;
+use super::changes::{Changes, HeldParameters};
 use super::history::Tuning;
 use super::pack::Pack;
 use super::streams::StreamsBackend;
@@ -22,7 +22,6 @@ use crate::driver::Stream;
 use crate::error::Result;
 use crate::lower::Target;
 use crate::options::Settings;
-use crate::plan::PackNode;
 use alternate::Alternate;
 use capture::{Capturer, Captures};
 use chooser::{Choice, Chooser};
@@ -106,7 +105,7 @@ impl GraphBackend {
         })
     }
 
-    /// Readies `graph` for a pack whose `changed` nodes differ from those `held`. If it must be
+    /// Readies `graph` for a pack that has `changes` from what is `held`. If it must be
     /// rebuilt instead, this returns why. After an error nothing has changed.
     #[inline]
     pub fn patch(
@@ -114,15 +113,15 @@ impl GraphBackend {
         graph: &mut GraphExecutable,
         pack: &Pack<'_>,
         layout: &Layout,
-        changed: &[PackNode],
+        changes: &Changes,
         held: &HeldParameters,
     ) -> Result<Option<String>> {
-        if (graph.is_parked() || sketch::is_dear(pack, changed, graph.chooser.as_mut()))
-            && !self.switch(graph, pack, layout, held)
-        {
+        if !graph.is_parked() && !sketch::is_dear(pack, changes) {
+            graph.chooser.iter_mut().for_each(Chooser::note_near);
+        } else if !self.switch(graph, pack, layout, held) {
             return Ok(None);
         }
-        graph.alternates[graph.current].patch(self, pack, layout, changed, held)
+        graph.alternates[graph.current].patch(self, pack, layout, changes, held)
     }
 
     /// Makes the best alternate for the pack current, and says whether that is to be patched.

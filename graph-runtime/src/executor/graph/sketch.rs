@@ -1,6 +1,7 @@
 //! A pack as the chooser sees it: what its nodes cost the host, and a number for each.
 
-use super::chooser::{Chooser, Costs};
+use super::chooser::Costs;
+use crate::executor::changes::Changes;
 use crate::executor::pack::Pack;
 use crate::plan::{KernelHeader, Kind, PackNode};
 
@@ -41,16 +42,11 @@ pub(super) fn costs(pack: &Pack<'_>) -> Costs {
 /// Whether another alternate could save enough to look for one. The passes of a pack differ in
 /// their kernels' arguments as a rule.
 #[inline]
-pub(super) fn is_dear(
-    pack: &Pack<'_>,
-    changed: &[PackNode],
-    chooser: Option<&mut Chooser>,
-) -> bool {
+pub(super) fn is_dear(pack: &Pack<'_>, changes: &Changes) -> bool {
     let plans = pack.plans();
-    (changed.iter()).any(|at| !matches!(plans[0].kind(at.node), Kind::Kernel(_)))
-        || (plans.len() == 1
-            && changed.len() >= LEAST_KERNELS
-            && chooser.is_some_and(Chooser::wants_sketch))
+    let is_kernel = |at: &PackNode| matches!(plans[0].kind(at.node), Kind::Kernel(_));
+    let are_many = plans.len() == 1 && changes.nodes.len() >= LEAST_KERNELS;
+    changes.exceed_scalars && (are_many || !changes.nodes.iter().all(is_kernel))
 }
 
 /// A kernel's number stands for its geometry and slices. Its scalars are left out, since a

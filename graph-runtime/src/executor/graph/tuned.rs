@@ -11,13 +11,12 @@ use crate::context::Place;
 use crate::driver::{Event, Stream};
 use crate::error::Result;
 use crate::executor::backend::Submission;
-use crate::executor::executable::HeldParameters;
+use crate::executor::changes::{Changes, HeldParameters};
 use crate::executor::history::{Candidate, Tuning};
 use crate::executor::pack::Pack;
 use crate::lower::Strategy;
 use crate::memory::Buffer;
 use crate::options::TuningMode;
-use crate::plan::PackNode;
 use std::collections::VecDeque;
 use std::time::Duration;
 
@@ -52,7 +51,7 @@ pub(super) struct Update<'a> {
     pub pack: &'a Pack<'a>,
     pub layout: &'a Layout,
     pub captures: &'a Captures,
-    pub changed: &'a [PackNode],
+    pub changes: &'a Changes,
     pub held: &'a HeldParameters,
 }
 
@@ -100,12 +99,12 @@ impl TunedGraph {
             let Update {
                 pack,
                 captures,
-                changed,
+                changes,
                 ..
             } = update;
             return (self
                 .active
-                .update(pack, captures, changed, Setting::CAUTIOUS))
+                .update(pack, captures, changes, Setting::CAUTIOUS))
             .map(drop);
         };
         let linked = match &mut self.parked {
@@ -148,11 +147,11 @@ impl TunedGraph {
             pack,
             layout,
             captures,
-            mut changed,
+            mut changes,
             held,
         } = update;
         let wants_plain = setting.strategy == Strategy::PlainEdges;
-        let mut missed = Vec::new();
+        let mut missed = Changes::default();
         if wants_plain != self.active.is_plain {
             let (other, parameters) = match self.parked.take() {
                 Some(parked) => parked,
@@ -172,10 +171,10 @@ impl TunedGraph {
             };
             self.parked = Some((std::mem::replace(&mut self.active, other), held.clone()));
             parameters.find_changes(pack.plans(), &mut missed);
-            trials.patches += missed.len() as u64;
-            changed = &missed;
+            trials.patches += missed.nodes.len() as u64;
+            changes = &missed;
         }
-        trials.patches += self.active.update(pack, captures, changed, setting)? as u64;
+        trials.patches += self.active.update(pack, captures, changes, setting)? as u64;
         Ok(())
     }
 

@@ -11,6 +11,8 @@ use std::collections::VecDeque;
 const FIRST_CHECK: u64 = 24;
 /// Trials cost about half a millisecond, which shorter launches do not repay.
 const LEAST_MICROSECONDS: f32 = 25.0;
+/// Nor are they begun before the graph has run for this long, since it may be near its end.
+const LEAST_TOTAL_MICROSECONDS: f32 = 4000.0;
 /// Checks are this far apart, and a check costs a few microseconds.
 const MICROSECONDS_BETWEEN_CHECKS: f32 = 8000.0;
 const LAUNCHES_BETWEEN_CHECKS: u64 = 16;
@@ -150,12 +152,13 @@ impl Tuner {
             _ if is_untuned => microseconds >= LEAST_MICROSECONDS,
             expected => !expected.is_some_and(is_expected),
         };
+        let earliest = (LEAST_TOTAL_MICROSECONDS / microseconds) as u64;
         if !is_surprise {
             self.expected.get_or_insert(microseconds);
             self.watch(microseconds);
         } else if surprises + 1 < SURPRISES {
             self.phase = Phase::Watching {
-                next_check: 0,
+                next_check: if is_untuned { earliest } else { 0 },
                 surprises: surprises + 1,
             };
         } else {

@@ -1,6 +1,7 @@
 //! Bringing an instance up to date with a pack and a strategy, and what the tuner asks of it.
 
 use super::Instance;
+use crate::executor::changes::Changes;
 use crate::executor::graph::Captures;
 use crate::executor::graph::prefetch::{Prefetches, prefetches};
 use crate::executor::pack::Pack;
@@ -49,17 +50,17 @@ fn prefetches_of(node: &Node, pack: &Pack<'_>) -> Prefetches {
 }
 
 impl Instance {
-    /// Gives the `changed` nodes their new parameters, and returns how
-    /// many more it patched for the setting. After an error, which says why, it must be rebuilt.
+    /// Gives the changed nodes their new parameters, and returns how many more it patched for the
+    /// setting. After an error, which says why, it must be rebuilt.
     #[inline]
     pub fn update(
         &mut self,
         pack: &Pack<'_>,
         captures: &Captures,
-        changed: &[PackNode],
+        changes: &Changes,
         setting: Setting,
     ) -> Result<usize, String> {
-        let loads_changed = self.check_assumptions(pack, changed)?;
+        let (changed, loads_changed) = (&changes.nodes, self.check_assumptions(pack, changes)?);
         let mut all = Vec::new();
         if loads_changed || setting != self.setting {
             self.apply(setting, pack, &mut all);
@@ -93,7 +94,7 @@ impl Instance {
 
     /// Checks what the passes took for granted, and says whether a node's load has changed.
     #[inline]
-    fn check_assumptions(&mut self, pack: &Pack<'_>, changed: &[PackNode]) -> Result<bool, String> {
+    fn check_assumptions(&mut self, pack: &Pack<'_>, changes: &Changes) -> Result<bool, String> {
         let is_broken = |at: &&PackNode| reads_early_what_is_written(pack, **at);
         if let Some(&at) = self.early_readers.iter().find(is_broken) {
             return Err(format!(
@@ -103,7 +104,10 @@ impl Instance {
         }
         let mut loads_changed = false;
         self.resized.clear();
-        for &at in changed {
+        if !changes.exceed_scalars {
+            return Ok(false);
+        }
+        for &at in &changes.nodes {
             for placed in &self.placed[at.pass * self.plan_len + at.node] {
                 let node = &mut self.ir.bodies[placed.body.0][placed.id];
                 if node.load.is_current(&pack.plans()[at.pass], at.node) {

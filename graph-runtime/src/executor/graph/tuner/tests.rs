@@ -121,6 +121,12 @@ fn few_or_short_launches_are_never_tried() {
     simulation.run(20, SMALL_MODEL);
     assert_eq!(simulation.turns, [Turn::Run(Strategy::Cautious); 20]);
 
+    let mut simulation = Simulation::new(0, 0.0, 0.0, 0);
+    simulation.run(79, [50.0; 6]);
+    assert!(!simulation.tuner.is_settled() && simulation.timed_since(0) == 1);
+    simulation.run(5, [50.0; 6]);
+    assert!(!simulation.tuner.scores.is_empty());
+
     let mut simulation = Simulation::new(0, 0.1, 0.0, 0);
     simulation.run(10_000, [10.0; 6]);
     assert!(simulation.tuner.is_settled() && simulation.tuner.scores.is_empty());

@@ -39,6 +39,34 @@ fn only_the_changed_node_is_patched() -> Outcome {
 }
 
 #[test]
+fn a_patch_of_scalars_is_the_same_as_a_whole_one() -> Outcome {
+    H100.run(|driver| {
+        let device = Device::cuda(0)?;
+        let (mut graph, mut buffers) = (Graph::new(&device), buffers(&device));
+        // The second kernel's grid also decides when the first triggers.
+        for blocks in [[1, 1], [1, 4096], [2, 1]] {
+            let mut fresh = Graph::new(&device);
+            fresh.launch(chain(&blocks, 0, &mut buffers))?;
+            let mut patches = |graph: &mut Graph, value| -> Result<Vec<String>, Error> {
+                driver.calls();
+                graph.launch(chain(&blocks, value, &mut buffers))?;
+                let calls = driver.calls();
+                let patches = calls.lines().filter(|line| line.starts_with("patch"));
+                Ok(patches
+                    .filter_map(|line| Some(line.split_once(": ")?.1.to_owned()))
+                    .collect())
+            };
+            let whole = patches(&mut fresh, 3)?;
+            assert_eq!(whole.len(), 2);
+            patches(&mut graph, 1)?;
+            patches(&mut graph, 2)?;
+            assert_eq!(patches(&mut graph, 3)?, whole);
+        }
+        Ok(())
+    })
+}
+
+#[test]
 fn a_long_graph_starts_before_its_later_parts_are_patched() -> Outcome {
     H100.run(|driver| {
         let device = Device::cuda(0)?;

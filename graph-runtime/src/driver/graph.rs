@@ -1,7 +1,7 @@
 //! Building, patching and launching CUDA graphs.
 
 use super::task::Pointers;
-use super::{Context, Stream, Task, call};
+use super::{Context, KernelPatch, Stream, Task, call};
 use crate::error::Result;
 use cudarc::driver::sys;
 use std::marker::PhantomData;
@@ -106,6 +106,7 @@ impl GraphRef<'_> {
                 Task::Empty => add!(cuGraphAddEmptyNode()),
                 Task::Kernel(ref kernel) => {
                     let mut pointers = Pointers::new();
+                    kernel.point_at_arguments(&mut pointers);
                     add!(cuGraphAddKernelNode_v2(&kernel.node_params(&mut pointers)))?;
                     (kernel.attributes().iter()).try_for_each(|it| {
                         call!(cuGraphKernelNodeSetAttribute(node, it.id, &it.value))
@@ -203,10 +204,16 @@ impl GraphRef<'_> {
 
 impl Exec {
     /// Gives `node` new parameters for later launches. Launches in flight keep the old ones.
+    /// A kernel's are left in `kept`.
     ///
     /// # Safety
     /// `node` belongs to this executable's source graph or to one of its bodies.
-    pub unsafe fn patch(&mut self, Node(node): Node, task: &Task<'_>) -> Result<()> {
+    pub unsafe fn patch(
+        &mut self,
+        Node(node): Node,
+        task: &Task<'_>,
+        kept: &mut KernelPatch,
+    ) -> Result<()> {
         self.source.context.enter_partition()?;
         let context = self.source.context.raw();
         macro_rules! set {
@@ -220,9 +227,7 @@ impl Exec {
                 // A host node's data stays the same for the executable's life.
                 Task::Empty | Task::Host(..) => Ok(()),
                 Task::Kernel(ref kernel) => {
-                    let mut pointers = Pointers::new();
-                    let params = kernel.node_params(&mut pointers);
-                    set!(cuGraphExecKernelNodeSetParams_v2(&params))
+                    set!(cuGraphExecKernelNodeSetParams_v2(kept.set(kernel)))
                 }
                 Task::Copy(it) => set!(cuGraphExecMemcpyNodeSetParams(&it.node_params(), context)),
                 Task::Memset(it) => {
@@ -232,6 +237,25 @@ impl Exec {
                 Task::Record(event) => set!(cuGraphExecEventRecordNodeSetEvent(event.raw)),
             }
         }
+    }
+
+    /// Repeats the patch in `kept` with new arguments. It returns `false` if that has none.
+    ///
+    /// # Safety
+    /// As for [`Exec::patch`], and the kernel of the patch is still loaded.
+    #[inline]
+    pub unsafe fn patch_arguments(
+        &mut self,
+        Node(node): Node,
+        arguments: &[u64],
+        kept: &mut KernelPatch,
+    ) -> Result<bool> {
+        let Some(params) = kept.set_arguments(arguments) else {
+            return Ok(false);
+        };
+        self.source.context.enter_partition()?;
+        // SAFETY: by the caller's promise; the driver copies the parameters.
+        unsafe { call!(cuGraphExecKernelNodeSetParams_v2(self.raw, node, params)) }.map(|()| true)
     }
 
     /// # Safety

@@ -14,6 +14,7 @@ mod graph;
 mod memory;
 mod module;
 pub(crate) mod nvrtc;
+mod patch;
 mod stream;
 mod task;
 pub(crate) mod toolkit;
@@ -23,6 +24,7 @@ pub(crate) use context::{Context, Properties, open};
 pub(crate) use graph::{Condition, Conditional, Exec, Graph, GraphRef, Node};
 pub(crate) use memory::{DeviceBlock, PinnedBlock};
 pub(crate) use module::{Function, Module, Unloader};
+pub(crate) use patch::KernelPatch;
 pub(crate) use stream::{Event, Stream};
 pub(crate) use task::{CopyTask, KernelTask, MemsetTask, Task};
 

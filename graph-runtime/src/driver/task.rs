@@ -77,21 +77,29 @@ impl Task<'_> {
 }
 
 impl KernelTask<'_> {
+    /// The word at which each argument starts.
+    #[inline]
+    pub(super) fn offsets(&self) -> impl Iterator<Item = usize> {
+        let mut end = 0;
+        self.sizes.iter().map(move |size| {
+            let start = end;
+            end += size.div_ceil(8);
+            assert!(end <= self.arguments.len(), "a kernel lacks an argument");
+            start
+        })
+    }
+
     /// The driver copies each argument from its pointer, and writes through none.
     pub(super) fn point_at_arguments(&self, pointers: &mut Pointers) {
-        let mut rest = self.arguments;
-        for size in self.sizes {
-            let (argument, after) = rest.split_at(size.div_ceil(8));
-            pointers.push(argument.as_ptr().cast_mut().cast());
-            rest = after;
+        for offset in self.offsets() {
+            pointers.push(self.arguments[offset..].as_ptr().cast_mut().cast());
         }
         if let Some(control) = &self.control {
             pointers.push(control.as_ptr().cast_mut().cast());
         }
     }
 
-    pub(super) fn node_params(&self, pointers: &mut Pointers) -> sys::CUDA_KERNEL_NODE_PARAMS {
-        self.point_at_arguments(pointers);
+    pub(super) fn node_params(&self, pointers: &mut [*mut c_void]) -> sys::CUDA_KERNEL_NODE_PARAMS {
         sys::CUDA_KERNEL_NODE_PARAMS {
             func: self.function.raw,
             gridDimX: self.grid[0],

@@ -273,6 +273,12 @@ impl Plan {
         matches!(self.kind(node), Kind::Kernel(_)).then(|| take(&mut self.words_of(node)))
     }
 
+    #[inline(always)]
+    pub fn kernel_arguments(&self, node: usize) -> Option<&[u64]> {
+        matches!(self.kind(node), Kind::Kernel(_))
+            .then(|| &self.words_of(node)[KernelHeader::WORDS..])
+    }
+
     /// A callback's closure, the first time that it is asked for.
     pub fn take_job(&mut self, node: usize) -> Option<Job> {
         let Work::Callback(CallbackParameters { job }) = self.work(node) else {

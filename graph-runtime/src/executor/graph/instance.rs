@@ -11,7 +11,7 @@ use super::nodes::NodeResources;
 use super::{Captures, GraphBackend};
 use crate::check::Layout;
 use crate::context::Place;
-use crate::driver::{self, Exec, Graph, GraphRef, Stream};
+use crate::driver::{self, Exec, Graph, GraphRef, KernelPatch, Stream};
 use crate::error::{Error, Result};
 use crate::executor::backend::Submission;
 use crate::executor::pack::Pack;
@@ -54,13 +54,14 @@ pub(super) enum Overlap {
     UnlessDoubtful,
 }
 
-#[derive(Clone, Copy)]
 struct Placed {
     body: BodyId,
     id: NodeId,
     /// It belongs to the source graph of `part`, or to a body in that.
     handle: driver::Node,
     part: usize,
+    /// Its latest patch, unless more than a kernel's arguments have changed since.
+    kept: KernelPatch,
 }
 
 impl Instance {
@@ -167,6 +168,7 @@ impl Instance {
                     id,
                     handle,
                     part,
+                    kept: KernelPatch::default(),
                 });
             }
             handles.push(handle);
@@ -228,14 +230,18 @@ impl Instance {
 
     #[inline]
     fn patch(&mut self, pack: &Pack<'_>, captures: &Captures, at: PackNode) -> Result<()> {
-        for placed in &self.placed[at.pass * self.plan_len + at.node] {
-            let (node, exec) = (
-                &self.ir.bodies[placed.body.0][placed.id],
-                &mut self.parts[placed.part],
-            );
+        for placed in &mut self.placed[at.pass * self.plan_len + at.node] {
+            let exec = &mut self.parts[placed.part];
+            if let Some(arguments) = pack.plans()[at.pass].kernel_arguments(at.node)
+                // SAFETY: see `Placed::handle`. By `Placed::kept`, the kernel is the pack's.
+                && unsafe { exec.patch_arguments(placed.handle, arguments, &mut placed.kept) }?
+            {
+                continue;
+            }
+            let node = &self.ir.bodies[placed.body.0][placed.id];
             // SAFETY: see `Placed::handle`.
             (self.resources).with_task((placed.id, node), pack, captures, |task| unsafe {
-                exec.patch(placed.handle, task)
+                exec.patch(placed.handle, task, &mut placed.kept)
             })?;
         }
         Ok(())

@@ -74,6 +74,13 @@ impl Instance {
                 all.extend(node.op.source());
             }
         }
+        for at in all
+            .iter()
+            .chain(changed.iter().filter(|_| changes.exceed_scalars))
+        {
+            let placed = &mut self.placed[at.pass * self.plan_len + at.node];
+            placed.iter_mut().for_each(|it| it.kept.forget());
+        }
         if !all.is_empty() {
             all.extend(changed);
             all.sort_unstable();

@@ -165,6 +165,30 @@ fn kernels_of_several_waves_start_with_plain_edges() -> Outcome {
 }
 
 #[test]
+fn no_executable_is_patched_before_its_first_launch() -> Outcome {
+    H100.run(|driver| {
+        let device = Device::cuda(0)?;
+        let mut buffers = buffers(&device);
+        // The first starts with plain edges, and the second with programmatic ones.
+        for blocks in [4096, 1] {
+            let mut graph = Graph::new(&device);
+            for value in 0..200 {
+                let blocks = [blocks; 3];
+                graph.launch(chain(&blocks, value, &mut buffers))?.wait()?;
+            }
+            let calls = driver.calls();
+            let built: Vec<_> = calls.split("instantiate ").skip(1).collect();
+            assert_eq!(built.len(), 2);
+            for since in built {
+                let (before_launch, _) = since.split_once("launch").ok_or("it never ran")?;
+                assert!(!before_launch.contains("patch"), "{before_launch}");
+            }
+        }
+        Ok(())
+    })
+}
+
+#[test]
 fn a_failed_timing_frees_the_surveys_memory_after_its_launch() -> Outcome {
     H100.run(|driver| {
         let device = Device::cuda(0)?;

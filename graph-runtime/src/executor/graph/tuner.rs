@@ -163,7 +163,9 @@ impl Tuner {
             };
         } else {
             (self.chosen, self.phase) = (Strategy::Cautious, Phase::Surveying);
-            self.schedule.push_back(Turn::Survey);
+            // The survey's executable may be new, and one that is patched before its first launch
+            // stays up to a tenth slower.
+            (self.schedule).extend([Turn::Run(Strategy::Cautious), Turn::Survey]);
         }
     }
 

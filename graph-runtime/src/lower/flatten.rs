@@ -18,6 +18,7 @@ pub(super) fn flatten(input: &Input<'_>) -> Ir {
     let steps = &input.steps.steps;
     let roots = steps.iter().filter(|step| step.after.is_empty()).count();
     let (mut graph, mut ends) = (Body::default(), NodeIds::new());
+    graph.nodes.reserve(steps.len() * input.plans.len());
     for pass in 0..input.plans.len() {
         if ends.len() > 1 && roots > 1 && ends.len() * roots > MAX_SEAM_EDGES {
             ends = smallvec![graph.push(Op::Empty, ends)];

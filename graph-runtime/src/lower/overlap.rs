@@ -3,7 +3,7 @@
 //! This reads [`Input::held_back`], and assumes that no further kernel joins that list.
 
 use super::Input;
-use super::ir::{FlagTest, Ir, Node, NodeId, Op};
+use super::ir::{FlagTest, Ir, Node, Op};
 use crate::plan::Edges;
 
 /// With more nodes than this side by side, programmatic edges were up to three times as slow.
@@ -16,19 +16,21 @@ pub(super) fn choose_edges(ir: &mut Ir, input: &Input<'_>) {
     for body in ir.bodies.iter_mut().filter(|body| !body.has_conditional()) {
         let (depths, mut widths) = (body.depths(), vec![0; body.nodes.len()]);
         depths.iter().for_each(|&depth| widths[depth] += 1);
-        for id in (0..body.nodes.len()).map(NodeId) {
-            let ends: Vec<_> = body[id].after.iter().copied().chain([id]).collect();
-            let is_eligible =
-                |id: &NodeId| may_overlap(&body[*id], input) && widths[depths[id.0]] <= MAX_WIDTH;
-            if (2..=MAX_WIDTH + 1).contains(&ends.len())
-                && ends.iter().all(is_eligible)
-                && !is_held_back(&body[id], input)
-            {
-                body[id].starts_early = true;
-                for id in ends {
-                    let has_own_wait = |at| input.edges(at) == Edges::Own;
-                    body[id].is_variant = !body[id].op.source().is_some_and(has_own_wait);
-                }
+        let is_eligible: Vec<_> = (body.nodes.iter().zip(depths))
+            .map(|(node, depth)| may_overlap(node, input) && widths[depth] <= MAX_WIDTH)
+            .collect();
+        let mut has_early_dependent = vec![false; body.nodes.len()];
+        for (id, node) in body.nodes.iter_mut().enumerate().rev() {
+            node.starts_early = is_eligible[id]
+                && (1..=MAX_WIDTH).contains(&node.after.len())
+                && node.after.iter().all(|it| is_eligible[it.0])
+                && !is_held_back(node, input);
+            if node.starts_early {
+                (node.after.iter()).for_each(|it| has_early_dependent[it.0] = true);
+            }
+            if node.starts_early || has_early_dependent[id] {
+                let has_own_wait = |at| input.edges(at) == Edges::Own;
+                node.is_variant = !node.op.source().is_some_and(has_own_wait);
             }
         }
     }

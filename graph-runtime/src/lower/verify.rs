@@ -63,6 +63,15 @@ fn verify_patterns(body: &Body, input: &Input<'_>) -> Verdict {
     Ok(())
 }
 
+/// The rest of `expected`, if that begins with what node `id` follows. This looks through the nodes
+/// that stand for nothing in the plan.
+fn skip_dependencies<'a>(body: &Body, id: NodeId, expected: &'a [NodeId]) -> Option<&'a [NodeId]> {
+    (body[id].after.iter()).try_fold(expected, |rest, &earlier| match body[earlier].op.source() {
+        Some(_) => rest.strip_prefix(&[earlier]),
+        None => skip_dependencies(body, earlier, rest),
+    })
+}
+
 /// Checks that `body` is `section` once for each of `passes`, and once more after each gate.
 fn verify_order(
     ir: &Ir,
@@ -70,32 +79,24 @@ fn verify_order(
     section: &Section,
     passes: std::ops::Range<usize>,
 ) -> Verdict {
-    // What each node follows, looking through the nodes that stand for nothing in the plan.
-    let mut follows = Vec::<NodeIds>::with_capacity(body.nodes.len());
-    for node in &body.nodes {
-        let through = |&id: &NodeId| match body[id].op.source() {
-            Some(_) => NodeIds::from_slice(&[id]),
-            None => follows[id.0].clone(),
-        };
-        follows.push(node.after.iter().flat_map(through).collect());
-    }
     let expect = |id: NodeId, after: &[NodeId]| {
-        ensure(follows[id.0][..] == *after, "an edge differs from the plan")
+        let rest = skip_dependencies(body, id, after);
+        ensure(rest == Some(&[]), "an edge differs from the plan")
     };
     let mut nodes = body
         .iter()
         .filter(|(_, node)| node.op.source().is_some())
         .peekable();
     let (mut start, mut guard, mut pass) = (NodeIds::new(), None, passes.start);
+    let mut ends = Vec::<NodeId>::with_capacity(section.steps.len());
     while pass < passes.end {
-        let mut ends = Vec::<NodeId>::new();
         for step in &section.steps {
             let at = Some(PackNode {
                 pass,
                 node: step.node,
             });
             let mut after = match step.after.is_empty() {
-                true => start.clone(),
+                true => NodeIds::from_slice(&start),
                 false => step.after.iter().map(|&it| ends[it as usize]).collect(),
             };
             let (mut arms, mut last) = (step.arms.iter(), None);
@@ -114,7 +115,7 @@ fn verify_order(
                     .ok_or("a step or an arm is missing")?,
             );
         }
-        let steps = section.steps.iter().zip(ends);
+        let steps = section.steps.iter().zip(ends.drain(..));
         start = steps
             .filter_map(|(step, end)| step.is_last.then_some(end))
             .collect();

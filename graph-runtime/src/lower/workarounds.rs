@@ -19,6 +19,9 @@ pub(super) fn avoid_driver_faults(ir: &mut Ir, input: &Input<'_>) {
             let spacer = body.push(Op::Spacer, repeat.after);
             body.push(repeat.op, [spacer]);
         }
+        if !body.nodes.iter().any(|node| needs_spacer(node, input)) {
+            continue;
+        }
         // What the successors of each old node follow now.
         let mut ends = Vec::<NodeId>::with_capacity(body.nodes.len());
         for mut node in std::mem::take(&mut body.nodes) {

@@ -112,7 +112,9 @@ impl Instance {
             },
             ir,
             target,
-            placed: pack.nodes().map(|_| SmallVec::new()).collect(),
+            placed: (0..plans.len() * plans[0].len())
+                .map(|_| SmallVec::new())
+                .collect(),
             plan_len: plans[0].len(),
             deferred: Vec::new(),
             resized: Vec::new(),

@@ -25,17 +25,13 @@ fn costs_of(kind: Kind) -> [u32; 3] {
 }
 
 pub(super) fn costs(pack: &Pack<'_>) -> Costs {
-    let plan = &pack.plans()[0];
-    let each = |column: usize| {
-        pack.nodes()
-            .map(move |at| costs_of(plan.kind(at.node))[column])
-    };
+    let (plan, passes) = (&pack.plans()[0], pack.plans().len());
+    let each = |column: usize| (0..plan.len()).map(move |node| costs_of(plan.kind(node))[column]);
+    let total = |column| each(column).sum::<u32>() * passes as u32;
     Costs {
-        patches: each(0).collect(),
-        build: each(2).sum(),
-        streams: plan
-            .suits_streams()
-            .then(|| each(1).sum::<u32>().max(LEAST_FOR_STREAMS)),
+        patches: Vec::from_iter(each(0)).repeat(passes),
+        build: total(2),
+        streams: (plan.suits_streams()).then(|| total(1).max(LEAST_FOR_STREAMS)),
     }
 }
 

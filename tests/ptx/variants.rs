@@ -12,11 +12,8 @@ pub fn assert_are_safe(original: &str, rewritten: &Rewritten) {
     }
     for kernel in &rewritten.eligible {
         let variant = format!("{kernel}__graph_variant");
-        // Each piece that a variant gains is one line.
-        let (_, code) = after[&*variant]
-            .split_once("launch_dependents;")
-            .expect("it opens");
-        let (early, late) = code
+        // What a variant gains is one line.
+        let (early, late) = after[&*variant]
             .split_once("$graph_wait: griddepcontrol.wait;")
             .expect("it waits");
         let (early, detour) = early.rsplit_once("\n\t").expect("it has a detour");
@@ -27,15 +24,15 @@ pub fn assert_are_safe(original: &str, rewritten: &Rewritten) {
             early.to_owned() + late,
             before[&**kernel].replace(".nc", "")
         );
-        let (before_errand, _) = detour
-            .split_once("griddepcontrol.wait;")
-            .expect("an errand waits");
-        assert!(
-            !["ld.global", "st.", "ret;"]
-                .iter()
-                .any(|it| before_errand.contains(it)),
-            "{detour}"
-        );
+        // Each label of the detour is reached without a wait.
+        for block in detour.split(':') {
+            let before_wait = block.split("griddepcontrol.wait;").next().unwrap_or(block);
+            let is_used = |it| before_wait.contains(it);
+            assert!(
+                !["ld.global", "st.", "ret;"].into_iter().any(is_used),
+                "{block}"
+            );
+        }
         assert_only_computes(early);
         for function in reached_from(&variant, &after) {
             assert!(

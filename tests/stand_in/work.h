@@ -14,7 +14,7 @@ static char* describe_control(const uint64_t* words) {
   const char* flags[] = {"triggers before", "triggers after", "guarded", "timed"};
   char* text = strdup("");
   for (int bit = 0; bit < 4; bit++)
-    if (words[0] >> (bit < 2 ? bit : bit + 8) & 1) append(&text, format("; %s", flags[bit]));
+    if (words[0] >> (bit + 8) & 1) append(&text, format("; %s", flags[bit]));
   REQUIRE(!words[1] || holder_of(words[1], 8), "the guard or the time has no memory");
   for (const uint64_t* fetch = words + 2; fetch < words + 6; fetch += 2) {
     REQUIRE(!fetch[1] || holder_of(fetch[0], (uint32_t)fetch[1]), "a prefetch leaves its buffer");

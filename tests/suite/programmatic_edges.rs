@@ -61,7 +61,7 @@ fn stale_runs(ptx: &str, suffix: &str) -> Outcome<u32> {
         ("look_up", [table, key, found, 1]),
     ];
     // A variant's further argument, which has it trigger before its wait.
-    let mut control = [1u64, 0, 0, 0, 0, 0];
+    let mut control = [1u64 << 8, 0, 0, 0, 0, 0];
     let (mut graph, mut exec, mut nodes, mut stale) = (null_mut(), null_mut(), [null_mut(); 2], 0);
     // SAFETY: the arguments suit the kernels and lie inside `memory`, which outlives the launches,
     // and zero is valid for every field of the parameters.

@@ -13,15 +13,15 @@ pub(crate) const PREFETCHES: usize = 2;
 const PREFETCHING_BLOCKS: u64 = 128;
 pub(crate) const CONTROL_WORDS: usize = 2 + 2 * PREFETCHES;
 
-/// When a kernel lets its dependents start.
+/// When a kernel lets its dependents start. These are flags too, and no flag is in the lowest byte.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum Trigger {
     /// As its last block ends.
     #[default]
     AtEnd = 0,
     /// As soon as it has started itself, which may be long before its turn.
-    BeforeWait = 1,
-    AfterWait = 2,
+    BeforeWait = 1 << 8,
+    AfterWait = 1 << 9,
 }
 
 /// A word of memory that a variant uses once its turn has come.
@@ -34,7 +34,7 @@ pub(crate) enum Errand {
     NoteTime(u64),
 }
 
-/// The flags that send a variant to its [`detour`]. Each is more than a trigger and a byte together.
+/// The flags that send a variant to its [`detour`]. They are the highest.
 const GUARD: u64 = 1 << 10;
 const NOTE_TIME: u64 = 1 << 11;
 const FETCH: u64 = 1 << 12;
@@ -94,36 +94,29 @@ fn trigger_if(trigger: Trigger) -> String {
     if_flag(trigger as u64) + " @%graph_p griddepcontrol.launch_dependents;"
 }
 
-/// What a variant begins with. This and the other pieces are one line each.
-pub(super) fn opening() -> String {
-    format!(
-        "\n\t.reg .u32 %graph_flags, %graph_a, %graph_b, %graph_c, %graph_d; \
-         .reg .pred %graph_p, %graph_q; \
-         .reg .u64 %graph_block, %graph_v, %graph_w; ld.param.u32 %graph_flags, [{NAME}]; {}",
-        trigger_if(Trigger::BeforeWait)
-    )
-}
-
-/// The wait. Every instruction after it is on the critical path of a chain, and a branch there costs
-/// a tenth of a small kernel. So rare work is a detour before it, which also keeps ptxas from moving
-/// the opening arithmetic behind it.
+/// What a variant gains after its opening arithmetic, as one line. Every instruction after the wait
+/// is on the critical path of a chain, and a branch there costs a tenth of a small kernel. So rare
+/// work is a detour before it, which also keeps ptxas from moving the opening arithmetic behind it.
 ///
 /// A byte of the first parameter is added to the flags. It cannot change the outcome, but it brings
-/// the parameters into the constant cache while there is time.
+/// the parameters into the constant cache. It comes before any test, so that the misses overlap.
 pub(super) fn wait(first_parameter: Option<&str>) -> String {
+    let [before, after] = [Trigger::BeforeWait, Trigger::AfterWait].map(trigger_if);
     format!(
-        "\n\tld.param.u8 %graph_a, [{}]; add.u32 %graph_a, %graph_a, %graph_flags; \
-         setp.lt.u32 %graph_p, %graph_a, {GUARD}; @%graph_p bra.uni $graph_wait; {} \
-         $graph_wait: griddepcontrol.wait; {}",
+        "\n\t.reg .u32 %graph_flags, %graph_a, %graph_b, %graph_c, %graph_d; \
+         .reg .pred %graph_p, %graph_q; .reg .u64 %graph_block, %graph_v, %graph_w; \
+         ld.param.u32 %graph_flags, [{NAME}]; ld.param.u8 %graph_a, [{}]; \
+         add.u32 %graph_flags, %graph_flags, %graph_a; {before} \
+         setp.lt.u32 %graph_p, %graph_flags, {GUARD}; @%graph_p bra.uni $graph_wait; {} \
+         $graph_wait: griddepcontrol.wait; {after}",
         first_parameter.unwrap_or(NAME),
         detour(),
-        trigger_if(Trigger::AfterWait)
     )
 }
 
 /// A prefetch into L2 never makes a later load stale. An errand has a wait of its own, even if it
 /// skips the kernel: a predecessor writes the guard, and dependents count on this kernel not ending
-/// before its own dependencies.
+/// before its own dependencies. The guard is tested first, since a loop meets it in most passes.
 fn detour() -> String {
     let prefetch = |index: usize| {
         let [address, bytes, share] = [0, 8, 12].map(|field| 16 + 16 * index + field);
@@ -140,14 +133,16 @@ fn detour() -> String {
     let [is_guarded, fetches] = [GUARD, FETCH].map(if_flag);
     let triggers = trigger_if(Trigger::AfterWait);
     format!(
-        "{FIND_PLACE} setp.ge.or.u64 %graph_q, %graph_block, {PREFETCHING_BLOCKS}, %graph_p; \
-         {fetches} @!%graph_p bra.uni $graph_errand; @%graph_q bra $graph_wait; \
+        "{is_guarded} @%graph_p bra.uni $graph_guard; \
+         {FIND_PLACE} setp.ge.or.u64 %graph_q, %graph_block, {PREFETCHING_BLOCKS}, %graph_p; \
+         {fetches} @!%graph_p bra.uni $graph_time; @%graph_q bra $graph_wait; \
          cvt.u32.u64 %graph_c, %graph_block; {prefetches} bra $graph_wait; \
-         $graph_errand: ld.param.u64 %graph_w, [{NAME}+8]; {is_guarded} \
+         $graph_time: ld.param.u64 %graph_w, [{NAME}+8]; \
          setp.eq.and.u64 %graph_q, %graph_block, 0, !%graph_q; \
-         griddepcontrol.wait; @%graph_p bra.uni $graph_guard; mov.u64 %graph_v, %globaltimer; \
+         griddepcontrol.wait; mov.u64 %graph_v, %globaltimer; \
          @%graph_q st.global.u64 [%graph_w], %graph_v; bra.uni $graph_wait; \
-         $graph_guard: {triggers} ld.global.u32 %graph_a, [%graph_w]; \
+         $graph_guard: ld.param.u64 %graph_w, [{NAME}+8]; \
+         griddepcontrol.wait; {triggers} ld.global.u32 %graph_a, [%graph_w]; \
          setp.eq.u32 %graph_p, %graph_a, 0; @%graph_p ret;"
     )
 }

@@ -83,11 +83,10 @@ pub fn rewrite(ptx: &str, wanted: impl Fn(&str) -> bool) -> Result<Rewritten, &'
 }
 
 fn variant(ptx: &str, entry: &Function<'_>) -> Option<String> {
-    let (opening, wait) = (control::opening(), control::wait(entry.first_parameter));
+    let wait = control::wait(entry.first_parameter);
     let insertions = [
         (entry.name.end(), VARIANT_SUFFIX),
         (entry.control.0, &*entry.control.1),
-        (entry.body_start, &*opening),
         (entry.wait_at, &*wait),
     ];
     // ptxas moves `ld.global.nc` above the wait, where it would read stale data.

@@ -32,8 +32,6 @@ pub(super) struct Function<'a> {
     pub is_entry: bool,
     /// From `.entry` or `.func` to the closing brace.
     pub span: Range<usize>,
-    /// Just after the opening brace.
-    pub body_start: usize,
     /// Where a variant's wait goes.
     pub wait_at: usize,
     pub first_parameter: Option<&'a str>,
@@ -92,7 +90,6 @@ pub(super) fn functions<'a>(tokens: &[Token<'a>]) -> Option<Vec<Function<'a>>> {
             name: tokens[name],
             is_entry: token.text == ".entry",
             span: token.start..tokens[close].end(),
-            body_start: tokens[open].end(),
             wait_at: prologue::end_of_arithmetic(&tokens[open + 1..close])
                 .unwrap_or(tokens[open].end()),
             first_parameter: prologue::first_parameter(&tokens[name + 1..open]),

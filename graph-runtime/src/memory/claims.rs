@@ -132,7 +132,7 @@ impl Table {
     #[inline(never)]
     fn skip_uncontended<'a>(
         &mut self,
-        mut slots: &'a [Slot],
+        slots: &'a [Slot],
         marks: &[AtomicU8],
         (queue, previous): (&Arc<Queue>, SubmissionId),
         in_common: &mut usize,
@@ -140,18 +140,19 @@ impl Table {
         if self.claimants.len() != 1 {
             return slots;
         }
-        let entries = &mut self.entries[..];
-        while let &[slot, ref rest @ ..] = slots
-            && let Some(entry) = &mut entries[slot.index()]
-            && entry.refusal.is_none()
-            && !entry.has_guests
-            && (!entry.read_only || pending_bits(marks[slot.index()].load(Relaxed)) == READ)
-            && let Some(used) = entry.only_use_on(queue)
-        {
-            *in_common += usize::from(used.any == previous);
-            slots = rest;
-        }
-        slots
+        let (entries, mut count) = (&mut self.entries[..], 0);
+        let skip = |slot: &Slot| {
+            let entry = entries[slot.index()].as_mut()?;
+            let is_read = || pending_bits(marks[slot.index()].load(Relaxed)) == READ;
+            if entry.refusal.is_some() || entry.has_guests || (entry.read_only && !is_read()) {
+                return None;
+            }
+            count += usize::from(entry.only_use_on(queue)?.any == previous);
+            Some(())
+        };
+        let skipped = slots.iter().map_while(skip).count();
+        *in_common += count;
+        &slots[skipped..]
     }
 
     /// Turns claims into uses by `submission` and ends them, as long as only `queue` has used the slots.
@@ -159,22 +160,20 @@ impl Table {
     #[inline(never)]
     fn settle_uncontended<'a>(
         &mut self,
-        mut slots: &'a [Slot],
+        slots: &'a [Slot],
         marks: &[AtomicU8],
         queue: &Arc<Queue>,
         submission: SubmissionId,
     ) -> &'a [Slot] {
         let entries = &mut self.entries[..];
-        while let &[slot, ref rest @ ..] = slots
-            && let Some(entry) = &mut entries[slot.index()]
-            && let Some(used) = entry.only_use_on(queue)
-        {
+        let settle = |slot: &Slot| {
+            let used = entries[slot.index()].as_mut()?.only_use_on(queue)?;
             let mark = &marks[slot.index()];
             used.extend_to(submission, pending_bits(mark.load(Relaxed)) != READ);
             mark.store(0, Relaxed);
-            slots = rest;
-        }
-        slots
+            Some(())
+        };
+        &slots[slots.iter().map_while(settle).count()..]
     }
 
     pub(super) fn withdraw(&mut self, id: u64) -> Option<Claimant> {
@@ -228,8 +227,12 @@ impl Waits {
 }
 
 impl Entry {
+    /// A list of one is in line, and asking for that spares the test of where it is.
     #[inline(always)]
     fn only_use_on(&mut self, queue: &Arc<Queue>) -> Option<&mut Use> {
+        if self.uses.spilled() {
+            return None;
+        }
         match &mut self.uses[..] {
             [only] if Arc::ptr_eq(&only.queue, queue) => Some(only),
             _ => None,

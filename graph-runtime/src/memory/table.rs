@@ -56,23 +56,25 @@ pub(super) struct Table {
     last_id: u64,
 }
 
+/// The fields before `id` lie in one cache line, and are all that most launches read.
+#[repr(C, align(64))]
 pub(super) struct Entry {
+    /// Nearly always one, which is kept in line to spare a launch a cache miss.
+    pub uses: SmallVec<[Use; 1]>,
+    /// Why no one may use it.
+    pub refusal: Option<Error>,
+    pub read_only: bool,
+    /// Whether a use may be by a queue of another place.
+    pub has_guests: bool,
+    /// Whether every device of its kind, GPU or host, may use it as its own.
+    pub is_portable: bool,
+    owners: u32,
     /// Never reused for another allocation, unlike slots and addresses.
     pub id: u64,
     pub place: Place,
     pub storage: Storage,
     /// What errors call it, such as "buffer".
     pub noun: &'static str,
-    /// Nearly always one, which is kept in line to spare a launch a cache miss.
-    pub uses: SmallVec<[Use; 1]>,
-    pub read_only: bool,
-    /// Whether every device of its kind, GPU or host, may use it as its own.
-    pub is_portable: bool,
-    /// Whether a use may be by a queue of another place.
-    pub has_guests: bool,
-    /// Why no one may use it.
-    pub refusal: Option<Error>,
-    owners: u32,
 }
 
 /// The latest submissions of one queue that use an allocation.

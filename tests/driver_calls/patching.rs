@@ -92,7 +92,7 @@ fn a_long_graph_starts_before_its_later_parts_are_patched() -> Outcome {
 }
 
 #[test]
-fn a_refused_patch_is_a_build_and_the_old_executable_outlives_its_launch() -> Outcome {
+fn a_refused_patch_is_a_build() -> Outcome {
     H100.run(|driver| {
         let device = Device::cuda(0)?;
         let (mut graph, mut buffers) = (Graph::new(&device), buffers(&device));
@@ -102,15 +102,38 @@ fn a_refused_patch_is_a_build_and_the_old_executable_outlives_its_launch() -> Ou
         graph.launch(fork_join(2, &mut buffers))?;
         assert_eq!(
             outline(&driver.calls()),
-            ["instantiate 1", "record an event", "launch 1"]
+            [
+                "instantiate 1",
+                "destroy 0 in flight",
+                "record an event",
+                "launch 1"
+            ]
         );
         let reason = graph.last_build_reason().ok_or("no build")?;
         assert!(
             reason.starts_with("the driver refused a patch of `step`"),
             "{reason}"
         );
+        Ok(())
+    })
+}
+
+#[test]
+fn only_a_graph_with_a_callback_or_a_conditional_is_kept_until_it_has_run() -> Outcome {
+    H100.run(|driver| {
+        let device = Device::cuda(0)?;
+        let (mut buffers, mut staging) = (buffers(&device), device.pinned(64)?);
+        let destroyed = || {
+            let calls = driver.calls();
+            let lines = calls.lines().filter(|line| line.starts_with("destroy"));
+            lines.collect::<Vec<_>>().join(", ")
+        };
+        Graph::new(&device).launch(fork_join(1, &mut buffers))?;
+        Graph::new(&device).launch(conditionals(&mut buffers))?;
+        Graph::new(&device).launch(every_kind(&mut buffers, &mut staging))?;
+        assert_eq!(destroyed(), "destroy 0 in flight");
         device.synchronize()?;
-        assert_eq!(driver.calls(), "destroy 0\n");
+        assert_eq!(destroyed(), "destroy 1, destroy 2");
         Ok(())
     })
 }

@@ -10,6 +10,7 @@ on_every_executor!(gpu:
     host_access_waits_for_its_own_launches_only,
     one_launch_can_be_awaited_or_polled,
     forks_do_not_wait_for_unrelated_work,
+    dropping_a_graph_neither_waits_for_its_launches_nor_loses_them,
 );
 
 fn forks_are_ordered_by_their_buffers(rig: &Rig) -> Outcome {
@@ -59,6 +60,33 @@ fn host_access_waits_for_its_own_launches_only(rig: &Rig) -> Outcome {
     drop(x);
     gate.open();
     assert_eq!(y.to_vec()?, [6]);
+    Ok(())
+}
+
+#[cuda_graph]
+fn bumps(passes: u32, nodes: u32, x: &mut Slice<u32>) {
+    #[relaunch]
+    for pass in 0..passes {
+        for _ in 0..nodes {
+            bump(&mut x, pass + 1);
+        }
+    }
+}
+
+fn dropping_a_graph_neither_waits_for_its_launches_nor_loses_them(rig: &Rig) -> Outcome {
+    for (passes, nodes) in [(1, 1), (1, 300), (100, 2)] {
+        let ([mut x], mut graph, mut gated) = (rig.buffers(1), rig.graph(), rig.graph());
+        graph.launch(bumps(passes, nodes, &mut x))?.wait()?;
+        let (gate, hold) = Gate::new();
+        let held = gated.launch(hold)?;
+        graph.launch(bumps(passes, nodes, &mut x))?;
+        drop(graph);
+        // This one may get the driver's memory of the other, if that is given up too soon.
+        rig.graph().launch(bumps(1, 1, &mut x))?;
+        assert!(!held.is_done()?);
+        gate.open();
+        assert_eq!(x.to_vec()?, [passes * (passes + 1) * nodes + 1]);
+    }
     Ok(())
 }
 

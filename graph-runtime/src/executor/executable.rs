@@ -53,7 +53,8 @@ impl Executable {
     }
 
     /// Drops it once its launches have finished.
-    pub fn retire(self, queue: &Queue) {
+    pub fn retire(mut self, queue: &Queue) {
+        (self.graph.iter_mut()).for_each(GraphExecutable::destroy_early);
         queue.keep_until(self.last_submission, Box::new(self));
     }
 }

@@ -249,6 +249,14 @@ impl Instance {
         Ok(())
     }
 
+    /// Leaves out graphs with conditionals, where driver 580 has faults, and those with callbacks,
+    /// which may be waiting for this thread.
+    pub fn destroy_early(&mut self) {
+        if self.ir.conditions == 0 && self.resources.callbacks.is_empty() {
+            self.parts.clear();
+        }
+    }
+
     /// The instance has been built or patched for this pack.
     #[inline]
     pub fn launch(

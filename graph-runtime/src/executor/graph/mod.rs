@@ -188,6 +188,14 @@ impl GraphExecutable {
         self.alternates.len()
     }
 
+    /// Destroys the driver's graphs while their launches may still run. That takes as long as a
+    /// hundred launches, and would otherwise lengthen the next wait. No launch may follow.
+    pub fn destroy_early(&mut self) {
+        // A library's nodes may own things that we do not know of.
+        let alternates = self.alternates.iter_mut();
+        (alternates.filter(|it| it.captures.is_empty())).for_each(|it| it.tuned.destroy_early());
+    }
+
     pub fn tuning(&self) -> Option<Tuning> {
         self.alternates[self.current].tuned.report()
     }

@@ -208,6 +208,11 @@ impl TunedGraph {
         Ok(())
     }
 
+    pub fn destroy_early(&mut self) {
+        self.active.destroy_early();
+        (self.parked.iter_mut()).for_each(|(parked, _)| parked.destroy_early());
+    }
+
     pub fn report(&self) -> Option<Tuning> {
         let Trials {
             tuner,

@@ -23,7 +23,7 @@
 //! sides check under the lock before they touch the memory.
 
 use super::Storage;
-use super::table::{Entry, Slot, Table, Use, table};
+use super::table::{Allocation, Entry, Slot, Table, Use, table};
 use crate::context::{BufferReuse, Place, Queue, SubmissionId};
 use crate::error::{Error, Result, error};
 use std::sync::Arc;
@@ -227,9 +227,9 @@ impl Waits {
 }
 
 impl Entry {
-    /// A list of one is in line, and asking for that spares the test of where it is.
     #[inline(always)]
     fn only_use_on(&mut self, queue: &Arc<Queue>) -> Option<&mut Use> {
+        // A single use is always in line, and this saves choosing between two addresses.
         if self.uses.spilled() {
             return None;
         }
@@ -379,16 +379,16 @@ impl Claims {
             let entry = table
                 .permit(self.id, slot, bits)
                 .map_err(|error| (slot, error))?;
-            if entry.place != place {
-                if entry.place.gpu().is_some() != place.gpu().is_some() {
-                    return Err((slot, foreign(entry, place)));
+            if entry.allocation.place != place {
+                if entry.allocation.place.gpu().is_some() != place.gpu().is_some() {
+                    return Err((slot, foreign(&entry.allocation, place)));
                 }
                 entry.has_guests = true;
                 of_others.extend((!entry.is_portable).then_some(slot));
             }
             in_common += waits.add(&entry.uses, queue, bits, previous);
         }
-        identify(&mut |slot| table.entry(slot).id);
+        identify(&mut |slot| table.entry(slot).allocation.id);
         drop(table);
         for reader in waits.readers {
             let _ = reader.queue.poll(reader.any);
@@ -452,9 +452,9 @@ fn refusal(entry: &Entry, in_use: bool) -> Error {
             InUse,
             "the {} is in use: a graph function that is still running has recorded an operation \
              on it, or another thread is using it; do this after `launch` returns",
-            entry.noun
+            entry.allocation.noun
         ),
-        None if matches!(entry.storage, Storage::Lent(..)) => error!(
+        None if matches!(entry.allocation.storage, Storage::Lent(..)) => error!(
             InvalidArgument,
             "a `Loan` can only be read; use a `Buffer`, or `write` in a `lend` scope"
         ),
@@ -466,8 +466,8 @@ fn refusal(entry: &Entry, in_use: bool) -> Error {
 }
 
 #[cold]
-pub(super) fn foreign(entry: &Entry, place: Place) -> Error {
-    let (noun, theirs) = (entry.noun, entry.place);
+pub(super) fn foreign(allocation: &Allocation, place: Place) -> Error {
+    let (noun, theirs) = (allocation.noun, allocation.place);
     let ordinal = |place: Place| Some(place.gpu()?.context.cudarc().ordinal());
     let whose = match ordinal(place).is_some() && ordinal(theirs) == ordinal(place) {
         true => format!("another context of {place} than the one that this runs in"),

@@ -56,8 +56,8 @@ pub(super) struct Table {
     last_id: u64,
 }
 
-/// The fields before `id` lie in one cache line, and are all that most launches read.
-#[repr(C, align(64))]
+/// A launch goes through these twice for each of its buffers, so each is one cache line.
+#[repr(align(64))]
 pub(super) struct Entry {
     /// Nearly always one, which is kept in line to spare a launch a cache miss.
     pub uses: SmallVec<[Use; 1]>,
@@ -69,6 +69,11 @@ pub(super) struct Entry {
     /// Whether every device of its kind, GPU or host, may use it as its own.
     pub is_portable: bool,
     owners: u32,
+    pub allocation: Box<Allocation>,
+}
+
+/// The part of an [`Entry`] that most launches do not read.
+pub(super) struct Allocation {
     /// Never reused for another allocation, unlike slots and addresses.
     pub id: u64,
     pub place: Place,
@@ -115,15 +120,10 @@ impl Entry {
     /// Call without the table's lock.
     pub fn free(self) {
         outside_node(move || {
-            let Self {
-                storage,
-                place,
-                uses,
-                ..
-            } = self;
+            let Allocation { storage, place, .. } = *self.allocation;
             // SAFETY: an entry leaves the table only when it has no owner and no pending claim, so
             // every use is in the list and no slice of it is left.
-            if let Err(error) = unsafe { storage.free(place, &uses) } {
+            if let Err(error) = unsafe { storage.free(place, &self.uses) } {
                 log::debug!("a buffer was not freed: {error}");
             }
         });
@@ -174,18 +174,18 @@ impl Table {
 /// What errors call the allocation in `slot`, and its first address.
 pub(crate) fn describe(slot: Slot) -> (&'static str, u64) {
     let mut table = table();
-    let entry = table.entry(slot);
-    (entry.noun, entry.storage.address())
+    let allocation = &table.entry(slot).allocation;
+    (allocation.noun, allocation.storage.address())
 }
 
 pub(crate) fn places<const N: usize>(slots: [Slot; N]) -> [Place; N] {
     let mut table = table();
-    slots.map(|slot| table.entry(slot).place)
+    slots.map(|slot| table.entry(slot).allocation.place)
 }
 
 /// Why the allocation in `slot` cannot be used at `place`.
 pub(crate) fn foreign(slot: Slot, place: Place) -> Error {
-    super::claims::foreign(table().entry(slot), place)
+    super::claims::foreign(&table().entry(slot).allocation, place)
 }
 
 pub(crate) fn uses(slot: Slot) -> Vec<Use> {
@@ -206,10 +206,12 @@ impl Registration {
         let mut table = table();
         let id = table.new_id();
         let entry = Entry {
-            id,
-            place,
-            storage,
-            noun,
+            allocation: Box::new(Allocation {
+                id,
+                place,
+                storage,
+                noun,
+            }),
             uses: SmallVec::new(),
             read_only: false,
             is_portable: false,
@@ -243,7 +245,7 @@ impl Registration {
 
     /// Makes it count as the allocation `id`: a new one, or the one that had this same block.
     pub fn set_id(&self, id: u64) {
-        table().entry(self.slot).id = id;
+        table().entry(self.slot).allocation.id = id;
     }
 
     pub fn make_portable(&self) {
@@ -261,7 +263,7 @@ impl Registration {
 
     /// Makes the entry responsible for freeing the memory that it has only borrowed so far.
     pub fn own(&self, storage: Storage) {
-        table().entry(self.slot).storage = storage;
+        table().entry(self.slot).allocation.storage = storage;
     }
 
     /// Passes the address to `take_over`; if that succeeds, dropping this frees nothing.
@@ -274,7 +276,7 @@ impl Registration {
                 "a kernel's symbol belongs to its module; copy it"
             ));
         }
-        let address = entry.storage.address();
+        let address = entry.allocation.storage.address();
         drop(locked);
         take_over(address).inspect(|_| self.own(Storage::Borrowed(address)))
     }
@@ -304,5 +306,13 @@ impl Drop for Registration {
         let entry = table.remove(self.slot);
         drop(table);
         entry.into_iter().for_each(Entry::free);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_entry_is_one_cache_line() {
+        assert_eq!(size_of::<Option<super::Entry>>(), 64);
     }
 }

@@ -28,7 +28,7 @@ impl Visit {
             .iter()
             .map(|used| (used.queue.clone(), used.submission_before(bits)))
             .collect();
-        let place = entry.place;
+        let place = entry.allocation.place;
         table.claimants.push(Claimant {
             id,
             marks: Marks::Visit { slot, bits },
@@ -50,7 +50,7 @@ impl Visit {
     pub fn on_queue(slot: Slot, mode: Mode, place: Place, queue: &Queue) -> Result<Self> {
         let visit = Self::begin(slot, mode)?;
         if visit.place != place {
-            return Err(foreign(table().entry(slot), place));
+            return Err(foreign(&table().entry(slot).allocation, place));
         }
         if let Some(stream) = queue.stream() {
             stream.bind()?;

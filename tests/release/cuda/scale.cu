@@ -1,5 +1,0 @@
-#include "factor.cuh"
-
-__global__ void scale(unsigned* x, unsigned n) {
-    if (threadIdx.x < n) x[threadIdx.x] *= FACTOR;
-}

@@ -2,7 +2,7 @@
 
 #![cfg(target_os = "linux")]
 
-#[path = "suite/process.rs"]
+#[path = "support/process.rs"]
 mod process;
 
 use graph_runtime::ErrorKind;

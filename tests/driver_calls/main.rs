@@ -11,6 +11,6 @@ mod memory;
 mod modules;
 mod patching;
 mod programs;
-#[path = "../stand_in/mod.rs"]
+#[path = "../support/stand_in/mod.rs"]
 mod stand_in;
 mod tuning;

@@ -1,20 +1,20 @@
 //! The macros in a user's crate: quiet under lints in each edition, and rebuilt after an edit.
 
-#[path = "../scratch/mod.rs"]
-mod scratch;
+#[path = "../support/user_crate.rs"]
+mod user_crate;
 
-use scratch::Scratch;
+use user_crate::UserCrate;
 
-fn forms_crate(name: &str, edition: u32) -> Scratch {
-    let scratch = Scratch::new(name, edition);
-    scratch.write("src/lib.rs", include_str!("forms.rs"));
-    scratch.write("forms.cu", "#include \"outer.cuh\"\n");
-    scratch.write("outer.cuh", "#include \"inner.cuh\"\n");
-    scratch.write("inner.cuh", "");
-    scratch
+fn forms_crate(name: &str, edition: u32) -> UserCrate {
+    let user = UserCrate::new(name, edition);
+    user.write("src/lib.rs", include_str!("forms.rs"));
+    user.write("forms.cu", "#include \"outer.cuh\"\n");
+    user.write("outer.cuh", "#include \"inner.cuh\"\n");
+    user.write("inner.cuh", "");
+    user
 }
 
-impl Scratch {
+impl UserCrate {
     /// Asserts that clippy has nothing to say, and returns whether it had to look at the crate.
     fn lint(&self) -> bool {
         let output = self
@@ -44,16 +44,16 @@ fn edition_2024_is_clean() {
 
 #[test]
 fn editing_a_source_or_header_rebuilds() {
-    let scratch = forms_crate("edited-kernels", 2024);
-    assert!(scratch.lint());
+    let user = forms_crate("edited-kernels", 2024);
+    assert!(user.lint());
     for (file, contents) in [
         ("forms.cu", &b"#include \"outer.cuh\" // edited\n"[..]),
         ("outer.cuh", b"#include \"inner.cuh\" // edited\n"),
         ("inner.cuh", b"// Latin-1 is embedded another way: \xe9\n"),
         ("inner.cuh", b"// edited\n"),
     ] {
-        assert!(!scratch.lint(), "rebuilt with nothing changed");
-        scratch.write(file, contents);
-        assert!(scratch.lint(), "not rebuilt after editing {file}");
+        assert!(!user.lint(), "rebuilt with nothing changed");
+        user.write(file, contents);
+        assert!(user.lint(), "not rebuilt after editing {file}");
     }
 }

@@ -1,13 +1,13 @@
 //! Compiles and runs generated source as a crate of its own.
 
-use crate::scratch::Scratch;
+use crate::user_crate::UserCrate;
 
 /// Returns what the program prints.
 pub fn run(source: &str) -> String {
-    let scratch = Scratch::new("generated-functions", 2024);
-    scratch.write("src/set.rs", include_str!("../random/set.rs"));
-    scratch.write("src/unfold.rs", include_str!("../random/unfold.rs"));
-    scratch.write("src/main.rs", source);
+    let user = UserCrate::new("generated-functions", 2024);
+    user.write("src/set.rs", include_str!("../random/set.rs"));
+    user.write("src/unfold.rs", include_str!("../random/unfold.rs"));
+    user.write("src/main.rs", source);
     let output = scratch
         .cargo("run")
         .arg("--quiet")
@@ -17,7 +17,7 @@ pub fn run(source: &str) -> String {
     assert!(
         output.status.success(),
         "the crate in {} was rejected or failed:\n{}",
-        scratch.0.display(),
+        user.0.display(),
         String::from_utf8_lossy(&output.stderr)
     );
     String::from_utf8(output.stdout).unwrap()

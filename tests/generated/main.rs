@@ -7,11 +7,11 @@ mod compile;
 mod generate;
 mod model;
 mod print;
-#[path = "../scratch/mod.rs"]
-mod scratch;
 #[path = "../random/set.rs"]
 mod set;
 mod syntax;
+#[path = "../support/user_crate.rs"]
+mod user_crate;
 
 use syntax::Operation;
 

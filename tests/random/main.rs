@@ -14,7 +14,7 @@ mod program;
 mod set;
 mod shrink;
 #[cfg(target_os = "linux")]
-#[path = "../stand_in/mod.rs"]
+#[path = "../support/stand_in/mod.rs"]
 mod stand_in;
 mod unfold;
 

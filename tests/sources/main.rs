@@ -9,7 +9,7 @@ mod includes;
 mod mistakes;
 mod nvcc;
 mod ordinary;
-#[path = "../suite/process.rs"]
+#[path = "../support/process.rs"]
 mod process;
 
 use graph_runtime::{ErrorKind, Module};

@@ -5,12 +5,12 @@
 mod rig;
 
 mod awaiting;
-mod boxed;
-mod boxes;
+mod boxed_operations;
 mod callbacks;
 mod callers_streams;
 mod changing_sizes;
 mod conditionals;
+mod copy_3d;
 mod cublas;
 mod devices;
 mod driver_faults;
@@ -31,6 +31,7 @@ mod own_libraries;
 mod patches;
 mod priorities;
 mod probes;
+#[path = "../support/process.rs"]
 mod process;
 mod programmatic_edges;
 mod range_races;

@@ -2,7 +2,7 @@
 
 #![allow(dead_code, reason = "each test binary uses a part of this")]
 
-#[path = "../suite/process.rs"]
+#[path = "../process.rs"]
 mod process;
 
 pub use process::Outcome;
@@ -57,7 +57,10 @@ static FOLDER: LazyLock<String> = LazyLock::new(|| {
         ),
         ("nccl.c", "libnccl.so.2", "./libcuda.so"),
     ] {
-        let source = format!("{}/tests/stand_in/{source}", env!("CARGO_MANIFEST_DIR"));
+        let source = format!(
+            "{}/tests/support/stand_in/{source}",
+            env!("CARGO_MANIFEST_DIR")
+        );
         let status = Command::new("cc")
             .args([
                 "-shared", "-fPIC", "-Wall", "-Werror", "-o", file, &source, link,

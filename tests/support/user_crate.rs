@@ -6,11 +6,11 @@ use std::process::Command;
 
 const TEMPORARY: &str = env!("CARGO_TARGET_TMPDIR");
 
-pub struct Scratch(pub PathBuf);
+pub struct UserCrate(pub PathBuf);
 
-impl Scratch {
+impl UserCrate {
     pub fn new(name: &str, edition: u32) -> Self {
-        let scratch = Self(Path::new(TEMPORARY).join(name));
+        let user = Self(Path::new(TEMPORARY).join(name));
         let runtime = Path::new(env!("CARGO_MANIFEST_DIR")).join("graph-runtime");
         // With the workspace's profile and target folder, most dependencies are built already.
         let manifest = format!(
@@ -28,10 +28,10 @@ impl Scratch {
             debug = false
             "#
         );
-        fs::create_dir_all(scratch.0.join("src")).unwrap();
-        scratch.write("Cargo.toml", manifest);
-        scratch.write("Cargo.lock", include_str!("../../Cargo.lock"));
-        scratch
+        fs::create_dir_all(user.0.join("src")).unwrap();
+        user.write("Cargo.toml", manifest);
+        user.write("Cargo.lock", include_str!("../../Cargo.lock"));
+        user
     }
 
     pub fn write(&self, file: &str, contents: impl AsRef<[u8]>) {

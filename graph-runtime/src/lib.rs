@@ -61,6 +61,7 @@ mod options;
 mod plan;
 mod ptx;
 mod record;
+mod resources;
 mod sync;
 mod trace;
 

@@ -15,6 +15,7 @@ use crate::kernel::Kernels;
 use crate::memory::Claims;
 use crate::options::Settings;
 use crate::plan::{Plan, Scope};
+use crate::resources::Resources;
 use std::sync::Arc;
 
 pub(crate) struct Engine {
@@ -120,11 +121,13 @@ impl Engine {
     pub fn seal(
         &mut self,
         plan: &mut Plan,
+        resources: &mut Resources,
         passes: u64,
         carry: impl FnOnce(&[Scope], &mut Vec<Scope>),
     ) -> Result<()> {
         if plan.len() > 0 {
-            self.sealed.seal(&mut self.runner.cache, plan, carry)?;
+            self.sealed
+                .seal(&mut self.runner.cache, plan, resources, carry)?;
         }
         match self.sealed.latest_passes() {
             Some(count) => *count += passes,
@@ -257,8 +260,8 @@ impl Runner {
             _ => None,
         };
         let index = entry.executables.len();
-        entry.executables.push(Executable::new(graph, plans));
-        self.has_called_libraries |= !plans[0].libraries.is_empty();
+        entry.executables.push(Executable::new(graph, pack));
+        self.has_called_libraries |= !pack.resources()[0].libraries.is_empty();
         if is_kept {
             let miss = || reason_for_miss(plans, index > 0, self.cache.nearest_to(pack.shape));
             self.history.note_build(plans, reason.unwrap_or_else(miss));
@@ -270,7 +273,7 @@ impl Runner {
         let Prepared { index, is_kept } = prepared;
         let (entry, queue) = (self.cache.entry(pack.shape), &self.device.queue);
         let executable = &mut entry.executables[index];
-        let has_callbacks = !pack.plans()[0].jobs.is_empty();
+        let has_callbacks = !pack.resources()[0].jobs.is_empty();
         let outcome = has_callbacks.then(|| &*self.launch.outcome.get_or_insert_default());
         let (submission, issued) = queue.submit(reuse, |keep| {
             let graph = executable.graph.as_mut();
@@ -283,7 +286,7 @@ impl Runner {
         });
         // The GPU need not wait for this.
         if !self.changes.nodes.is_empty() {
-            executable.hold(pack.plans(), queue);
+            executable.hold(pack, queue);
             self.history.note_patches(pack.plans(), &self.changes.nodes);
         }
         (executable.last_submission, self.last_submission) = (submission, submission);

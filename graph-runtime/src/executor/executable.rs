@@ -2,8 +2,9 @@
 
 use super::changes::HeldParameters;
 use super::graph::GraphExecutable;
+use super::pack::Pack;
 use crate::context::{Queue, SubmissionId};
-use crate::plan::{LibraryHandle, Plan, Timestamp};
+use crate::resources::{LibraryHandle, Timestamp};
 use std::sync::Arc;
 
 pub(super) struct Executable {
@@ -18,17 +19,18 @@ pub(super) struct Executable {
 }
 
 impl Executable {
-    pub fn new(graph: Option<GraphExecutable>, plans: &[Plan]) -> Self {
+    pub fn new(graph: Option<GraphExecutable>, pack: &Pack<'_>) -> Self {
         Self {
             graph,
-            held: HeldParameters::of(plans),
+            held: HeldParameters::of(pack.plans()),
             last_submission: SubmissionId::default(),
-            timestamps: plans
+            timestamps: pack
+                .resources()
                 .iter()
                 .flat_map(|it| &it.timestamps)
                 .cloned()
                 .collect(),
-            _libraries: plans[0].libraries.clone(),
+            _libraries: pack.resources()[0].libraries.clone(),
         }
     }
 
@@ -42,9 +44,9 @@ impl Executable {
         self.passes() * self.graph.as_ref().map_or(1, GraphExecutable::alternates)
     }
 
-    pub fn hold(&mut self, plans: &[Plan], queue: &Queue) {
-        self.held.hold(plans);
-        let timestamps = plans.iter().flat_map(|plan| &plan.timestamps);
+    pub fn hold(&mut self, pack: &Pack<'_>, queue: &Queue) {
+        self.held.hold(pack.plans());
+        let timestamps = pack.resources().iter().flat_map(|plan| &plan.timestamps);
         if !(timestamps.clone().map(|it| it.id)).eq(self.timestamps.iter().map(|it| it.id)) {
             // Launches in flight may still record the old events.
             let old = std::mem::replace(&mut self.timestamps, timestamps.cloned().collect());

@@ -12,6 +12,7 @@ use crate::check::{Section, Step};
 use crate::error::{Result, error};
 use crate::kernel::TwinArguments;
 use crate::plan::{CopyParameters, FirstUse, LibraryWork, PackNode, TaskWork};
+use crate::resources::{Resources, Timestamp};
 use crate::sync::run_as_node;
 use fastrand::Rng;
 
@@ -103,7 +104,6 @@ impl Machine for HostBackend {
                     unsafe { (pattern.as_ptr()).copy_to_nonoverlapping(to as *mut u8, fill.width) };
                 }
             }
-            TaskWork::Timestamp(timestamp) => timestamp.note_now(),
         }
         Ok(())
     }
@@ -114,9 +114,14 @@ impl Machine for HostBackend {
         unsafe { (first.address as *mut u8).write_bytes(0xff, first.bytes) };
     }
 
-    fn library(&self, _: &Pack<'_>, work: LibraryWork<'_>, _: Lane) -> Result<()> {
+    fn timestamp(&self, _: &Pack<'_>, timestamp: &Timestamp, _: Lane) -> Result<()> {
+        timestamp.note_now();
+        Ok(())
+    }
+
+    fn library(&self, resources: &Resources, work: LibraryWork<'_>, _: Lane) -> Result<()> {
         // SAFETY: it is the node's turn.
-        unsafe { work.run(None) }
+        unsafe { resources.call(work, None) }
     }
 
     fn callback(

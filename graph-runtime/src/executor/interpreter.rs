@@ -6,6 +6,7 @@ use super::pack::Pack;
 use crate::check::{Layout, Section, Step};
 use crate::error::Result;
 use crate::plan::{FirstUse, LibraryWork, PackNode, TaskWork, Work};
+use crate::resources::{Resources, Timestamp};
 use std::collections::BTreeSet;
 
 /// One of a machine's streams. The device's own is 0.
@@ -27,7 +28,9 @@ pub(super) trait Machine: Sized {
     /// Gives a temporary values that no one expects, where that is cheap.
     fn spoil(&self, _: &Pack<'_>, _: &FirstUse) {}
 
-    fn library(&self, pack: &Pack<'_>, work: LibraryWork<'_>, lane: Lane) -> Result<()>;
+    fn timestamp(&self, pack: &Pack<'_>, timestamp: &Timestamp, lane: Lane) -> Result<()>;
+
+    fn library(&self, resources: &Resources, work: LibraryWork<'_>, lane: Lane) -> Result<()>;
 
     fn callback(
         &self,
@@ -87,10 +90,15 @@ impl<M: Machine> Interpreter<'_, '_, '_, M> {
         let flag = |this: &Self, address| {
             (this.machine.flag(this.pack, address, lane)).map_err(this.pack.locate(at))
         };
+        let resources = &self.pack.resources()[at.pass];
         let done = match self.pack.plans()[at.pass].work(node) {
             Work::Join => Ok(()),
             Work::Task(work) => self.machine.task(self.pack, at, work, lane),
-            Work::Library(work) => self.machine.library(self.pack, work, lane),
+            Work::Library(work) => self.machine.library(resources, work, lane),
+            Work::Timestamp(it) => {
+                self.machine
+                    .timestamp(self.pack, &resources.timestamps[it.timestamp], lane)
+            }
             Work::Callback(_) => (self.machine).callback(self.pack, at, self.submission, lane),
             Work::While(parameters) => {
                 for _ in 0..parameters.max_passes {

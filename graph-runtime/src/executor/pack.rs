@@ -10,7 +10,8 @@ use crate::device::Device;
 use crate::error::{Error, Result};
 use crate::kernel::Kernels;
 use crate::memory::{Claims, Slot, table};
-use crate::plan::{Job, Kind, Label, PackNode, Plan, Scope};
+use crate::plan::{Kind, Label, PackNode, Plan, Scope, Work};
+use crate::resources::{Job, Resources};
 
 const SIZES: [usize; 3] = [32, 8, 1];
 /// A launch's first plans go in small packs, so that the GPU starts soon.
@@ -32,7 +33,8 @@ fn pack_size(available: usize, nodes: usize, done: u64) -> usize {
 /// every buffer that the plans name is claimed and within its node's reach, the device's stream
 /// has been ordered after the buffers' other users, and no two unordered nodes conflict.
 pub(super) struct Pack<'a> {
-    plans: &'a mut [Plan],
+    plans: &'a [Plan],
+    resources: &'a mut [Resources],
     pub kernels: &'a Kernels,
     pub claims: &'a Claims,
     pub shape: ShapeId,
@@ -44,6 +46,11 @@ impl Pack<'_> {
     #[inline]
     pub fn plans(&self) -> &[Plan] {
         self.plans
+    }
+
+    /// Those of each plan.
+    pub fn resources(&self) -> &[Resources] {
+        self.resources
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = PackNode> + use<> {
@@ -62,7 +69,10 @@ impl Pack<'_> {
     }
 
     pub fn take_job(&mut self, at: PackNode) -> Option<Job> {
-        self.plans[at.pass].take_job(at.node)
+        let Work::Callback(callback) = self.plans[at.pass].work(at.node) else {
+            return None;
+        };
+        self.resources[at.pass].jobs[callback.job].take()
     }
 }
 
@@ -71,6 +81,7 @@ impl Pack<'_> {
 pub(super) struct SealedPlans {
     /// One for each seal, and then empty ones that are kept for their capacity.
     plans: Vec<Plan>,
+    resources: Vec<Resources>,
     seals: Vec<Seal>,
 }
 
@@ -86,15 +97,18 @@ impl SealedPlans {
         &mut self,
         cache: &mut Cache,
         plan: &mut Plan,
+        resources: &mut Resources,
         carry: impl FnOnce(&[Scope], &mut Vec<Scope>),
     ) -> Result<()> {
         let shape = cache.check(plan)?;
         if self.plans.len() == self.seals.len() {
             self.plans.push(Plan::default());
+            self.resources.push(Resources::default());
         }
+        // These are empty already, unless a destructor panicked while the last launch was cleared.
+        self.resources[self.seals.len()].clear();
+        std::mem::swap(&mut self.resources[self.seals.len()], resources);
         let taken = &mut self.plans[self.seals.len()];
-        // It is empty already, unless a destructor panicked while the last launch was cleared.
-        taken.clear();
         std::mem::swap(taken, plan);
         carry(&taken.scopes, &mut plan.scopes);
         self.seals.push(Seal { shape, passes: 0 });
@@ -127,7 +141,7 @@ impl SealedPlans {
         kernels: &'a Kernels,
         done: u64,
     ) -> Result<(BufferReuse, impl Iterator<Item = Pack<'a>> + use<'a>)> {
-        let (mut plans, mut seals) = (&mut self.plans[..self.seals.len()], &self.seals[..]);
+        let plans = &mut self.plans[..self.seals.len()];
         let admitted = claims.admit(device.place, &device.queue, |id_of| {
             for Plan {
                 allocation_words,
@@ -160,12 +174,16 @@ impl SealedPlans {
                 queue.order_before(*submission, stream)?;
             }
         }
+        let mut plans = &*plans;
+        let mut resources = &mut self.resources[..];
+        let mut seals = &self.seals[..];
         let next_pack = move || {
             let shape = seals.first()?.shape;
             let available = seals.iter().take_while(|seal| seal.shape == shape).count();
             let size = pack_size(available, plans[0].len(), done);
             Some(Pack {
-                plans: plans.split_off_mut(..size)?,
+                plans: plans.split_off(..size)?,
+                resources: resources.split_off_mut(..size)?,
                 kernels,
                 claims,
                 shape,
@@ -184,6 +202,9 @@ impl SealedPlans {
         let sealed = &mut self.plans[..self.seals.len()];
         self.seals.clear();
         sealed.iter_mut().for_each(Plan::clear);
+        self.resources[..sealed.len()]
+            .iter_mut()
+            .for_each(Resources::clear);
         sealed.last_mut()
     }
 }

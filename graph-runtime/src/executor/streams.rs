@@ -6,13 +6,14 @@ use super::backend::Submission;
 use super::callbacks::CallbackQueue;
 use super::interpreter::{Interpreter, Lane, Machine, interpret};
 use super::pack::Pack;
-use super::tasks::{builtin_task, with_task};
+use super::tasks::{builtin_task, timestamp_task, with_task};
 use crate::check::{Layout, Section, Step};
 use crate::context::Gpu;
 use crate::driver::{Event, Stream, Task};
 use crate::error::Result;
 use crate::kernel::builtin::Builtin;
 use crate::plan::{LibraryWork, PackNode, TaskWork};
+use crate::resources::{Resources, Timestamp};
 use std::sync::Arc;
 
 /// Further chains share streams, which only adds order.
@@ -151,9 +152,13 @@ impl Machine for StreamsBackend {
         Ok(())
     }
 
-    fn library(&self, _: &Pack<'_>, work: LibraryWork<'_>, lane: Lane) -> Result<()> {
+    fn timestamp(&self, pack: &Pack<'_>, timestamp: &Timestamp, lane: Lane) -> Result<()> {
+        self.issue(pack, &timestamp_task(timestamp), lane)
+    }
+
+    fn library(&self, resources: &Resources, work: LibraryWork<'_>, lane: Lane) -> Result<()> {
         // SAFETY: the stream has reached the node's turn.
-        unsafe { work.run(Some(self.streams[lane].cudarc())) }?;
+        unsafe { resources.call(work, Some(self.streams[lane].cudarc())) }?;
         self.streams[lane].context().bind()?;
         self.finish_node(lane)
     }

@@ -7,6 +7,7 @@ use crate::kernel::builtin::{Builtin, PATTERN_BYTES};
 use crate::kernel::{Function, Kernels};
 use crate::plan::{CopyParameters, Geometry, TaskWork, write_value};
 use crate::ptx::Control;
+use crate::resources::Timestamp;
 
 /// With a `control`, the kernel runs as its variant.
 #[inline(always)]
@@ -45,6 +46,10 @@ pub(super) fn builtin_task<'a>(
     control: Option<&Control>,
 ) -> Result<Task<'a>> {
     kernel_task(kernel.on(gpu)?, Geometry::linear(1, 1), arguments, control).map(Task::Kernel)
+}
+
+pub(super) fn timestamp_task(timestamp: &Timestamp) -> Task<'_> {
+    timestamp.event.as_ref().map_or(Task::Empty, Task::Record)
 }
 
 /// Calls `apply` with the task for `work`.
@@ -105,9 +110,6 @@ pub(super) fn with_task<R>(
                 control,
             )?)
         }
-        TaskWork::Timestamp(timestamp) => {
-            (timestamp.event.as_ref()).map_or(Task::Empty, Task::Record)
-        }
     };
     apply(&task).map_err(|error| explain_refusal(&task, error))
 }
@@ -137,7 +139,7 @@ pub(super) fn with_transfer<R>(
             let value = u32::from_ne_bytes(std::array::from_fn(|at| pattern[at % fill.width]));
             ([fill.to, 0, 0, 0], fill.count * fill.width, 1, value)
         }
-        TaskWork::Copy(_) | TaskWork::Kernel(..) | TaskWork::Fill(..) | TaskWork::Timestamp(_) => {
+        TaskWork::Copy(_) | TaskWork::Kernel(..) | TaskWork::Fill(..) => {
             return with_task(gpu, kernels, work, control, apply);
         }
     };

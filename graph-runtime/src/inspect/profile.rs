@@ -2,7 +2,8 @@
 
 use super::Statement;
 use crate::error::Result;
-use crate::plan::{Label, Timestamp};
+use crate::plan::Label;
+use crate::resources::Timestamp;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;

@@ -4,8 +4,9 @@
 
 use super::{Operation, for_borrows, for_tuples, operation};
 use crate::memory::{Mode, OnHost, Pinned, Plain, Region, Slice};
-use crate::plan::{CallbackParameters, Job, Kind};
+use crate::plan::{CallbackParameters, Kind};
 use crate::record::Writer;
+use crate::resources::Job;
 
 /// Runs `function` on the host at this point of the graph, with the pinned memory in `memory`.
 ///
@@ -32,9 +33,9 @@ where
     operation(|hook| {
         hook.emit("callback", |writer, _| {
             let parts = memory.record(writer);
-            let job = writer.plan.jobs.len();
+            let job = writer.resources.jobs.len();
             writer.value(&CallbackParameters { job });
-            writer.plan.jobs.push(Some(new_job(parts, function)));
+            writer.resources.jobs.push(Some(new_job(parts, function)));
             Ok(Kind::Callback)
         })
     })

@@ -8,8 +8,9 @@ use crate::device::Device;
 use crate::error::{BoxedError, Error, ErrorKind, Result, error};
 use crate::kernel::Kernels;
 use crate::memory::{Buffer, Mode, Registration, Storage, table};
-use crate::plan::{Kind, LibraryHandle, LibraryHeader, LibraryRunner, LibraryWork};
+use crate::plan::{Kind, LibraryHeader, LibraryWork};
 use crate::record::{Hook, Node, Writer, sealed};
+use crate::resources::{LibraryHandle, LibraryRunner};
 use crate::sync::{lock, outside_node, run_as_node};
 use cudarc::driver::CudaStream;
 use std::any::Any;
@@ -204,12 +205,15 @@ impl<H: Send + 'static, A: Arguments> LibraryCall<'_, H, A> {
         let is_same = |it: &LibraryHandle| {
             std::ptr::addr_eq(&*it.handle, &**inner) && std::ptr::fn_addr_eq(it.call, call)
         };
-        if !writer.plan.libraries.last().is_some_and(is_same) {
+        if !writer.resources.libraries.last().is_some_and(is_same) {
             let handle = inner.clone();
-            writer.plan.libraries.push(LibraryHandle { handle, call });
+            writer
+                .resources
+                .libraries
+                .push(LibraryHandle { handle, call });
         }
         writer.value(&LibraryHeader {
-            library: writer.plan.libraries.len() - 1,
+            library: writer.resources.libraries.len() - 1,
             function: self.function as usize,
             twin: self.twin.map_or(0, |twin| twin as usize),
         });

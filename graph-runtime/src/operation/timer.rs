@@ -4,7 +4,8 @@ use super::{Operation, operation};
 use crate::device::Device;
 use crate::error::{Result, error};
 use crate::memory::{Mode, Registration, Storage, Visit};
-use crate::plan::{Kind, Timestamp};
+use crate::plan::Kind;
+use crate::resources::Timestamp;
 use std::sync::Arc;
 use std::time::Duration;
 

@@ -4,7 +4,6 @@ mod geometry;
 mod label;
 mod parameters;
 mod relocate;
-mod resources;
 mod shape;
 mod words;
 
@@ -15,13 +14,11 @@ pub(crate) use geometry::volume;
 pub(crate) use label::{Label, Scope, ScopeKind};
 pub(crate) use parameters::*;
 pub(crate) use relocate::{FirstUse, Mention, WaitingTable};
-pub(crate) use resources::{Job, LibraryHandle, LibraryRunner, Timestamp};
 pub(crate) use shape::{Difference, Edges, KernelKind, Kind, Shape};
 pub(crate) use words::{bytes_of, bytes_of_mut, push_value, take_value, write_value};
 
 use crate::memory::{Mode, Region, Slot};
 use std::ops::Range;
-use std::sync::Arc;
 
 /// One statement of a graph function.
 #[derive(Debug)]
@@ -181,10 +178,6 @@ pub(crate) struct Plan {
     /// Only on a host device, which spoils a temporary before its first use.
     pub first_uses: Vec<FirstUse>,
     pub waiting_tables: Vec<WaitingTable>,
-    /// What the parameters of callbacks, library calls and timestamps refer to by index.
-    pub jobs: Vec<Option<Job>>,
-    pub libraries: Vec<LibraryHandle>,
-    pub timestamps: Vec<Arc<Timestamp>>,
 }
 
 impl Plan {
@@ -204,9 +197,6 @@ impl Plan {
         self.marks.clear();
         self.first_uses.clear();
         self.waiting_tables.clear();
-        self.jobs.clear();
-        self.libraries.clear();
-        self.timestamps.clear();
     }
 
     #[inline]

@@ -6,15 +6,10 @@
 
 #![allow(unsafe_code, reason = "it reads structs from words")]
 
-use super::{
-    Geometry, Job, KernelKind, Kind, LibraryHandle, Plan, Timestamp, bytes_of, take_value,
-};
-use crate::error::Result;
+use super::{Geometry, KernelKind, Kind, Plan, bytes_of, take_value};
 use crate::memory::Plain;
-use cudarc::driver::CudaStream;
 use graph_macros::Plain;
 use std::mem::offset_of;
-use std::sync::Arc;
 
 /// The most patterns that a `match on_device!` can have, with the one that catches the rest.
 pub(crate) const MAX_CASES: usize = 64;
@@ -178,6 +173,7 @@ pub(crate) enum Work<'a> {
     Task(TaskWork<'a>),
     Callback(CallbackParameters),
     Library(LibraryWork<'a>),
+    Timestamp(TimestampParameters),
     While(WhileParameters),
     /// With the words of its cases.
     Select(SelectHeader, &'a [u64]),
@@ -192,25 +188,12 @@ pub(crate) enum TaskWork<'a> {
     /// Each of these two with its pattern.
     Memset(FillHeader, &'a [u8]),
     Fill(FillHeader, &'a [u8]),
-    Timestamp(&'a Arc<Timestamp>),
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct LibraryWork<'a> {
-    library: &'a LibraryHandle,
     pub header: LibraryHeader,
     pub arguments: &'a [u64],
-}
-
-impl LibraryWork<'_> {
-    /// Issues the call to `stream`, or runs its twin if there is no stream.
-    ///
-    /// # Safety
-    /// The stream is capturing, or it is the node's turn.
-    pub unsafe fn run(&self, stream: Option<&CudaStream>) -> Result<()> {
-        // SAFETY: by the caller's promise, and the node's words were written for this handle.
-        unsafe { (self.library.call)(&*self.library.handle, self, stream) }
-    }
 }
 
 /// Reads the struct at the start of `words`, and leaves the rest there.
@@ -249,19 +232,12 @@ impl Plan {
                     false => TaskWork::Memset(header, pattern),
                 })
             }
-            Kind::Timestamp => {
-                let TimestampParameters { timestamp, .. } = take(words);
-                Work::Task(TaskWork::Timestamp(&self.timestamps[timestamp]))
-            }
+            Kind::Timestamp => Work::Timestamp(take(words)),
             Kind::Callback => Work::Callback(take(words)),
-            Kind::Library { .. } => {
-                let header: LibraryHeader = take(words);
-                Work::Library(LibraryWork {
-                    library: &self.libraries[header.library],
-                    header,
-                    arguments: words,
-                })
-            }
+            Kind::Library { .. } => Work::Library(LibraryWork {
+                header: take(words),
+                arguments: words,
+            }),
             Kind::While { .. } => Work::While(take(words)),
             Kind::Select => Work::Select(take(words), words),
         }
@@ -277,13 +253,5 @@ impl Plan {
     pub fn kernel_arguments(&self, node: usize) -> Option<&[u64]> {
         matches!(self.kind(node), Kind::Kernel(_))
             .then(|| &self.words_of(node)[KernelHeader::WORDS..])
-    }
-
-    /// A callback's closure, the first time that it is asked for.
-    pub fn take_job(&mut self, node: usize) -> Option<Job> {
-        let Work::Callback(CallbackParameters { job }) = self.work(node) else {
-            return None;
-        };
-        self.jobs[job].take()
     }
 }

@@ -2,6 +2,8 @@
 
 use super::{Site, same, span};
 use smallvec::{SmallVec, smallvec};
+use std::hash::BuildHasher;
+use xxhash_rust::xxh3::Xxh3DefaultBuilder;
 
 /// Added to a kind's code for a node whose only dependency is the node before it.
 const FOLLOWS_PREVIOUS: u32 = 1 << 15;
@@ -184,7 +186,7 @@ impl Shape {
     }
 
     pub fn hash(&self) -> u64 {
-        xxhash_rust::xxh3::xxh3_64(super::bytes_of(self.nodes.as_flattened()))
+        Xxh3DefaultBuilder.hash_one((&self.nodes, &self.dependencies, &self.pins))
     }
 
     fn pin_of(&self, node: usize) -> Option<u64> {

@@ -5,7 +5,8 @@ use super::{Node, Operation, Recorder, Writer};
 use crate::device::Device;
 use crate::error::{Error, Result, error};
 use crate::kernel::{Declaration, Kernels, Request};
-use crate::plan::{Geometry, KernelId, KernelKind, Kind, Site, Timestamp};
+use crate::plan::{Geometry, KernelId, KernelKind, Kind, Site};
+use crate::resources::Timestamp;
 
 /// A place in the graph, waiting for its operation.
 #[must_use]

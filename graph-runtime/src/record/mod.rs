@@ -32,7 +32,8 @@ use crate::error::{Error, Result, error};
 use crate::executor::Engine;
 use crate::kernel::Kernels;
 use crate::options::Settings;
-use crate::plan::{Label, Plan, ROOT, Scope, ScopeKind, Site, Timestamp};
+use crate::plan::{Label, Plan, ROOT, Scope, ScopeKind, Site};
+use crate::resources::Timestamp;
 use std::panic::Location;
 use std::sync::Arc;
 use temporaries::Temporaries;
@@ -112,6 +113,7 @@ impl Drop for Running<'_> {
             ..
         } = &mut *self.0;
         engine.end(&mut writer.claims, &mut writer.plan);
+        writer.resources.clear();
         *error = None;
         self.0.temporaries.reclaim(false);
     }
@@ -162,6 +164,7 @@ impl Recorder {
 
     fn begin(&mut self, location: &'static Location<'static>) {
         self.writer.plan.clear();
+        self.writer.resources.clear();
         self.writer.claims.begin();
         self.engine.begin();
         (
@@ -240,7 +243,10 @@ impl Recorder {
         self.forget_nodes();
         let frames = self.outer_frames.iter_mut().chain([&mut self.frame]);
         // The next plan starts with the scopes of the frames that are still running.
-        let sealed = self.engine.seal(&mut self.writer.plan, passes, |old, new| {
+        let Writer {
+            plan, resources, ..
+        } = &mut self.writer;
+        let sealed = self.engine.seal(plan, resources, passes, |old, new| {
             for (depth, frame) in (0u32..).zip(frames) {
                 new.push(Scope {
                     parent: depth.saturating_sub(1),

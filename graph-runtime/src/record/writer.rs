@@ -3,13 +3,15 @@
 #![allow(unsafe_code, reason = "it appends without a call")]
 
 use crate::memory::{Claims, Mode, Region, Slot, Value};
-use crate::plan::{Access, HasAllocations, Plan, Timestamp, TimestampParameters, push_value};
+use crate::plan::{Access, HasAllocations, Plan, TimestampParameters, push_value};
+use crate::resources::{Resources, Timestamp};
 use std::sync::Arc;
 
-/// The plan under construction, and the claims on the memory that it names.
+/// The plan under construction, with its resources and the claims on the memory that it names.
 #[derive(Default)]
 pub struct Writer {
     pub(crate) plan: Plan,
+    pub(crate) resources: Resources,
     pub(crate) claims: Claims,
 }
 
@@ -65,10 +67,10 @@ impl Writer {
 
     pub(crate) fn timestamp(&mut self, timestamp: &Arc<Timestamp>) {
         self.value(&TimestampParameters {
-            timestamp: self.plan.timestamps.len(),
+            timestamp: self.resources.timestamps.len(),
             id: timestamp.id,
         });
-        self.plan.timestamps.push(timestamp.clone());
+        self.resources.timestamps.push(timestamp.clone());
     }
 }
 

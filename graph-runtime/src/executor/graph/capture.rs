@@ -38,7 +38,8 @@ impl Capturer {
                 None => self.0.take().map_or_else(|| main.sibling(), Ok)?,
             };
             // SAFETY: the stream is capturing.
-            let captured = stream.capture(|| unsafe { work.run(Some(stream.cudarc())) });
+            let captured = stream
+                .capture(|| unsafe { pack.resources()[at.pass].call(work, Some(stream.cudarc())) });
             captures.insert(
                 at,
                 captured

@@ -63,9 +63,15 @@ impl Direct {
         // SAFETY: the stream now follows everything that the node does, so it is the node's turn.
         let issued = unsafe {
             match pack.plans()[self.at.pass].work(self.at.node) {
-                Work::Library(work) => work.run(Some(stream.cudarc())),
+                Work::Library(work) => {
+                    pack.resources()[self.at.pass].call(work, Some(stream.cudarc()))
+                }
                 Work::Task(work) => with_task(gpu, pack.kernels, work, None, |it| stream.issue(it)),
-                Work::Join | Work::Callback(_) | Work::While(_) | Work::Select(..) => Ok(()),
+                Work::Join
+                | Work::Callback(_)
+                | Work::Timestamp(_)
+                | Work::While(_)
+                | Work::Select(..) => Ok(()),
             }
         };
         let mut done = (main.context().bind()).and(issued.map_err(pack.locate(self.at)));

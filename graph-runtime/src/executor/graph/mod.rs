@@ -94,7 +94,7 @@ impl GraphBackend {
                 chooser,
             });
         }
-        let chooser = pack.plans()[0].timestamps.is_empty().then(|| {
+        let chooser = pack.resources()[0].timestamps.is_empty().then(|| {
             sketch::sketch(pack, &mut self.sketch);
             Chooser::new(sketch::costs(pack), self.sketch.clone())
         });

@@ -7,7 +7,7 @@ use crate::driver::{Condition, Task};
 use crate::error::{Result, error};
 use crate::executor::callbacks::CallbackQueue;
 use crate::executor::pack::Pack;
-use crate::executor::tasks::{builtin_task, with_task, with_transfer};
+use crate::executor::tasks::{builtin_task, timestamp_task, with_task, with_transfer};
 use crate::kernel::builtin::Builtin;
 use crate::lower::{ConditionId, FlagTest, Node, NodeId, Op};
 use crate::memory::Buffer;
@@ -80,6 +80,9 @@ impl NodeResources {
                 with_transfer(self.gpu, pack.kernels, work, control, apply)
             }
             Work::Task(work) => with_task(self.gpu, pack.kernels, work, control, apply),
+            Work::Timestamp(it) => apply(&timestamp_task(
+                &pack.resources()[at.pass].timestamps[it.timestamp],
+            )),
             Work::Callback(_) => apply(&self.callbacks[&at].task()),
             Work::Library(_) => {
                 let is_in_arm = plan.scopes[plan.details[at.node].scope as usize].arm != 0;
@@ -132,9 +135,14 @@ impl NodeResources {
                 &[it.flag, handle, u64::MAX, it.is_signed],
                 cases,
             ),
-            (Work::Join | Work::Task(_) | Work::Callback(_) | Work::Library(_), _) => {
-                Builtin::Nothing
-            }
+            (
+                Work::Join
+                | Work::Task(_)
+                | Work::Callback(_)
+                | Work::Library(_)
+                | Work::Timestamp(_),
+                _,
+            ) => Builtin::Nothing,
         };
         (kernel, arguments)
     }

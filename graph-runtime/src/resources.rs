@@ -2,17 +2,45 @@
 
 #![allow(unsafe_code, reason = "running a node has a contract")]
 
-use super::Label;
 use crate::context::Outcome;
 use crate::device::Device;
 use crate::driver::{Event, code};
 use crate::error::Result;
 use crate::memory::table;
+use crate::plan::{Label, LibraryWork};
 use crate::sync::{lock, run_as_node};
 use cudarc::driver::CudaStream;
 use std::any::Any;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
+
+/// What the parameters of one plan's callbacks, library calls and timestamps refer to by index.
+#[derive(Default)]
+pub(crate) struct Resources {
+    /// Each is taken when its node is submitted.
+    pub jobs: Vec<Option<Job>>,
+    pub libraries: Vec<LibraryHandle>,
+    pub timestamps: Vec<Arc<Timestamp>>,
+}
+
+impl Resources {
+    pub fn clear(&mut self) {
+        self.jobs.clear();
+        self.libraries.clear();
+        self.timestamps.clear();
+    }
+
+    /// Issues a library call to `stream`, or runs its twin if there is no stream.
+    ///
+    /// # Safety
+    /// `work` is a node of the plan that these resources belong to. The stream is capturing, or it
+    /// is the node's turn.
+    pub unsafe fn call(&self, work: LibraryWork<'_>, stream: Option<&CudaStream>) -> Result<()> {
+        let library = &self.libraries[work.header.library];
+        // SAFETY: by the caller's promise, the node's words were written for this handle.
+        unsafe { (library.call)(&*library.handle, &work, stream) }
+    }
+}
 
 /// A callback's closure, with the addresses of its memory.
 pub(crate) struct Job(pub Box<dyn FnOnce() + Send>);
@@ -35,7 +63,7 @@ pub(crate) struct LibraryHandle {
 }
 
 pub(crate) type LibraryRunner =
-    unsafe fn(&dyn Any, &super::LibraryWork<'_>, Option<&CudaStream>) -> Result<()>;
+    unsafe fn(&dyn Any, &LibraryWork<'_>, Option<&CudaStream>) -> Result<()>;
 
 /// A moment that a node notes: with an event on a GPU, and from the clock on the host.
 pub(crate) struct Timestamp {

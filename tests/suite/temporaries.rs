@@ -13,6 +13,7 @@ on_every_executor!(
     a_temporary_is_for_its_own_launch_only,
     a_race_on_a_temporary_is_refused,
     large_elements_are_filled,
+    a_value_that_equals_a_temporarys_placeholder_is_only_a_value,
     a_buffer_made_in_a_body_is_cleared_each_time_and_may_leave_it,
 );
 on_every_executor!(gpu: sixteen_gibibytes_fit_in_one_and_a_terabyte_is_refused);
@@ -212,6 +213,28 @@ fn large_elements_are_filled(rig: &Rig) -> Outcome {
     let (mut x, value) = (rig.device.zeros(1)?, std::array::from_fn(|at| at as u64));
     rig.graph().launch(spread(&mut x, value))?;
     assert_eq!(x.to_vec()?, [value]);
+    Ok(())
+}
+
+fn a_value_that_equals_a_temporarys_placeholder_is_only_a_value(rig: &Rig) -> Outcome {
+    #[cuda_kernels(code = "using u64 = unsigned long long;
+        __global__ void put(u64 first, u64* x, u64 second) { x[0] = first; x[1] = second; }")]
+    unsafe extern "C" {
+        #[launch(grid = 1, block = 1)]
+        #[twin(|first, x, second| *x = [first, second])]
+        safe fn put(first: u64, #[unchecked] x: &mut [u64; 2], second: u64);
+    }
+    #[cuda_graph]
+    fn store(value: u64, out: &mut Slice<[u64; 2]>) {
+        let mut pair = scratch!([u64; 2], 1);
+        put(value, &mut pair, value);
+        copy(&mut out, &pair);
+    }
+    // The address that a launch's first temporary has until it is placed.
+    let placeholder = 0xb400 << 48;
+    let mut out = rig.device.zeros(1)?;
+    rig.graph().launch(store(placeholder, &mut out))?;
+    assert_eq!(out.to_vec()?, [[placeholder; 2]]);
     Ok(())
 }
 

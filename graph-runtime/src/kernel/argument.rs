@@ -93,7 +93,7 @@ impl Packer<'_> {
     #[inline(always)]
     fn slice(&mut self, access: Access, at: usize) {
         self.words[at / 8] = access.address;
-        self.accesses[*self.accesses_used] = access;
+        self.accesses[*self.accesses_used] = access.with_word(at / 8);
         *self.accesses_used += 1;
     }
 

@@ -31,7 +31,7 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 /// How a node uses memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[repr(u32)]
+#[repr(u8)]
 pub(crate) enum Mode {
     Read,
     Write,

@@ -7,6 +7,7 @@ use crate::memory::{Buffer, Mode, Plain, Region, Scratch, Slice};
 use crate::plan::{SliceArgument, take};
 use crate::record::Writer;
 use std::marker::PhantomData;
+use std::mem::offset_of;
 
 /// Arguments that state their accesses and can be compared from launch to launch: plain data,
 /// `&x` to read device memory, `&mut x` to write it, and tuples and `Vec`s of those.
@@ -104,7 +105,8 @@ macro_rules! borrows {
             fn write(self, writer: &mut Writer, with_lengths: bool, size: &mut impl FnMut(usize)) {
                 size(size_of::<u64>());
                 let Region { address, len, slot } = self.region();
-                writer.access::<T>(self.region(), Mode::$mode);
+                let offset = if with_lengths { offset_of!(SliceArgument, address) } else { 0 };
+                writer.pointer::<T>(self.region(), Mode::$mode, offset);
                 if with_lengths {
                     let allocation = slot.index() as u64;
                     writer.value_with_allocations(&SliceArgument { allocation, address, len });

@@ -172,8 +172,8 @@ macro_rules! pointer_arguments {
                 Some(slice) => Access::of::<T>(slice.region(), Mode::$mode),
                 None => Access::ABSENT,
             };
+            self.accesses[self.accesses_used] = access.with_word(self.words_used);
             self.value(access.address);
-            self.accesses[self.accesses_used] = access;
             self.accesses_used += 1;
         }
     )+};

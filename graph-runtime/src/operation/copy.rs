@@ -6,6 +6,7 @@ use crate::error::{Result, error};
 use crate::memory::{Memory, Mode, Plain, Region, Slice, table};
 use crate::plan::{CopyParameters, CopySide, Kind, Pitch};
 use crate::record::Writer;
+use std::mem::offset_of;
 
 /// The largest pitch that CUDA copies with.
 const MAX_PITCH: usize = i32::MAX as usize;
@@ -215,7 +216,11 @@ fn write_copy<T, To: Memory, From: Memory>(
         return Kind::Join;
     }
     let pitched = rows * planes > 1;
-    for (side, mode) in sides.into_iter().zip([Mode::Write, Mode::Read]) {
+    let roles = [
+        (Mode::Write, offset_of!(CopyParameters, to.address)),
+        (Mode::Read, offset_of!(CopyParameters, from.address)),
+    ];
+    for (side, (mode, offset)) in sides.into_iter().zip(roles) {
         if pitched {
             let (rows, height) = if planes > 1 {
                 (rows, side.height)
@@ -230,7 +235,7 @@ fn write_copy<T, To: Memory, From: Memory>(
                 period: bytes(side.pitch * height),
             });
         }
-        writer.access::<T>(side.region, mode);
+        writer.pointer::<T>(side.region, mode, offset);
     }
     let homes = match To::ON_HOST || From::ON_HOST {
         true => [place; 2],

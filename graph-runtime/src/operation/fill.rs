@@ -4,6 +4,7 @@ use super::{Operation, operation};
 use crate::kernel::builtin::PATTERN_BYTES;
 use crate::memory::{Memory, Mode, Plain, Slice};
 use crate::plan::{FillHeader, Kind, push_value};
+use std::mem::offset_of;
 
 /// Sets every element of `to` to `value`, for elements of any size.
 ///
@@ -32,7 +33,7 @@ pub fn fill<T: Plain, M: Memory>(to: &mut Slice<T, M>, value: T) -> impl Operati
                     if region.len * size == 0 {
                         return Ok(Kind::Join);
                     }
-                    writer.access::<T>(region, Mode::Write);
+                    writer.pointer::<T>(region, Mode::Write, offset_of!(FillHeader, to));
                     writer.value_with_allocations(&FillHeader {
                         allocation: region.slot.index() as u64,
                         to: region.address + offset as u64,

@@ -90,14 +90,18 @@ pub(crate) struct Access {
     pub bytes: u64,
     pub slot: Slot,
     pub mode: Mode,
+    /// See [`Access::with_word`]. Three bytes, so that an access fills three words exactly.
+    word: [u8; 3],
 }
 
 impl Access {
+    const NO_WORD: usize = 0xff_ffff;
     pub const ABSENT: Self = Self {
         address: 0,
         bytes: 0,
         slot: Slot::UNUSED,
         mode: Mode::RawRead,
+        word: [0xff; 3],
     };
 
     #[inline(always)]
@@ -107,7 +111,21 @@ impl Access {
             bytes: (len * size_of::<T>()) as u64,
             slot,
             mode,
+            ..Self::ABSENT
         }
+    }
+
+    /// Notes which of the node's words holds the address. Only then can it be a temporary's.
+    #[inline(always)]
+    pub fn with_word(self, word: usize) -> Self {
+        let [low, middle, high, ..] = word.min(Self::NO_WORD).to_le_bytes();
+        let word = [low, middle, high];
+        Self { word, ..self }
+    }
+
+    fn word(&self) -> Option<usize> {
+        let [low, middle, high] = self.word;
+        Some(u32::from_le_bytes([low, middle, high, 0]) as usize).filter(|&it| it != Self::NO_WORD)
     }
 
     pub fn range(&self) -> Range<u64> {

@@ -1,9 +1,8 @@
 //! Replacing the provisional addresses of temporaries.
 
-use super::{Access, FillHeader, Kind, Plan, span};
+use super::{Access, Plan, span};
 use crate::error::{Error, Result, error};
 use crate::memory::{Provisional, Slot};
-use std::mem::offset_of;
 use std::ops::Range;
 
 /// A node that may be the first to use a temporary.
@@ -47,9 +46,6 @@ impl Plan {
     }
 
     /// Finds the accesses to `slot`, whose addresses are provisional, in the order of the nodes.
-    ///
-    /// An access's word is found by its value, so that a kernel call need not record where it is. If
-    /// a plain value happens to equal such an address, the launch is refused.
     pub fn mentions(&self, slot: Slot) -> Result<Vec<Mention>> {
         let mut mentions = Vec::<Mention>::new();
         for node in 0..self.len() {
@@ -72,24 +68,9 @@ impl Plan {
                     mentions.push(row);
                     continue;
                 }
-                // Arguments with one address have their words in the order of their accesses.
-                let twins = |within: Range<usize>| {
-                    let same = within.filter(|&at| self.accesses[at].address == access.address);
-                    same.filter(|&at| !self.is_waiting_row(at)).count()
-                };
                 let words = span(node, |node| self.ends[node][0]);
-                let mut equal = words.clone().filter(|&at| self.words[at] == access.address);
-                let word = match self.kind(node) {
-                    Kind::Fill => Some(words.start + offset_of!(FillHeader, to) / 8),
-                    _ if equal.clone().count() != twins(accesses.clone()) => None,
-                    _ => equal.nth(twins(accesses.start..index)),
-                };
-                let Some(word) = word else {
-                    let error = error!(
-                        Unsupported,
-                        "a temporary's address cannot be told from the other arguments; pass a \
-                         `Buffer`"
-                    );
+                let Some(word) = access.word().map(|word| words.start + word) else {
+                    let error = error!(Unsupported, "it cannot take a temporary; pass a `Buffer`");
                     return Err(error.at(self.label(node)));
                 };
                 mentions.push(Mention {

@@ -8,7 +8,7 @@ use crate::memory::{Mode, Value};
 impl Access {
     /// The accesses as words, which compare several times as fast as the fields.
     pub fn as_words(accesses: &[Self]) -> &[u64] {
-        const { assert!(size_of::<Self>() == 24 && size_of::<Mode>() == 4) };
+        const { assert!(size_of::<Self>() == 24 && size_of::<Mode>() == 1) };
         // SAFETY: an access is aligned like a word, and its fields fill three with no padding.
         unsafe { std::slice::from_raw_parts(accesses.as_ptr().cast(), 3 * accesses.len()) }
     }

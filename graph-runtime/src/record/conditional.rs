@@ -121,7 +121,8 @@ impl<'r> Hook<'r> {
             let started = recorder.stamp(site.name, site, lane, after);
             is_timed = started.is_some();
             let follows = recorder.follow(if is_timed { started.as_slice() } else { after });
-            recorder.writer.access::<F>(flag.region(), Mode::Read);
+            // The flag's address is the first word of every conditional.
+            recorder.writer.pointer::<F>(flag.region(), Mode::Read, 0);
             let written = match flag.len() {
                 1 => write(&mut recorder.writer, flag.region().address),
                 len => Err(error!(

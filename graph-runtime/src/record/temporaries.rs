@@ -12,7 +12,8 @@ use crate::check::{Demand, Placements};
 use crate::context::Place;
 use crate::error::{Error, Result, error};
 use crate::memory::{
-    Lease, Mode, Plain, Provisional, Registration, SCRATCH_ALIGNMENT, Scratch, Slot, Storage, table,
+    Lease, Mode, Plain, Provisional, Region, Registration, SCRATCH_ALIGNMENT, Scratch, Slot,
+    Storage, table,
 };
 use crate::plan::{Access, FirstUse, Plan, WaitingTable};
 use std::sync::Arc;
@@ -275,12 +276,8 @@ impl Temporaries {
             .extend(all.iter().zip(&placement.offsets).map(|(it, offset)| {
                 let (slot, address) =
                     (it.own_block.as_ref()).map_or((arena.0, arena.1 + offset), &mut claim);
-                Access {
-                    address,
-                    bytes: it.bytes,
-                    slot,
-                    mode: Mode::Write,
-                }
+                let len = it.bytes as usize;
+                Access::of::<u8>(Region { address, len, slot }, Mode::Write)
             }));
         plan.relocate(&placement.mentions, &self.homes)?;
         if let Some(Place::Host(_)) = place {

@@ -26,7 +26,16 @@ impl Writer {
         push_value(&mut self.plan.words, value);
     }
 
-    /// Notes that the node touches a region of `T`.
+    /// Notes that the node touches a region of `T`, whose address will lie `offset` bytes into the
+    /// value that is written next. A temporary's address is replaced there once it has memory.
+    #[inline(always)]
+    pub(crate) fn pointer<T>(&mut self, region: Region, mode: Mode, offset: usize) {
+        let start_of_node = self.plan.ends.last().map_or(0, |ends| ends[0] as usize);
+        let word = self.plan.words.len() - start_of_node + offset / 8;
+        self.accesses([Access::of::<T>(region, mode).with_word(word)]);
+    }
+
+    /// Notes that the node touches a region of `T` that is no temporary.
     #[inline(always)]
     pub(crate) fn access<T>(&mut self, region: Region, mode: Mode) {
         self.accesses([Access::of::<T>(region, mode)]);

@@ -8,12 +8,13 @@ checkout=$PWD
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
-cargo package --quiet --allow-dirty -p graph-macros -p graph-runtime
+cargo package --quiet --allow-dirty -p graph-compile -p graph-macros -p graph-runtime
 version=$(cargo pkgid -p graph-runtime | sed 's/.*[#@]//')
-for crate in graph-macros graph-runtime; do
+for crate in graph-compile graph-macros graph-runtime; do
   tar -xzf "target/package/$crate-$version.crate" -C "$scratch"
 done
 packaged="[patch.crates-io]
+graph-compile = { path = '$scratch/graph-compile-$version' }
 graph-macros = { path = '$scratch/graph-macros-$version' }
 graph-runtime = { path = '$scratch/graph-runtime-$version' }"
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 const LAYERS: &str = "error sync trace forms options ptx driver context memory device plan check \
     resources kernel lower executor record operation libraries interop inspect graph private lib";
 /// These are plain data, which a test can make without a GPU.
-const WITHOUT_DRIVER_OR_UNSAFE: [&str; 3] = ["check", "lower", "ptx"];
+const WITHOUT_DRIVER_OR_UNSAFE: [&str; 2] = ["check", "lower"];
 
 fn rust_files(path: PathBuf) -> Vec<PathBuf> {
     match std::fs::read_dir(&path) {
@@ -82,6 +82,13 @@ fn modules_import_only_from_below() {
 }
 
 #[test]
+fn the_compiler_needs_neither_the_runtime_nor_cudarc() {
+    let manifest = include_str!("../graph-runtime/compile/Cargo.toml");
+    let (_, dependencies) = manifest.split_once("[dependencies]").unwrap();
+    assert!(!dependencies.contains("cudarc") && !dependencies.contains("graph-"));
+}
+
+#[test]
 fn each_kind_of_fault_is_found() {
     for (path, source) in [
         ("plan/shape.rs", "use crate::executor::Engine;"),
@@ -90,7 +97,7 @@ fn each_kind_of_fault_is_found() {
         ("plan/mod.rs", "use super::record::Hook;"),
         ("lower/ir.rs", "use crate::driver::Task;"),
         ("lower/ir.rs", "#![allow(unsafe_code)]"),
-        ("libraries/nccl/mod.rs", "use crate::driver::toolkit;"),
+        ("libraries/nccl/mod.rs", "use crate::driver::Stream;"),
         ("novel.rs", ""),
     ] {
         assert_eq!(faults(Path::new(path), source).len(), 1, "{path}: {source}");

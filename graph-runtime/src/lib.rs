@@ -59,11 +59,12 @@ mod memory;
 mod operation;
 mod options;
 mod plan;
-mod ptx;
 mod record;
 mod resources;
 mod sync;
 mod trace;
+
+use graph_compile::ptx;
 
 pub use atomic_float::{AtomicF32, AtomicF64};
 pub use cudarc;

@@ -2,17 +2,16 @@
 
 pub use crate::kernel::builtin::{BASIC, CONDITIONS};
 pub use crate::kernel::{
-    Argument, Atomic, Code, Declaration, DeclaredEdges, Module, Packer, Parameter, Signature, Twin,
-    TwinArguments, Variable, const_pointer, field_layout, field_offset, mut_pointer, struct_align,
-    value,
+    Argument, Atomic, Declaration, Module, Packer, Twin, TwinArguments, field_layout, field_offset,
+    node_words, pointer, struct_align, value, variable,
 };
-pub use crate::memory::{Type, Value};
+pub use crate::memory::Value;
 pub use crate::operation::dropped::{host_call, host_store, host_value, never_reached};
 pub use crate::operation::{Call, binder, len_of, new_kernel, unmet};
 pub use crate::plan::Site;
-pub use crate::ptx::{Rewritten, rewrite};
 pub use crate::record::{Recorder, case, fallible_graph_function, graph_function};
 pub use Result::{Err, Ok};
+pub use graph_compile::{Code, DeclaredEdges, Parameter, Signature, Text, Type, Variable};
 
 use crate::error::{BoxedError, Error};
 

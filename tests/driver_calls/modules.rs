@@ -172,38 +172,19 @@ fn the_runtimes_own_kernels_assemble_for_the_oldest_card() -> Outcome {
 }
 
 #[test]
-fn variants_are_loaded_for_the_first_graph_that_wants_them() -> Outcome {
+fn a_module_is_loaded_once_whatever_its_graphs_ask_for() -> Outcome {
     use crate::programs::{buffers, chain};
-    let has_variants = |driver: &StandIn, on| -> Outcome<bool> {
-        let device = Device::cuda(0)?;
-        let options = graph_runtime::Options::new().programmatic_edges(on);
-        Graph::with_options(&device, options).launch(chain(&[1; 2], 0, &mut buffers(&device)))?;
-        let is_variant = driver.last_module().contains("step__graph_variant");
-        assert_eq!(driver.calls().contains('~'), is_variant);
-        Ok(is_variant)
-    };
-    H100.run(|driver| {
-        assert!(!has_variants(driver, false)?);
-        assert!(has_variants(driver, true)?);
-        Ok(())
-    })
-}
-
-#[test]
-#[ignore = "needs NVRTC"]
-fn a_source_gets_no_variants_for_a_graph_that_wants_none() -> Outcome {
-    #[cuda_kernels(code = "__global__ void put(unsigned* x, const unsigned* y) { *x = *y; }")]
-    unsafe extern "C" {
-        #[launch(grid = 1, block = 1)]
-        safe fn put(x: &mut u32, y: &u32);
-    }
     H100.run(|driver| {
         let device = Device::cuda(0)?;
-        let (mut x, y) = (device.zeros(1)?, device.zeros(1)?);
         for on in [false, true] {
             let options = graph_runtime::Options::new().programmatic_edges(on);
-            Graph::with_options(&device, options).launch(put(&mut x, &y))?;
-            assert_eq!(driver.last_module().contains("__graph_variant"), on);
+            Graph::with_options(&device, options).launch(chain(
+                &[1; 2],
+                0,
+                &mut buffers(&device),
+            ))?;
+            assert_eq!(driver.calls().contains('~'), on);
+            driver.refuse_next("cuModuleLoadDataEx", INVALID_PTX);
         }
         Ok(())
     })

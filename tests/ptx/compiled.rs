@@ -1,7 +1,8 @@
 //! What NVRTC makes of real code.
 
 use crate::{ptxas, variants};
-use graph_runtime::__private::{BASIC, CONDITIONS, rewrite};
+use graph_compile::ptx::rewrite;
+use graph_runtime::__private::{BASIC, CONDITIONS};
 use graph_runtime::{Module, cuda_kernels};
 
 #[cuda_kernels(source = "tests/ptx/real.cu", module = OPTIMIZED)]

@@ -1,9 +1,7 @@
-//! The rewriter that adds the kernel variants for programmatic edges.
+//! The rewriter on real kernels. Its rules are tested in `graph-runtime/compile`.
 
 mod compiled;
-mod mutated;
+#[path = "../../graph-runtime/compile/tests/ptx/ptxas.rs"]
 mod ptxas;
-mod rules;
+#[path = "../../graph-runtime/compile/tests/ptx/variants.rs"]
 mod variants;
-
-const SAMPLE: &str = include_str!("sample.ptx");

@@ -9,9 +9,9 @@ use quote::quote;
 use std::path::{Path, PathBuf};
 use syn::LitStr;
 
-/// What goes in the `Code` that the runtime gets, from its variant's name on.
+/// The `Code` that the runtime gets, from its variant's name on.
 pub fn embed(options: &Options, errors: &mut Errors) -> TokenStream {
-    let nothing = quote!(Ptx(|| ""));
+    let nothing = quote!(Ptx(""));
     let Some((origin, given)) = &options.origin else {
         return nothing;
     };
@@ -28,8 +28,8 @@ pub fn embed(options: &Options, errors: &mut Errors) -> TokenStream {
     }
     let literal = match (origin, given) {
         (_, Given::Literal(literal)) => literal,
-        (Origin::Ptx, Given::Expression(text)) => return quote!(Ptx(|| #text)),
-        (_, Given::Expression(bytes)) => return quote!(Cubin(|| #bytes)),
+        (Origin::Ptx, Given::Expression(text)) => return quote!(Ptx(#text)),
+        (_, Given::Expression(bytes)) => return quote!(Cubin(#bytes)),
     };
     if *origin == Origin::Code {
         let file = File {
@@ -44,11 +44,11 @@ pub fn embed(options: &Options, errors: &mut Errors) -> TokenStream {
     match origin {
         Origin::Ptx => {
             let text = tracked(&file.text, [&file.path]);
-            quote!(Ptx(|| #text))
+            quote!(Ptx(#text))
         }
         Origin::Cubin => {
             let path = file.path.to_string_lossy();
-            quote!(Cubin(|| ::core::include_bytes!(#path)))
+            quote!(Cubin(::core::include_bytes!(#path)))
         }
         _ => source(&file, Some(&file.path), options, errors),
     }
@@ -83,7 +83,9 @@ fn source(
     }
     let text = tracked(&resolved.text, path.into_iter().chain(&resolved.paths));
     let (names, texts): (Vec<_>, Vec<_>) = resolved.headers.into_iter().unzip();
-    quote!(Source { text: #text, headers: &[#((#names, #texts)),*], options: &[#(#flags),*] })
+    quote! {
+        Source(__rt::Text { text: #text, headers: &[#((#names, #texts)),*], options: &[#(#flags),*] })
+    }
 }
 
 /// An expression for `text` that makes cargo watch the files that it came from.

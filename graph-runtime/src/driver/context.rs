@@ -1,6 +1,6 @@
 //! Finding the driver, and the context with its device's properties.
 
-use super::{call, is_present};
+use super::{LIBRARY, call};
 use crate::error::{Result, error};
 use crate::sync::forbid_in_node;
 use cudarc::driver::{CudaContext, CudaStream, sys};
@@ -30,7 +30,7 @@ pub(crate) fn open(ordinal: usize) -> Result<Arc<CudaContext>> {
 
 fn driver_version() -> Result<i32> {
     const INSTALL: &str = "install the NVIDIA driver, version 550 (CUDA 12.4) or later";
-    if !is_present!(cudarc::driver::sys) {
+    if LIBRARY.is_none() {
         return Err(error!(
             Unavailable,
             "the CUDA driver (libcuda) was not found; {INSTALL}"

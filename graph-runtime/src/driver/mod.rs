@@ -1,4 +1,4 @@
-//! Every call into the CUDA driver and NVRTC: `Result` wrappers and owning handles, no policy.
+//! Every call into the CUDA driver: `Result` wrappers and owning handles, no policy.
 //!
 //! A [`Context`] exists only after the driver has been found and its version checked, and is never
 //! destroyed. Every handle here is made from one, so cudarc never meets a missing symbol and no
@@ -13,11 +13,9 @@ mod context;
 mod graph;
 mod memory;
 mod module;
-pub(crate) mod nvrtc;
 mod patch;
 mod stream;
 mod task;
-pub(crate) mod toolkit;
 
 pub(crate) use captured::Captured;
 pub(crate) use context::{Context, Properties, open};
@@ -32,30 +30,16 @@ use crate::error::Result;
 use cudarc::driver::sys;
 use std::sync::LazyLock;
 
-/// Whether one of cudarc's libraries can be loaded.
-///
-/// cudarc has `is_culib_present` only when it loads libraries at run time. When the application
-/// links them instead, the inner import brings no such name and the outer one answers.
-macro_rules! is_present {
-    ($($sys:ident)::+) => {{
-        mod linked {
-            #[allow(dead_code, reason = "shadowed when cudarc loads at run time")]
-            pub unsafe fn is_culib_present() -> bool {
-                true
-            }
-        }
-        #[allow(unused_imports, reason = "one of the two imports is always idle")]
-        {
-            use linked::*;
-            {
-                use $($sys)::+::*;
-                // SAFETY: this only opens NVIDIA's library, whose initializers ask nothing of us.
-                unsafe { is_culib_present() }
-            }
-        }
-    }};
-}
-pub(crate) use is_present;
+/// The driver's library, or `None` where cudarc would panic over its lack.
+static LIBRARY: LazyLock<Option<libloading::Library>> = LazyLock::new(|| {
+    let names: &[&str] = match cfg!(windows) {
+        true => &["nvcuda.dll"],
+        false => &["libcuda.so.1", "libcuda.so"],
+    };
+    // SAFETY: this only opens NVIDIA's library, whose initializers ask nothing of us.
+    let open = |name: &&str| unsafe { libloading::Library::new(*name) }.ok();
+    names.iter().find_map(open)
+});
 
 /// Calls the driver and checks the result. The caller supplies the `unsafe` block.
 macro_rules! call {
@@ -78,34 +62,6 @@ fn check(result: sys::CUresult, function: &str) -> Result<()> {
 /// # Safety
 /// `F` is the type that `cuda.h` gives it.
 unsafe fn find<F: Copy>(function: &str) -> Option<F> {
-    static DRIVER: LazyLock<Option<libloading::Library>> = LazyLock::new(|| {
-        let name = if cfg!(windows) {
-            "nvcuda.dll"
-        } else {
-            "libcuda.so.1"
-        };
-        // SAFETY: this only opens NVIDIA's library, whose initializers ask nothing of us.
-        unsafe { libloading::Library::new(name) }.ok()
-    });
     // SAFETY: by the caller's promise, and the library is never unloaded.
-    Some(*unsafe { DRIVER.as_ref()?.get(function) }.ok()?)
-}
-
-/// Reads the zero-terminated text at the start of `bytes`.
-fn text_of(bytes: &[u8]) -> String {
-    let end = bytes
-        .iter()
-        .position(|&byte| byte == 0)
-        .unwrap_or(bytes.len());
-    String::from_utf8_lossy(&bytes[..end]).into_owned()
-}
-
-fn c_string(text: &str) -> Result<std::ffi::CString> {
-    std::ffi::CString::new(text).map_err(|error| {
-        let offset = error.nul_position();
-        crate::error::error!(
-            Compile,
-            "kernel text has a NUL byte at offset {offset}; remove it"
-        )
-    })
+    Some(*unsafe { LIBRARY.as_ref()?.get(function) }.ok()?)
 }

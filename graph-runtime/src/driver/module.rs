@@ -1,9 +1,9 @@
 //! Modules, their functions, and linking with the device runtime.
 
-use super::{Context, c_string, call, code, text_of};
-use crate::error::{ErrorKind, Result};
+use super::{Context, call, code};
+use crate::error::{ErrorKind, Result, error};
 use cudarc::driver::{CudaFunction, sys};
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, CString, c_void};
 use std::ptr::null_mut;
 use std::sync::Arc;
 use sys::CUfunction_attribute::*;
@@ -27,11 +27,16 @@ fn with_log<T>(
         } else {
             error
         };
-        match text_of(&log).trim() {
+        let log = CStr::from_bytes_until_nul(&log).unwrap_or_default();
+        match log.to_string_lossy().trim() {
             "" => error,
             log => error.at(log),
         }
     })
+}
+
+fn c_string(text: &str) -> Result<CString> {
+    CString::new(text).map_err(|cause| error!(Compile, "{cause} of a kernel's text; remove it"))
 }
 
 impl Module {

@@ -8,6 +8,7 @@ use crate::device::Device;
 use crate::error::{Result, error};
 use crate::kernel::{Function, Kernels, load_undeclared};
 use crate::operation::{Arguments, Bind, Kernel};
+use graph_compile::{Code, Text, Unit};
 use std::sync::Arc;
 
 /// Kernels from PTX or CUDA C++ that is made at run time. They get programmatic edges as declared
@@ -34,7 +35,7 @@ pub struct RuntimeModule {
 impl RuntimeModule {
     /// Loads the `kernels` of `ptx`, which are given by their C++ names or their linker names.
     pub fn from_ptx(device: &Device, ptx: &str, kernels: &[&str]) -> Result<Self> {
-        Self::load(device, ptx, None, kernels)
+        Self::load(device, "ptx", Code::Ptx(ptx), kernels)
     }
 
     /// Loads the `kernels` of `source`, such as `scale<float>`, compiled with NVRTC's `options`.
@@ -44,15 +45,15 @@ impl RuntimeModule {
         kernels: &[&str],
         options: &[&str],
     ) -> Result<Self> {
-        Self::load(device, source, Some(options), kernels)
+        let text = Text {
+            text: source,
+            headers: &[],
+            options,
+        };
+        Self::load(device, "source", Code::Source(text), kernels)
     }
 
-    fn load(
-        device: &Device,
-        text: &str,
-        options: Option<&[&str]>,
-        kernels: &[&str],
-    ) -> Result<Self> {
+    fn load(device: &Device, path: &str, code: Code<'_>, kernels: &[&str]) -> Result<Self> {
         let gpu = device.place.gpu().ok_or_else(|| {
             error!(
                 Unsupported,
@@ -62,7 +63,7 @@ impl RuntimeModule {
         Ok(Self {
             place: device.place,
             names: kernels.iter().map(|&name| name.to_owned()).collect(),
-            functions: load_undeclared(gpu, text, options, kernels)?,
+            functions: load_undeclared(&Unit::undeclared(path, code, kernels), gpu)?,
         })
     }
 

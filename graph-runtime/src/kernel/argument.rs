@@ -7,8 +7,9 @@
 )]
 
 use super::TwinArguments;
-use crate::memory::{Memory, Mode, Plain, Slice, Type, Value};
+use crate::memory::{Memory, Mode, Plain, Slice, Value};
 use crate::plan::{Access, bytes_of_mut};
+use graph_compile::Type;
 use smallvec::SmallVec;
 
 /// A parameter that is passed by value, or a field of one.

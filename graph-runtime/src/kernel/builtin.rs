@@ -1,10 +1,11 @@
 //! The runtime's own kernels. They are PTX, so that they need no NVRTC.
 
-use super::{Code, Function, Module, Parameter, Passing, Signature};
+use super::{Function, Module};
 use crate::context::Gpu;
 use crate::error::Result;
 use crate::memory::Plain;
 use crate::plan::MAX_CASES;
+use graph_compile::{Code, Parameter, Signature};
 
 /// The most bytes of an element that one `fill` kernel writes.
 pub(crate) const PATTERN_BYTES: usize = 256;
@@ -19,9 +20,9 @@ pub(crate) enum Builtin {
     Gate,
 }
 
-const WORD: Parameter = ("word", Passing::Value, u64::TYPE);
-const PATTERN: Parameter = ("pattern", Passing::Value, <[u8; PATTERN_BYTES]>::TYPE);
-const CASES: Parameter = ("cases", Passing::Value, <[u64; 3 * MAX_CASES]>::TYPE);
+const WORD: Parameter = ("word", u64::TYPE);
+const PATTERN: Parameter = ("pattern", <[u8; PATTERN_BYTES]>::TYPE);
+const CASES: Parameter = ("cases", <[u64; 3 * MAX_CASES]>::TYPE);
 
 const fn signature(name: &'static str, parameters: &'static [Parameter]) -> Signature {
     Signature::new(name, name, (file!(), line!()), parameters)
@@ -29,12 +30,12 @@ const fn signature(name: &'static str, parameters: &'static [Parameter]) -> Sign
 
 const fn module(
     path: &'static str,
-    ptx: fn() -> &'static str,
+    code: fn() -> Code<'static>,
     kernels: &'static [Signature],
 ) -> Module {
     Module {
         path,
-        code: Code::Ptx(ptx),
+        code,
         dynamic_parallelism: false,
         kernels,
         variables: &[],
@@ -44,7 +45,7 @@ const fn module(
 /// The kernels that fill and copy memory, and that wait for device-side launches.
 pub static BASIC: Module = module(
     "basic.ptx",
-    || include_str!("basic.ptx"),
+    || Code::Ptx(include_str!("basic.ptx")),
     &[
         signature("fill", &[WORD, WORD, WORD, WORD, PATTERN]),
         signature("nothing", &[]),
@@ -55,7 +56,7 @@ pub static BASIC: Module = module(
 /// The kernels that test flags for conditional nodes.
 pub static CONDITIONS: Module = module(
     "conditions.ptx",
-    || include_str!("conditions.ptx"),
+    || Code::Ptx(include_str!("conditions.ptx")),
     &[
         signature("repeat", &[WORD; 5]),
         signature("select", &[WORD, WORD, WORD, WORD, CASES]),
@@ -77,6 +78,6 @@ impl Builtin {
             Self::Select => (&CONDITIONS, 1),
             Self::Gate => (&CONDITIONS, 2),
         };
-        Ok(&module.loaded_on(gpu, true)?.functions[index])
+        Ok(&module.loaded_on(gpu)?.functions[index])
     }
 }

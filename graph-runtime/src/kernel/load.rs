@@ -1,199 +1,156 @@
-//! Compiling and loading a module, once for each context.
+//! Loading a unit into a context.
 
-use super::names::Candidate;
-use super::symbol::Allocation;
-use super::unit::{Input, Unit, Wanted};
-use super::{Function, Module};
-use crate::context::{Gpu, Place};
-use crate::driver::nvrtc::Compiled;
-use crate::driver::{self, code, toolkit};
-use crate::error::{Result, error};
-use crate::memory::Storage;
+use super::Function;
+use crate::context::Gpu;
+use crate::driver::{self, code};
+use crate::error::{Error, ErrorKind, Result};
 use crate::options::Settings;
-use crate::ptx;
-use crate::sync::lock;
-use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use graph_compile::{Code, CompiledKernel, Edges, Image, Unit, Wanted, ptx, toolkit};
+use std::sync::Arc;
 
-/// In the order of the module's declarations.
 pub(super) struct Loaded {
-    pub functions: Vec<Arc<Function>>,
-    pub variables: Vec<Allocation>,
-    is_final: bool,
-}
-
-pub(super) struct LoadedUnit {
     pub module: driver::Module,
+    /// One for each of the unit's kernels.
     pub functions: Vec<Function>,
-    variable_names: Vec<String>,
-    /// If not, it lacks variants and has no state, so a second copy can be loaded that has them.
-    is_final: bool,
+    /// The linker name of each of the unit's variables.
+    pub variables: Vec<String>,
 }
 
-type Slot = Arc<Mutex<Option<&'static Loaded>>>;
-
-impl Module {
-    /// The kernels' variants may be left out unless the caller `overlaps` kernels.
-    pub(super) fn loaded_on(
-        &'static self,
-        gpu: &'static Gpu,
-        overlaps: bool,
-    ) -> Result<&'static Loaded> {
-        /// By the addresses of the `Gpu` and of the `Module`.
-        static SLOTS: Mutex<BTreeMap<[usize; 2], Slot>> = Mutex::new(BTreeMap::new());
-        gpu.context.bind()?;
-        let key = [
-            std::ptr::from_ref(gpu).addr(),
-            std::ptr::from_ref(self).addr(),
-        ];
-        let slot = lock(&SLOTS).entry(key).or_default().clone();
-        let mut slot = lock(&slot);
-        match *slot {
-            Some(loaded) if loaded.is_final || !overlaps => Ok(loaded),
-            _ => Ok(*slot.insert(Box::leak(Box::new(self.load_on(gpu, overlaps)?)))),
-        }
-    }
-
-    fn load_on(&self, gpu: &'static Gpu, overlaps: bool) -> Result<Loaded> {
-        let LoadedUnit {
-            module,
-            functions,
-            variable_names: names,
-            is_final,
-        } = self.unit().load_on(gpu, overlaps)?;
-        let mut variables = Vec::new();
-        for (variable, name) in self.variables.iter().zip(&names) {
-            let ((file, line), path) = (variable.location, self.path);
-            let declared = variable.layout.size() * variable.len;
-            let (address, bytes) = module.global(name).map_err(|error| match error.driver_code() {
-                Some(code::NOT_FOUND) => error!(
-                    Compile,
-                    "{file}:{line}: `{path}` has no variable `{name}`; give its name in `#[name]`"
-                ),
-                _ => error,
-            })?;
-            if bytes != declared {
-                return Err(error!(
-                    Compile,
-                    "{file}:{line}: `{name}` has {bytes} bytes, but is declared with \
-                     {declared}; correct its type"
-                ));
-            }
-            variables.push(Allocation::new(
-                Place::Gpu(gpu),
-                Storage::Borrowed(address),
-                variable,
-            )?);
-        }
-        let functions = functions.into_iter().map(Arc::new).collect();
-        Ok(Loaded {
-            functions,
-            variables,
-            is_final,
-        })
-    }
+pub(super) fn from_compiler(error: graph_compile::Error) -> Error {
+    let kind = match error.kind {
+        graph_compile::ErrorKind::Unavailable => ErrorKind::Unavailable,
+        graph_compile::ErrorKind::Compile => ErrorKind::Compile,
+    };
+    Error::new(kind, error.message)
 }
 
-impl Unit<'_> {
-    pub fn load_on(&self, gpu: &Gpu, overlaps: bool) -> Result<LoadedUnit> {
-        let architecture = gpu.properties.architecture;
-        let Compiled { image, mut names } = self.image(architecture)?;
-        let variable_names = names.split_off(self.kernels.len());
-        let (text, launches_kernels) = (self.ptx_in(&image), self.launches_kernels(&image));
-        let has_state =
-            !self.variables.is_empty() || text.as_deref().is_none_or(ptx::has_variables);
-        let is_final = overlaps || has_state;
-        let with_variants =
-            self.is_builtin || (is_final && !launches_kernels && Settings::any_may_overlap());
-        let load = |text: &str| {
-            if launches_kernels {
-                return Ok((driver::Module::link(text, &device_runtime()?)?, None));
+/// Compiles, checks and loads the unit.
+pub(super) fn load(unit: &Unit<'_>, gpu: &Gpu) -> Result<Loaded> {
+    let image = unit.compile(gpu.properties.architecture);
+    let image = image.map_err(from_compiler)?;
+    gpu.context.bind()?;
+    let (module, has_variants) = load_image(unit, &image, gpu)
+        .map_err(|error| error.at(format_args!("loading `{}`", unit.path)))?;
+    let mut functions = Vec::new();
+    for (kernel, compiled) in unit.kernels.iter().zip(&image.kernels) {
+        let plain = find_function(unit, module, kernel, compiled)?;
+        let mut function = Function::new(gpu, plain, image.launches_kernels, compiled.parameters)?;
+        kernel.check_sizes(&function.sizes).map_err(from_compiler)?;
+        function.limits.required_block = compiled.required_block;
+        match &compiled.edges {
+            &Edges::Variant { reads_constants } if has_variants => {
+                let variant = module.function(&ptx::variant_name(&compiled.symbol))?;
+                function.offer_variant(gpu, variant)?;
+                function.reads_constants = reads_constants;
             }
-            if with_variants && let Ok(rewritten) = self.add_variants(text, &names, architecture) {
-                match driver::Module::load(rewritten.ptx.as_bytes()) {
-                    Ok(module) => return Ok((module, Some(rewritten))),
-                    Err(error) => log::warn!("`{}` falls back to plain edges: {error}", self.path),
-                }
-            }
-            Ok((driver::Module::load(text.as_bytes())?, None))
-        };
-        let loaded = match &text {
-            None => driver::Module::load(&image).map(|module| (module, None)),
-            Some(text) => self.load_for_driver(gpu, text, !launches_kernels, load),
-        };
-        let (module, eligible) =
-            loaded.map_err(|error| error.at(format_args!("loading `{}`", self.path)))?;
-
-        let waiting = self.own_waits(text.as_deref(), &names, architecture);
-        let required_blocks = text
-            .as_deref()
-            .map(ptx::required_blocks)
-            .unwrap_or_default();
-        let mut functions = Vec::new();
-        for (kernel, name) in self.kernels.iter().zip(&names) {
-            let plain = self.function(module, kernel, name)?;
-            let is_count_checked = matches!(self.code, Input::Source(_)) || self.is_builtin;
-            let declared = kernel.declared.filter(|_| is_count_checked);
-            let count = declared.map(|declared| declared.parameters.len());
-            let mut function = Function::new(gpu, plain, launches_kernels, count)?;
-            kernel.check_sizes(&function.sizes)?;
-            function.limits.required_block = required_blocks.get(name).copied();
-            if let Some(rewritten) = eligible.as_ref().filter(|it| it.eligible.contains(name)) {
-                function.offer_variant(
-                    gpu,
-                    module.function(&format!("{name}{}", ptx::VARIANT_SUFFIX))?,
-                )?;
-                function.reads_constants = rewritten.reading_constants.contains(name);
-            }
-            function.has_own_wait = waiting.contains(name);
-            if function.variant.is_none() && !function.has_own_wait {
+            Edges::Variant { .. } => {}
+            Edges::OwnWait => function.has_own_wait = true,
+            Edges::Plain(reason) => {
+                let Unit { path, .. } = unit;
                 log::debug!(
-                    "kernel `{}` of `{}` keeps plain edges",
-                    kernel.name,
-                    self.path
+                    "kernel `{}` of `{path}` keeps plain edges: {reason}",
+                    kernel.name
                 );
             }
-            functions.push(function);
         }
-        Ok(LoadedUnit {
-            module,
-            functions,
-            variable_names,
-            is_final,
-        })
+        functions.push(function);
     }
-
-    /// The kernel with this linker name, or else with this C++ name.
-    fn function(
-        &self,
-        module: driver::Module,
-        kernel: &Wanted<'_>,
-        name: &str,
-    ) -> Result<driver::Function> {
-        match module.function(name) {
-            Err(error) if error.driver_code() == Some(code::NOT_FOUND) => {
-                let symbols = module.function_names()?.into_iter();
-                let candidates: Vec<_> = symbols.map(|it| Candidate::new(it, None)).collect();
-                module.function(&self.find(kernel, name, &candidates)?.symbol)
-            }
-            found => found,
-        }
-    }
+    Ok(Loaded {
+        module,
+        functions,
+        variables: image.variables,
+    })
 }
 
-fn device_runtime() -> Result<Vec<u8>> {
-    let file = if cfg!(windows) {
-        "cudadevrt.lib"
-    } else {
-        "libcudadevrt.a"
+/// Loads kernels that no block has declared. The module is unloaded with the last of them.
+pub(crate) fn load_undeclared(unit: &Unit<'_>, gpu: &Gpu) -> Result<Vec<Arc<Function>>> {
+    let loaded = load(unit, gpu)?;
+    let unloader = Arc::new(driver::Unloader::new(gpu.context, loaded.module));
+    let own = |mut function: Function| {
+        function.plain.keep(unloader.clone());
+        Arc::new(function)
     };
-    let path = toolkit::library(file).ok_or_else(|| {
-        error!(
-            Unavailable,
-            "dynamic parallelism needs {file}, which was not found; install the CUDA toolkit or \
-             its `cuda-cudart-dev` package, and set `CUDA_PATH` to its folder"
-        )
-    })?;
-    std::fs::read(&path)
-        .map_err(|error| error!(Unavailable, "cannot read {}: {error}", path.display()))
+    Ok(loaded.functions.into_iter().map(own).collect())
+}
+
+/// Loads the best form of the image that the driver takes, and says whether that has the variants.
+fn load_image(unit: &Unit<'_>, image: &Image, gpu: &Gpu) -> Result<(driver::Module, bool)> {
+    let path = unit.path;
+    let text = match unit.code {
+        Code::Cubin(bytes) => return Ok((driver::Module::load(bytes)?, false)),
+        _ => image.ptx.as_deref().unwrap_or_default(),
+    };
+    if let Some(with_variants) = &image.with_variants
+        && (unit.is_builtin || Settings::any_may_overlap())
+    {
+        match load_ptx(unit, with_variants, false, gpu) {
+            Ok(module) => return Ok((module, true)),
+            Err(refusal) => log::warn!("`{path}` falls back to plain edges: {}", refusal.error),
+        }
+    }
+    let refusal = match load_ptx(unit, text, image.launches_kernels, gpu) {
+        Ok(module) => return Ok((module, false)),
+        Err(refusal) => refusal,
+    };
+    // A driver runs the cubins of every toolkit that has its major version.
+    if refusal.is_too_new
+        && !image.launches_kernels
+        && let Some(cubin) = unit.compile_to_cubin(gpu.properties.architecture)
+        && let Ok(module) = driver::Module::load(&cubin)
+    {
+        log::warn!(
+            "`{path}` falls back to a cubin and plain edges: {}",
+            refusal.error
+        );
+        return Ok((module, false));
+    }
+    Err(refusal.error)
+}
+
+struct Refusal {
+    error: Error,
+    /// The PTX needs a newer driver.
+    is_too_new: bool,
+}
+
+/// Offers PTX that is newer than the driver under the driver's version first, and then as it is.
+fn load_ptx(
+    unit: &Unit<'_>,
+    text: &str,
+    needs_link: bool,
+    gpu: &Gpu,
+) -> Result<driver::Module, Refusal> {
+    let load = |text: &str| match needs_link {
+        true => driver::Module::link(text, &toolkit::device_runtime().map_err(from_compiler)?),
+        false => driver::Module::load(text.as_bytes()),
+    };
+    let version = gpu.properties.driver_version;
+    let first_error = match ptx::for_driver(text, version).as_deref().map(load) {
+        Some(Ok(module)) => return Ok(module),
+        refused => refused.and_then(Result::err),
+    };
+    load(text).map_err(|mut error| {
+        let is_too_new = error.driver_code() == Some(code::UNSUPPORTED_PTX_VERSION);
+        if is_too_new {
+            let advice = unit.advice_for_old_driver(text, version);
+            error = first_error.unwrap_or(error).at(advice);
+        }
+        Refusal { error, is_too_new }
+    })
+}
+
+/// The kernel with the compiled linker name. In a cubin it may have to be found by its C++ name.
+fn find_function(
+    unit: &Unit<'_>,
+    module: driver::Module,
+    kernel: &Wanted<'_>,
+    compiled: &CompiledKernel,
+) -> Result<driver::Function> {
+    match module.function(&compiled.symbol) {
+        Err(error) if error.driver_code() == Some(code::NOT_FOUND) => {
+            let symbol = unit.choose_symbol(kernel, module.function_names()?);
+            module.function(&symbol.map_err(from_compiler)?)
+        }
+        found => found,
+    }
 }

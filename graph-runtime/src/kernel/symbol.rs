@@ -2,12 +2,13 @@
 
 #![allow(unsafe_code, reason = "it makes buffers of variables")]
 
-use super::{Module, Variable};
+use super::Module;
 use crate::context::Place;
 use crate::device::Device;
 use crate::error::Result;
 use crate::memory::{Buffer, Plain, Registration, Storage, table};
 use crate::sync::lock;
+use graph_compile::Variable;
 use std::marker::PhantomData;
 
 /// A `__constant__` or `__device__` variable, declared as a `static` in `#[cuda_kernels]`.
@@ -76,9 +77,9 @@ impl Allocation {
 
 impl Module {
     pub(super) fn variable_on(&'static self, device: &Device, name: &str) -> Result<Allocation> {
-        let index = self.variable_index(name)?;
+        let index = self.position(name, self.variables.iter().map(|it| it.name))?;
         if let Some(gpu) = device.place.gpu() {
-            return Ok(self.loaded_on(gpu, true)?.variables[index].clone());
+            return Ok(self.loaded_on(gpu)?.variables[index].clone());
         }
         let variable = &self.variables[index];
         let key = std::ptr::from_ref(variable).addr();

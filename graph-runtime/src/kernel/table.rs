@@ -1,9 +1,10 @@
 //! The kernels that one `Graph` has met, found without a lock or a hash on later launches.
 
+use super::declaration::accesses_of;
 use super::function::Limits;
 use super::geometry::Request;
 use super::pointer_tables::PointerTables;
-use super::{Declaration, DeclaredEdges, Function};
+use super::{Declaration, Function};
 use crate::context::Place;
 use crate::device::Device;
 use crate::driver;
@@ -11,6 +12,7 @@ use crate::error::{Result, error};
 use crate::memory::{Mode, Region, Slot};
 use crate::plan::{Access, Edges, Geometry, KernelHeader, KernelId, KernelKind, Kind, Shape};
 use cudarc::driver::CudaFunction;
+use graph_compile::DeclaredEdges;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -115,7 +117,7 @@ impl Kernels {
         let Declaration {
             module, name, twin, ..
         } = *declaration;
-        let position = module.kernel_index(name)?;
+        let position = module.position(name, module.kernels.iter().map(|it| it.name))?;
         let signature = &module.kernels[position];
         let bytes: usize = signature.parameter_sizes().iter().sum();
         if bytes > MAX_PARAMETER_BYTES {
@@ -126,9 +128,7 @@ impl Kernels {
             ));
         }
         let function = match self.device.place.gpu() {
-            Some(gpu) => {
-                Some(module.loaded_on(gpu, self.programmatic_edges)?.functions[position].clone())
-            }
+            Some(gpu) => Some(module.loaded_on(gpu)?.functions[position].clone()),
             None if twin.is_none() && self.needs_twins() => {
                 return Err(error!(
                     Unsupported,
@@ -143,10 +143,9 @@ impl Kernels {
         for &(name, writes) in signature.variables {
             // The device that we hold keeps the allocation registered.
             let found = module.variable_on(&self.device, name)?;
-            let bytes = found.variable.layout.size() * found.variable.len;
             let region = Region {
                 address: found.address,
-                len: bytes,
+                len: found.variable.bytes(),
                 slot: found.registration.slot(),
             };
             entry
@@ -154,7 +153,7 @@ impl Kernels {
                 .push((region, if writes { Mode::Write } else { Mode::Read }));
         }
         if let (DeclaredEdges::Own(early), Edges::Own) = (signature.edges, entry.kind.edges()) {
-            entry.early_slices = signature.accesses_of(early);
+            entry.early_slices = accesses_of(signature, early);
             // ptxas may move a read of constant memory above the wait.
             let read = entry.variables.iter().filter(|it| it.1 == Mode::Read);
             entry.early_symbols.extend(read.map(|it| it.0.slot));

@@ -12,7 +12,7 @@ pub(crate) mod table;
 mod visit;
 
 pub use buffer::{Buffer, Pinned};
-pub use plain::{Plain, Type, Value};
+pub use plain::{Plain, Value};
 pub use scratch::Scratch;
 pub use slice::{Memory, OnDevice, OnHost, Slice};
 

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code, reason = "being plain data is a promise")]
 
+use graph_compile::Type;
 use half::{bf16, f16};
 
 /// Plain data: what buffers hold and kernels take by value.
@@ -75,87 +76,6 @@ unsafe impl Value for bool {
 
     fn write(&self, bytes: &mut [u8]) {
         bytes[0] = u8::from(*self);
-    }
-}
-
-/// The layout of a plain type.
-#[derive(Clone, Copy, Debug)]
-#[allow(missing_docs, reason = "only the macros use this")]
-pub enum Type {
-    /// `class` is the letter that the generated C++ gives types of the same kind.
-    Scalar {
-        name: &'static str,
-        class: char,
-        size: usize,
-    },
-    Array {
-        element: &'static Type,
-        len: usize,
-    },
-    /// The address of a slice, inside a struct or a table.
-    Pointer {
-        is_const: bool,
-        element: &'static Type,
-    },
-    Struct {
-        name: &'static str,
-        size: usize,
-        fields: &'static [Field],
-    },
-}
-
-/// A field's name, offset and type.
-pub type Field = (&'static str, usize, Type);
-
-impl Type {
-    pub(crate) const fn size(&self) -> usize {
-        match *self {
-            Self::Scalar { size, .. } | Self::Struct { size, .. } => size,
-            Self::Array { element, len } => element.size() * len,
-            Self::Pointer { .. } => 8,
-        }
-    }
-
-    /// How many addresses a value holds, or how many addresses of tables.
-    pub(crate) const fn pointers(&self, only_tables: bool) -> usize {
-        match *self {
-            Self::Scalar { .. } => 0,
-            Self::Pointer { element, .. } => {
-                (!only_tables || matches!(element, Self::Pointer { .. })) as usize
-            }
-            Self::Array { element, len } => element.pointers(only_tables) * len,
-            Self::Struct { mut fields, .. } => {
-                let mut count = 0;
-                while let [(_, _, of), rest @ ..] = fields {
-                    count += of.pointers(only_tables);
-                    fields = rest;
-                }
-                count
-            }
-        }
-    }
-
-    /// The number of bytes that are not padding.
-    pub(super) fn filled(&self) -> usize {
-        match *self {
-            Self::Array { element, len } => element.filled() * len,
-            Self::Struct { fields, .. } => fields.iter().map(|field| field.2.filled()).sum(),
-            _ => self.size(),
-        }
-    }
-}
-
-impl std::fmt::Display for Type {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Scalar { name, .. } | Self::Struct { name, .. } => f.write_str(name),
-            Self::Array { element, len } => write!(f, "[{element}; {len}]"),
-            Self::Pointer {
-                is_const: true,
-                element,
-            } => write!(f, "&[{element}]"),
-            Self::Pointer { element, .. } => write!(f, "&mut [{element}]"),
-        }
     }
 }
 

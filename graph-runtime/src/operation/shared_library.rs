@@ -2,9 +2,9 @@
 
 #![allow(unsafe_code, reason = "it loads foreign code")]
 
-use crate::driver::toolkit;
 use crate::error::{Result, error};
 use crate::sync::forbid_in_node;
+use graph_compile::toolkit;
 
 /// A shared library, which stays loaded for the rest of the process.
 ///

@@ -50,7 +50,8 @@ impl Expander<'_> {
                 #import
                 static __DECLARATION: __rt::Declaration =
                     __rt::Declaration::new(&#module, #label) #twin;
-                type __Call = __rt::Call<{ #signature.words() }, { #signature.slices() } #tables>;
+                type __Call =
+                    __rt::Call<{ __rt::node_words(&#signature) }, { #signature.slices() } #tables>;
                 let bind = __rt::binder(#[inline(always)] move |call: &mut __Call| {
                     #bind
                     __rt::Ok(())

@@ -70,7 +70,7 @@ pub fn block(
         #[allow(non_upper_case_globals, dead_code)]
         #visibility static #module: #runtime::Module = {
             #import
-            const __CODE: __rt::Code = __rt::Code::#code;
+            const __CODE: fn() -> __rt::Code<'static> = || __rt::Code::#code;
             const __KERNELS: &[__rt::Signature] = &[#(#listed),*];
             const __VARIABLES: &[__rt::Variable] = &[#(#descriptions),*];
             unsafe {
@@ -150,10 +150,8 @@ impl Expander<'_> {
                 return quote!(__rt::value::<#declared>(#name));
             };
             let element = self.element(*mode, element);
-            match mode {
-                Mode::Read | Mode::RawRead => quote!(__rt::const_pointer::<#element>(#name)),
-                _ => quote!(__rt::mut_pointer::<#element>(#name)),
-            }
+            let is_const = matches!(mode, Mode::Read | Mode::RawRead);
+            quote!(__rt::pointer::<#element>(#name, #is_const))
         });
         let variables = kernel.variables.iter().map(|(name, writes)| {
             let name = name_of(name);
@@ -184,7 +182,7 @@ impl Expander<'_> {
     fn description(&self, Variable { item, element, len }: &Variable) -> TokenStream {
         let (configurations, identity) = (item.configurations(), identity(item));
         let len = len.as_ref().map_or(quote!(1), |len| quote!(#len));
-        quote!(#(#configurations)* __rt::Variable::new::<#element>(#(#identity,)* #len))
+        quote!(#(#configurations)* __rt::variable::<#element>(#(#identity,)* #len))
     }
 
     fn symbol(&self, Variable { item, element, .. }: &Variable) -> TokenStream {

@@ -2,7 +2,7 @@
 
 /// A name, number, directive or modifier (with its dot), a string, or one punctuation character.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Token<'a> {
+pub(crate) struct Token<'a> {
     pub text: &'a str,
     pub start: usize,
 }

@@ -2,7 +2,7 @@
 
 use super::flow::Flow;
 use super::lex::Token;
-use super::{control, prologue};
+use super::{control, outline, prologue};
 use std::ops::Range;
 
 /// Instructions that are correct after `griddepcontrol.wait`, and that ptxas does not move above
@@ -27,13 +27,15 @@ const FORBIDDEN_PARTS: [&str; 4] = [".tensor", ".bulk", "cluster", "%envreg"];
 /// What `assert` calls. It never returns.
 pub(super) const ASSERT: &str = "__assertfail";
 
-pub(super) struct Function<'a> {
+pub(crate) struct Function<'a> {
     pub name: Token<'a>,
     pub is_entry: bool,
     /// From `.entry` or `.func` to the closing brace.
     pub span: Range<usize>,
     /// Where a variant's wait goes.
     pub wait_at: usize,
+    /// The sizes of its parameters, where they are understood.
+    pub sizes: Option<Vec<usize>>,
     pub first_parameter: Option<&'a str>,
     /// Where a variant's further parameter goes, and its text.
     pub control: (usize, String),
@@ -86,14 +88,16 @@ pub(super) fn functions<'a>(tokens: &[Token<'a>]) -> Option<Vec<Function<'a>>> {
             continue;
         }
         let close = skip_group(tokens, open, ["{", "}"])? - 1;
+        let end_of_list = skip_parentheses(tokens, name + 1)?;
         let mut function = Function {
             name: tokens[name],
             is_entry: token.text == ".entry",
             span: token.start..tokens[close].end(),
             wait_at: prologue::end_of_arithmetic(&tokens[open + 1..close])
                 .unwrap_or(tokens[open].end()),
+            sizes: outline::parameter_sizes(&tokens[name + 1..end_of_list]),
             first_parameter: prologue::first_parameter(&tokens[name + 1..open]),
-            control: control::declaration(&tokens[name..skip_parentheses(tokens, name + 1)?])?,
+            control: control::declaration(&tokens[name..end_of_list])?,
             forbidden: None,
             reads_constants: tokens[open..close]
                 .iter()

@@ -1,9 +1,9 @@
 //! Turns NVRTC's log into one error for each mistake.
 
 use super::signature_check::{ADDRESS, END, FILE, NOT_FOUND};
-use crate::driver::toolkit;
 use crate::error::{Error, error};
-use crate::kernel::unit::Unit;
+use crate::toolkit;
+use crate::unit::Unit;
 use std::collections::BTreeMap;
 
 /// The most lines of one error, which can list every template that led to it.

@@ -5,9 +5,8 @@
 //! word of the assertions is undefined, and they come last.
 
 use super::literal;
-use crate::kernel::unit::{Unit, Wanted};
-use crate::kernel::{Passing, Signature, Variable};
-use crate::memory::Type;
+use crate::unit::{Unit, Wanted};
+use crate::{Signature, Type, Variable};
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
@@ -149,16 +148,20 @@ impl Lines {
         };
         for (rank, long) in [(2, Some("long long")), (1, Some("long")), (0, None)] {
             let (mut holes, mut parameters) = (String::new(), Vec::new());
-            for (index, (_, passing, of)) in declared.parameters.iter().enumerate() {
-                let of = long.and_then(|long| spelling(of, long)).unwrap_or_else(|| {
+            for (index, (_, of)) in declared.parameters.iter().enumerate() {
+                let (qualifier, pointee, star) = match (of, long) {
+                    // C++ has many spellings of a table, so any type will do for one.
+                    (Type::Pointer { is_const, element }, Some(_)) if class(element) != 'p' => {
+                        (if *is_const { "const " } else { "" }, *element, "*")
+                    }
+                    _ => ("", of, ""),
+                };
+                let spelled = long.and_then(|long| spelling(pointee, long));
+                let spelled = spelled.unwrap_or_else(|| {
                     let _ = write!(holes, "class A{index}, ");
                     format!("A{index}")
                 });
-                parameters.push(match (passing, long) {
-                    (Passing::ConstPointer, Some(_)) => format!("const {of}*"),
-                    (Passing::MutPointer, Some(_)) => format!("{of}*"),
-                    _ => of,
-                });
+                parameters.push(format!("{qualifier}{spelled}{star}"));
             }
             overload(rank, holes + "class = void", parameters.join(", "));
         }
@@ -173,14 +176,14 @@ impl Lines {
                 "`{name}` has {count} parameters in Rust, but not in C++; make the two lists agree"
             ),
         );
-        for (index, (parameter, passing, of)) in kernel.parameters.iter().enumerate() {
+        for (index, (parameter, of)) in kernel.parameters.iter().enumerate() {
             let what = format!("parameter `{parameter}` of `{name}`");
             let found = format!("{NS}::parameter<{index}, {function}>::type");
             let cpp = format!("{NS}::keep_if<{counted}, {found}>::type");
-            match passing {
+            match *of {
                 _ if kernel.unchecked.contains(parameter) => {}
-                Passing::Value => self.same_type(&cpp, of, &what, false),
-                _ => self.pointer(&cpp, *passing == Passing::ConstPointer, of, &what),
+                Type::Pointer { is_const, element } => self.pointer(&cpp, is_const, element, &what),
+                _ => self.same_type(&cpp, of, &what, false),
             }
         }
     }
@@ -190,7 +193,7 @@ impl Lines {
             format!("static `{}`", variable.name),
             innermost(&variable.element),
         );
-        let bytes = variable.element.size() * variable.len;
+        let bytes = variable.bytes();
         self.assert(
             &format!("sizeof({cpp}) == {bytes}"),
             &format!("{what} has {bytes} bytes in Rust, but not in C++"),

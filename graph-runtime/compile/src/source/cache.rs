@@ -4,8 +4,8 @@
 //! checksum covers the key too, so a file that is damaged, misplaced or half written by another
 //! process is simply not a hit. No failure here is an error.
 
-use crate::driver::nvrtc::{Compiled, Nvrtc, Output, Source};
-use crate::driver::toolkit;
+use crate::nvrtc::{Compiled, Nvrtc, Output, Source};
+use crate::toolkit;
 use etcetera::BaseStrategy;
 use std::hash::Hash;
 use std::path::{Path, PathBuf};

@@ -1,11 +1,13 @@
 //! Finding the files of a CUDA toolkit.
 
-use crate::sync::lock;
+#![allow(unsafe_code, reason = "it opens libraries")]
+
+use crate::error::{Result, error};
 use libloading::Library;
 use std::collections::BTreeMap;
 use std::env::consts::ARCH;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Mutex, PoisonError};
 
 fn variable(name: &str) -> Option<PathBuf> {
     let value = std::env::var_os(name).filter(|value| !value.is_empty());
@@ -31,13 +33,15 @@ fn roots() -> Vec<PathBuf> {
     let named = ["CUDA_HOME", "CUDA_ROOT", "CONDA_PREFIX"].map(variable);
     let usual = ["/usr/local/cuda", "/opt/cuda", "/usr/lib/cuda", "/usr"].map(PathBuf::from);
     let of_loader = loader_folders().into_iter().map(|folder| folder.join(".."));
-    (named.into_iter().flatten().chain(usual).chain(of_loader)).collect()
+    let named = named.into_iter().flatten();
+    named.chain(usual).chain(of_loader).collect()
 }
 
 /// Each root's `folders`, and then its folders for this target that are called `name`.
 fn under_roots(folders: &[&str], name: &str) -> Vec<PathBuf> {
     let of_targets = [ARCH, "sbsa"].map(|target| format!("targets/{target}-linux/{name}"));
-    let folders = (folders.iter().copied()).chain(of_targets.iter().map(String::as_str));
+    let of_targets = of_targets.iter().map(String::as_str);
+    let folders = folders.iter().copied().chain(of_targets);
     let within = |root: PathBuf| folders.clone().map(move |folder| root.join(folder));
     roots().into_iter().flat_map(within).collect()
 }
@@ -48,10 +52,22 @@ fn library_folders() -> Vec<PathBuf> {
     under_roots(&[&["lib64", "lib", &debian][..], &windows].concat(), "lib")
 }
 
-/// A file in a toolkit's library folders.
-pub(crate) fn library(file: &str) -> Option<PathBuf> {
+/// The contents of the static library that kernels need to launch kernels.
+pub fn device_runtime() -> Result<Vec<u8>> {
+    let file = match cfg!(windows) {
+        true => "cudadevrt.lib",
+        false => "libcudadevrt.a",
+    };
     let mut paths = library_folders().into_iter().map(|it| it.join(file));
-    paths.find(|path| path.is_file())
+    let path = paths.find(|path| path.is_file()).ok_or_else(|| {
+        error!(
+            Unavailable,
+            "dynamic parallelism needs {file}, which was not found; install the CUDA toolkit or \
+             its `cuda-cudart-dev` package, and set `CUDA_PATH` to its folder"
+        )
+    })?;
+    std::fs::read(&path)
+        .map_err(|error| error!(Unavailable, "cannot read {}: {error}", path.display()))
 }
 
 /// The folders of `cuda_fp16.h`, CUB and the other headers that NVRTC does not build in.
@@ -72,14 +88,16 @@ pub(crate) fn include_folders() -> Vec<PathBuf> {
 ///
 /// # Safety
 /// The library's initializers are sound to run.
-pub(crate) unsafe fn open(names: &[&str]) -> Result<&'static Library, String> {
+pub unsafe fn open(names: &[&str]) -> Result<&'static Library, String> {
     let within = |folders: Vec<PathBuf>| {
         let paths = |folder: PathBuf| names.iter().map(move |name| folder.join(name));
-        (folders.into_iter().flat_map(paths)).filter(|path| path.is_file())
+        let paths = folders.into_iter().flat_map(paths);
+        paths.filter(|path| path.is_file())
     };
     let by_name = names.iter().map(PathBuf::from);
     let mut cause = "no folder has it".to_owned();
-    for path in (within(loader_folders()).chain(by_name)).chain(within(library_folders())) {
+    let by_loader = within(loader_folders()).chain(by_name);
+    for path in by_loader.chain(within(library_folders())) {
         // SAFETY: by the caller's promise.
         match unsafe { open_file(&path) } {
             Ok(library) => {
@@ -99,7 +117,7 @@ unsafe fn open_file(path: &Path) -> Result<&'static Library, libloading::Error> 
     static OPENED: Mutex<BTreeMap<PathBuf, &Library>> = Mutex::new(BTreeMap::new());
     // SAFETY: by the caller's promise.
     let library = unsafe { Library::new(path) }?;
-    let mut opened = lock(&OPENED);
+    let mut opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
     let entry = opened.entry(path.to_owned());
     Ok(entry.or_insert_with(|| Box::leak(Box::new(library))))
 }
@@ -111,7 +129,9 @@ fn open_builtins_beside(library: &Path) {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         start.iter().any(|start| name.starts_with(start))
     };
-    let folder = (library.parent()).filter(|_| is_named(library, &["libnvrtc.", "nvrtc64"]));
+    let folder = library
+        .parent()
+        .filter(|_| is_named(library, &["libnvrtc.", "nvrtc64"]));
     let files = folder.and_then(|folder| folder.read_dir().ok());
     for path in files.into_iter().flatten().flatten().map(|it| it.path()) {
         if is_named(&path, &["libnvrtc-builtins.so.", "nvrtc-builtins64"]) {

@@ -1,13 +1,13 @@
 //! Compiling CUDA C++ with NVRTC.
 //!
-//! The library is opened here, because cudarc only tries the names of the CUDA version that its
-//! bindings were built for. The functions that we call are the same in every version.
+//! The functions that we call are the same in every version, so any version's library will do.
 
-use super::{c_string, is_present, text_of, toolkit};
+#![allow(unsafe_code, reason = "it calls NVRTC")]
+
 use crate::error::{Result, error};
-use cudarc::nvrtc::sys::{self, nvrtcProgram};
+use crate::toolkit;
 use libloading::Library;
-use std::ffi::{CStr, CString, c_char, c_int};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
 
@@ -34,11 +34,12 @@ pub(crate) struct Compiled {
     pub names: Vec<String>,
 }
 
-/// The library, or `None` where cudarc has it.
 #[derive(Clone, Copy)]
-pub(crate) struct Nvrtc(Option<&'static Library>);
+pub(crate) struct Nvrtc(&'static Library);
 
-struct Program(Nvrtc, nvrtcProgram);
+type RawProgram = *mut c_void;
+
+struct Program(Nvrtc, RawProgram);
 
 /// Gives [`Nvrtc`] a method for each function of `nvrtc.h` that is listed.
 macro_rules! functions {
@@ -47,19 +48,13 @@ macro_rules! functions {
         impl Nvrtc {$(
             unsafe fn $name(self, $($argument: $of),*) -> Result<()> {
                 let name = stringify!($name);
-                // SAFETY: the type is `nvrtc.h`'s, and the caller answers for the arguments.
-                let code = unsafe {
-                    match self.0.map(|it| it.get::<unsafe extern "C" fn($($of),*) -> u32>(name)) {
-                        Some(Ok(function)) => function($($argument),*),
-                        Some(Err(_)) => {
-                            return Err(error!(Unavailable, "NVRTC has no {name}; {INSTALL}"));
-                        }
-                        None => sys::$name($($argument),*) as u32,
-                    }
-                };
-                match code {
+                // SAFETY: the type is the one in `nvrtc.h`.
+                let function = unsafe { self.0.get::<unsafe extern "C" fn($($of),*) -> u32>(name) }
+                    .map_err(|_| error!(Unavailable, "NVRTC has no {name}; {INSTALL}"))?;
+                // SAFETY: the caller answers for the arguments.
+                match unsafe { function($($argument),*) } {
                     0 => Ok(()),
-                    _ => Err(error!(Compile, "{name} failed with code {code}")),
+                    code => Err(error!(Compile, "{name} failed with code {code}")),
                 }
             }
         )+}
@@ -73,19 +68,19 @@ functions! {
     nvrtcGetNumSupportedArchs(count: *mut c_int);
     nvrtcGetSupportedArchs(list: *mut c_int);
     nvrtcCreateProgram(
-        program: *mut nvrtcProgram, text: *const c_char, path: *const c_char,
+        program: *mut RawProgram, text: *const c_char, path: *const c_char,
         count: c_int, headers: Texts, names: Texts
     );
-    nvrtcDestroyProgram(program: *mut nvrtcProgram);
-    nvrtcAddNameExpression(program: nvrtcProgram, expression: *const c_char);
-    nvrtcCompileProgram(program: nvrtcProgram, count: c_int, options: Texts);
-    nvrtcGetLoweredName(program: nvrtcProgram, expression: *const c_char, name: *mut *const c_char);
-    nvrtcGetProgramLogSize(program: nvrtcProgram, size: *mut usize);
-    nvrtcGetProgramLog(program: nvrtcProgram, bytes: *mut c_char);
-    nvrtcGetPTXSize(program: nvrtcProgram, size: *mut usize);
-    nvrtcGetPTX(program: nvrtcProgram, bytes: *mut c_char);
-    nvrtcGetCUBINSize(program: nvrtcProgram, size: *mut usize);
-    nvrtcGetCUBIN(program: nvrtcProgram, bytes: *mut c_char);
+    nvrtcDestroyProgram(program: *mut RawProgram);
+    nvrtcAddNameExpression(program: RawProgram, expression: *const c_char);
+    nvrtcCompileProgram(program: RawProgram, count: c_int, options: Texts);
+    nvrtcGetLoweredName(program: RawProgram, expression: *const c_char, name: *mut *const c_char);
+    nvrtcGetProgramLogSize(program: RawProgram, size: *mut usize);
+    nvrtcGetProgramLog(program: RawProgram, bytes: *mut c_char);
+    nvrtcGetPTXSize(program: RawProgram, size: *mut usize);
+    nvrtcGetPTX(program: RawProgram, bytes: *mut c_char);
+    nvrtcGetCUBINSize(program: RawProgram, size: *mut usize);
+    nvrtcGetCUBIN(program: RawProgram, bytes: *mut c_char);
 }
 
 const FILES: &[&str] = match cfg!(windows) {
@@ -96,21 +91,23 @@ const FILES: &[&str] = match cfg!(windows) {
 const INSTALL: &str = "install the CUDA toolkit, version 12.4 or later, or just its `cuda-nvrtc` \
     package, and set `CUDA_PATH` if it is not in /usr/local/cuda";
 
-/// Whether the application has cudarc link NVRTC. cudarc's function then does not exist to shadow
-/// the constant, and only the function has no size.
-fn is_linked() -> bool {
-    mod linked {
-        #[allow(dead_code, non_upper_case_globals, reason = "it stands for a function")]
-        pub const is_culib_present: u8 = 0;
-    }
-    #[allow(unused_imports, reason = "one of the two imports is always idle")]
-    {
-        use linked::*;
-        {
-            use sys::*;
-            size_of_val(&is_culib_present) > 0
-        }
-    }
+/// Reads the zero-terminated text at the start of `bytes`.
+fn text_of(bytes: &[u8]) -> String {
+    let end = bytes
+        .iter()
+        .position(|&byte| byte == 0)
+        .unwrap_or(bytes.len());
+    String::from_utf8_lossy(&bytes[..end]).into_owned()
+}
+
+fn c_string(text: &str) -> Result<CString> {
+    CString::new(text).map_err(|error| {
+        let offset = error.nul_position();
+        error!(
+            Compile,
+            "kernel text has a NUL byte at offset {offset}; remove it"
+        )
+    })
 }
 
 fn c_strings<'a>(texts: impl IntoIterator<Item = &'a String>) -> Result<Vec<CString>> {
@@ -134,16 +131,12 @@ impl Nvrtc {
         /// Older ones lack functions that we call.
         const OLDEST: (i32, i32) = (11, 2);
         // SAFETY: this is NVIDIA's library, whose initializers ask nothing of us.
-        let nvrtc = match (!is_linked()).then(|| unsafe { toolkit::open(FILES) }) {
-            Some(Ok(library)) => Self(Some(library)),
-            Some(Err(cause)) if !is_present!(cudarc::nvrtc::sys) => {
-                return Err(error!(
-                    Unavailable,
-                    "NVRTC (libnvrtc) was not found ({cause}); {INSTALL}"
-                ));
-            }
-            _ => Self(None),
-        };
+        let nvrtc = unsafe { toolkit::open(FILES) }.map(Self).map_err(|cause| {
+            error!(
+                Unavailable,
+                "NVRTC (libnvrtc) was not found ({cause}); {INSTALL}"
+            )
+        })?;
         let (mut major, mut minor) = (0, 0);
         // SAFETY: the library is present, every version has this function, and the outputs are
         // valid.
@@ -235,8 +228,8 @@ impl Program {
     /// Reads one result through its pair of functions.
     fn fetch(
         &self,
-        size_of: unsafe fn(Nvrtc, nvrtcProgram, *mut usize) -> Result<()>,
-        read: unsafe fn(Nvrtc, nvrtcProgram, *mut c_char) -> Result<()>,
+        size_of: unsafe fn(Nvrtc, RawProgram, *mut usize) -> Result<()>,
+        read: unsafe fn(Nvrtc, RawProgram, *mut c_char) -> Result<()>,
     ) -> Result<Vec<u8>> {
         let mut size = 0;
         // SAFETY: the program is alive, and the buffer has the size that NVRTC reported.
@@ -252,7 +245,8 @@ impl Program {
         let mut name = null();
         // SAFETY: on success `name` is a C string that the program owns.
         unsafe {
-            (self.0).nvrtcGetLoweredName(self.1, expression.as_ptr(), &mut name)?;
+            self.0
+                .nvrtcGetLoweredName(self.1, expression.as_ptr(), &mut name)?;
             Ok(CStr::from_ptr(name).to_string_lossy().into_owned())
         }
     }

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 
 /// What a statement means for that question. Other statements are left out.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Flow<'a> {
+pub(crate) enum Flow<'a> {
     Label(&'a str),
     /// To a label, or to any label through a table.
     Jump(Option<&'a str>),

@@ -1,29 +1,13 @@
-//! What a PTX module says of itself: its version, and its kernels with their parameters.
+//! What a PTX module says of itself: its version, and the sizes of its parameters.
 
-use super::lex::{self, Token};
+use super::lex::Token;
 
-/// Each kernel's name, with its parameters' sizes where they are understood. `None` if the text is
-/// not understood as PTX.
-pub(crate) fn entries(ptx: &str) -> Option<Vec<(String, Option<Vec<usize>>)>> {
-    let tokens = lex::tokens(ptx).filter(|tokens| is_at(tokens, 0, ".version"))?;
-    let entry = |at: usize| {
-        let (name, rest) = tokens[at + 1..].split_first()?;
-        let list = match rest.split_first()? {
-            (open, rest) if open.text == "(" => rest.split(|token| token.text == ")").next()?,
-            _ => &[],
-        };
-        let end = rest.iter().find(|token| matches!(token.text, "{" | ";"))?;
-        let parameters = list
-            .split(|token| token.text == ",")
-            .filter(|it| !it.is_empty());
-        (end.text == "{").then(|| (name.text.to_owned(), parameters.map(size_of).collect()))
-    };
-    let starts = (0..tokens.len()).filter(|&at| is_at(&tokens, at, ".entry"));
-    Some(starts.filter_map(entry).collect())
-}
-
-fn is_at(tokens: &[Token<'_>], at: usize, text: &str) -> bool {
-    tokens.get(at).is_some_and(|token| token.text == text)
+/// The sizes in a parameter list, which comes with its parentheses or is missing. `None` if any of
+/// them is not understood.
+pub(super) fn parameter_sizes(list: &[Token<'_>]) -> Option<Vec<usize>> {
+    let parameters = list.split(|token| matches!(token.text, "(" | "," | ")"));
+    let parameters = parameters.filter(|parameter| !parameter.is_empty());
+    parameters.map(size_of).collect()
 }
 
 /// The size of a parameter such as `.param .align 8 .b8 name[24]`.
@@ -56,7 +40,7 @@ fn newest_version(driver_version: i32) -> (i32, i32) {
 
 /// `ptx` with the driver's `.version`, if its own is newer. A new compiler writes its own version
 /// on code that seldom needs it, and the assembler still refuses any instruction that it lacks.
-pub(crate) fn for_driver(ptx: &str, driver_version: i32) -> Option<String> {
+pub fn for_driver(ptx: &str, driver_version: i32) -> Option<String> {
     let number = version(ptx)?;
     let (major, minor) = number.split_once('.')?;
     let newest = newest_version(driver_version);

@@ -11,10 +11,10 @@ mod outline;
 mod prologue;
 mod scan;
 
-pub(crate) use control::{
-    CONTROL_WORDS, Control, Errand, PREFETCHES, Trigger, has_room_for_control,
-};
-pub(crate) use outline::{entries, for_driver, origin};
+pub use control::{CONTROL_WORDS, Control, Errand, PREFETCHES, Trigger};
+pub use outline::for_driver;
+
+pub(crate) use outline::origin;
 
 use lex::Token;
 use scan::Function;
@@ -22,7 +22,20 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 
 /// What a variant's name has after its kernel's.
-pub(crate) const VARIANT_SUFFIX: &str = "__graph_variant";
+const VARIANT_SUFFIX: &str = "__graph_variant";
+pub(crate) const NOT_UNDERSTOOD: &str = "its PTX has a form that is not understood";
+
+/// The linker name of the variant of the kernel that has the linker name `symbol`.
+pub fn variant_name(symbol: &str) -> String {
+    format!("{symbol}{VARIANT_SUFFIX}")
+}
+
+/// PTX that has been split into its functions.
+pub(crate) struct Module<'a> {
+    text: &'a str,
+    tokens: Vec<Token<'a>>,
+    functions: Vec<Function<'a>>,
+}
 
 /// A module with variants added.
 #[derive(Debug)]
@@ -42,56 +55,95 @@ type Edit<'a> = (Range<usize>, &'a str);
 /// Adds a variant of each eligible kernel that `wanted` accepts. The error is what rules out the
 /// whole module.
 pub fn rewrite(ptx: &str, wanted: impl Fn(&str) -> bool) -> Result<Rewritten, &'static str> {
-    const UNKNOWN: &str = "its PTX has a form that is not understood";
-    let tokens = lex::tokens(ptx).ok_or(UNKNOWN)?;
-    if [VARIANT_SUFFIX, control::NAME, "%graph_", "$graph_"]
-        .iter()
-        .any(|name| ptx.contains(name))
-    {
-        return Err("its PTX uses a name that variants need");
+    Module::parse(ptx).ok_or(NOT_UNDERSTOOD)?.rewrite(wanted)
+}
+
+impl<'a> Module<'a> {
+    /// `None` if the text is not understood as PTX.
+    pub fn parse(text: &'a str) -> Option<Self> {
+        let tokens = lex::tokens(text)?;
+        tokens.first().filter(|first| first.text == ".version")?;
+        Some(Self {
+            text,
+            functions: scan::functions(&tokens)?,
+            tokens,
+        })
     }
-    let header = raise_target(&tokens)
-        .ok_or("its PTX is a debug build, or older than version 6.4 or sm_70")?;
-    let functions = scan::functions(&tokens).ok_or(UNKNOWN)?;
-    let by_name = (functions.iter())
-        .map(|function| (function.name.text, function))
-        .collect();
-    // A pointer in an initializer could lead an ordinary load into constant memory.
-    let has = |text| tokens.iter().any(|token| token.text == text);
-    let points_to_constants = has(".const") && has("generic");
-    let mut rewritten = Rewritten {
-        ptx: apply(ptx, 0..ptx.len(), header).ok_or(UNKNOWN)?,
-        eligible: Vec::new(),
-        reading_constants: Vec::new(),
-        ruled_out: BTreeMap::new(),
-    };
-    for entry in (functions.iter()).filter(|it| it.is_entry && wanted(it.name.text)) {
-        let name = entry.name.text.to_owned();
-        match check_eligible(entry, &by_name) {
-            Err(reason) => _ = rewritten.ruled_out.insert(name, reason),
-            Ok(reads_constants) => {
-                rewritten.ptx += &format!("\n.visible {}\n", variant(ptx, entry).ok_or(UNKNOWN)?);
-                let is_reader = reads_constants || points_to_constants;
-                rewritten
-                    .reading_constants
-                    .extend(is_reader.then(|| name.clone()));
-                rewritten.eligible.push(name);
+
+    /// The kernels.
+    pub fn entries(&self) -> impl Iterator<Item = &Function<'a>> {
+        self.functions.iter().filter(|function| function.is_entry)
+    }
+
+    pub fn entry(&self, symbol: &str) -> Option<&Function<'a>> {
+        self.entries().find(|entry| entry.name.text == symbol)
+    }
+
+    /// See [`rewrite`].
+    pub fn rewrite(&self, wanted: impl Fn(&str) -> bool) -> Result<Rewritten, &'static str> {
+        let ptx = self.text;
+        let reserved = [VARIANT_SUFFIX, control::NAME, "%graph_", "$graph_"];
+        if reserved.iter().any(|name| ptx.contains(name)) {
+            return Err("its PTX uses a name that variants need");
+        }
+        let header = raise_target(&self.tokens)
+            .ok_or("its PTX is a debug build, or older than version 6.4 or sm_70")?;
+        let by_name = self.functions.iter().map(|it| (it.name.text, it)).collect();
+        // A pointer in an initializer could lead an ordinary load into constant memory.
+        let has = |text| self.tokens.iter().any(|token| token.text == text);
+        let points_to_constants = has(".const") && has("generic");
+        let mut rewritten = Rewritten {
+            ptx: apply(ptx, 0..ptx.len(), header).ok_or(NOT_UNDERSTOOD)?,
+            eligible: Vec::new(),
+            reading_constants: Vec::new(),
+            ruled_out: BTreeMap::new(),
+        };
+        for entry in self.entries().filter(|entry| wanted(entry.name.text)) {
+            let name = entry.name.text.to_owned();
+            match check_eligible(entry, &by_name) {
+                Err(reason) => _ = rewritten.ruled_out.insert(name, reason),
+                Ok(reads_constants) => {
+                    let variant = variant(ptx, entry).ok_or(NOT_UNDERSTOOD)?;
+                    rewritten.ptx += &format!("\n.visible {variant}\n");
+                    if reads_constants || points_to_constants {
+                        rewritten.reading_constants.push(name.clone());
+                    }
+                    rewritten.eligible.push(name);
+                }
             }
         }
+        Ok(rewritten)
     }
-    Ok(rewritten)
+
+    /// The functions that have a `griddepcontrol.wait`, or call one that has.
+    pub fn waiting_functions(&self) -> BTreeSet<&'a str> {
+        let is_wait =
+            |pair: &&[Token<'_>]| pair[0].text == "griddepcontrol" && pair[1].text == ".wait";
+        let waits: Vec<_> = self.tokens.windows(2).filter(is_wait).collect();
+        let mut waiting = BTreeSet::new();
+        while let Some(function) = self.functions.iter().find(|it| {
+            !waiting.contains(it.name.text)
+                && (waits.iter().any(|wait| it.span.contains(&wait[0].start))
+                    || it.callees.iter().any(|callee| waiting.contains(callee)))
+        }) {
+            waiting.insert(function.name.text);
+        }
+        waiting
+    }
 }
 
 fn variant(ptx: &str, entry: &Function<'_>) -> Option<String> {
     let wait = control::wait(entry.first_parameter);
-    let insertions = [
-        (entry.name.end(), VARIANT_SUFFIX),
-        (entry.control.0, &*entry.control.1),
-        (entry.wait_at, &*wait),
+    let name = variant_name(entry.name.text);
+    let (control_at, control) = &entry.control;
+    let edits = [
+        (entry.name.start..entry.name.end(), &*name),
+        (*control_at..*control_at, control),
+        (entry.wait_at..entry.wait_at, &wait),
     ];
     // ptxas moves `ld.global.nc` above the wait, where it would read stale data.
     let removals = entry.read_only_loads.iter().map(|span| (span.clone(), ""));
-    let edits = insertions.map(|(at, text)| (at..at, text)).into_iter();
+    let edits = edits.into_iter();
     apply(ptx, entry.span.clone(), edits.chain(removals).collect())
 }
 
@@ -101,7 +153,16 @@ fn check_eligible(
     entry: &Function<'_>,
     by_name: &HashMap<&str, &Function<'_>>,
 ) -> Result<bool, String> {
-    let (mut reached, mut unvisited, mut reads_constants) = (BTreeSet::new(), vec![entry], false);
+    if !entry
+        .sizes
+        .as_deref()
+        .is_some_and(control::has_room_for_control)
+    {
+        return Err("its parameters leave no room for that of a variant".into());
+    }
+    let mut reached = BTreeSet::new();
+    let mut unvisited = vec![entry];
+    let mut reads_constants = false;
     while let Some(function) = unvisited.pop() {
         let name = function.name.text;
         match function.forbidden {
@@ -132,38 +193,6 @@ fn check_eligible(
         ),
         false => Ok(reads_constants),
     }
-}
-
-/// The functions that have a `griddepcontrol.wait`, or call one that has.
-pub(crate) fn waiting_functions(ptx: &str) -> BTreeSet<String> {
-    let tokens = lex::tokens(ptx).unwrap_or_default();
-    let functions = scan::functions(&tokens).unwrap_or_default();
-    let is_wait = |pair: &&[Token<'_>]| (pair[0].text, pair[1].text) == ("griddepcontrol", ".wait");
-    let waits: Vec<_> = tokens.windows(2).filter(is_wait).collect();
-    let mut waiting = BTreeSet::new();
-    while let Some(function) = functions.iter().find(|it| {
-        !waiting.contains(it.name.text)
-            && (waits.iter().any(|wait| it.span.contains(&wait[0].start))
-                || it.callees.iter().any(|&callee| waiting.contains(callee)))
-    }) {
-        waiting.insert(function.name.text.to_owned());
-    }
-    waiting
-}
-
-/// Whether the module may have variables in global memory.
-pub(crate) fn has_variables(ptx: &str) -> bool {
-    let mut words = ptx.split(|it: char| it.is_whitespace() || it == ';' || it == '}');
-    words.any(|word| word.starts_with(".global") || word.starts_with(".visible.global"))
-}
-
-/// The block size of each kernel that was compiled for only one.
-pub(crate) fn required_blocks(ptx: &str) -> HashMap<String, [u32; 3]> {
-    let tokens = ptx.contains(".reqntid").then(|| lex::tokens(ptx)).flatten();
-    let functions = tokens.and_then(|tokens| scan::functions(&tokens));
-    (functions.iter().flatten())
-        .filter_map(|function| Some((function.name.text.to_owned(), function.required_block?)))
-        .collect()
 }
 
 /// A bulk prefetch needs PTX 8.0 and sm_90. Code for targets before sm_70 may count on warps in

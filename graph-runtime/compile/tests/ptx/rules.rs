@@ -1,7 +1,7 @@
 //! Which kernels get variants, rule by rule.
 
 use crate::{SAMPLE, ptxas, variants};
-use graph_runtime::__private::rewrite;
+use graph_compile::ptx::rewrite;
 
 const HEADER: &str = ".version 8.2\n.target sm_90";
 

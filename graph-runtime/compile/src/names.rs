@@ -7,7 +7,7 @@ use std::cell::OnceCell;
 const MAX_LISTED: usize = 5;
 
 /// A kernel of a module.
-pub(super) struct Candidate {
+pub(crate) struct Candidate {
     pub symbol: String,
     /// Those of its parameters, where they are known.
     pub sizes: Option<Vec<usize>>,
@@ -52,7 +52,7 @@ fn without_file_prefix(symbol: &str) -> &str {
 }
 
 /// `k<(E)1>(int)` gives `k<(E)1>` and `(int)`.
-pub(super) fn split_parameters(name: &str) -> (&str, Option<&str>) {
+pub(crate) fn split_parameters(name: &str) -> (&str, Option<&str>) {
     let mut depth = 0;
     let opens_list = |c: char| {
         depth += i32::from(c == '<') - i32::from(c == '>');
@@ -88,7 +88,7 @@ fn canonical(name: &str) -> String {
 
 /// The one kernel that has this linker name or C++ name. Of overloads, it is the one whose
 /// parameters have these `sizes`. The error says what the module has instead.
-pub(super) fn find<'c>(
+pub(crate) fn find<'c>(
     name: &str,
     sizes: Option<Vec<usize>>,
     candidates: &'c [Candidate],
@@ -148,7 +148,7 @@ pub(super) fn find<'c>(
 }
 
 /// A variable's linker name, which is only mangled inside a namespace.
-pub(super) fn of_variable(name: &str) -> String {
+pub(crate) fn of_variable(name: &str) -> String {
     let name = name.trim_start_matches("::");
     if !name.contains("::") {
         return name.to_owned();

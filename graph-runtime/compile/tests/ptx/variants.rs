@@ -1,6 +1,6 @@
 //! What must hold for every rewritten module, checked without the rewriter's own parser.
 
-use graph_runtime::__private::Rewritten;
+use graph_compile::ptx::Rewritten;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Takes PTX laid out as NVRTC does it, where a function's opening brace has a line to itself.

@@ -6,22 +6,26 @@ mod options;
 mod signature_check;
 mod standard_headers;
 
-use super::unit::Unit;
-use crate::driver::nvrtc::{Compiled, Nvrtc, Output, Source};
 use crate::error::{Result, error};
+use crate::nvrtc::{Compiled, Nvrtc, Output, Source};
+use crate::unit::{Unit, trimmed};
 
 /// See [`standard_headers::PREDEFINED`].
 const LAUNCHER: &[u8] = b"graph_runtime_launcher";
 
-#[derive(Clone, Copy)]
-pub(super) struct Text<'a> {
+/// CUDA C++, with all that says how to compile it.
+#[derive(Clone, Copy, Debug)]
+pub struct Text<'a> {
+    /// The main file.
     pub text: &'a str,
+    /// Each embedded header's name in `#include`, and its text.
     pub headers: &'a [(&'a str, &'a str)],
+    /// The user's options for the compiler.
     pub options: &'a [&'a str],
 }
 
 /// The code, with the linker names of the unit's kernels and then of its variables.
-pub(super) fn compile(
+pub(crate) fn compile(
     unit: &Unit<'_>,
     text: Text<'_>,
     architecture: u32,
@@ -42,7 +46,7 @@ pub(super) fn compile(
     let body = format!(
         "{directives}#line 1 {}\n{}{}",
         literal(unit.path),
-        text.text,
+        trimmed(text.text),
         checks.after_source
     );
     let source = Source {

@@ -2,7 +2,7 @@
 
 use crate::{SAMPLE, ptxas};
 use fastrand::Rng;
-use graph_runtime::__private::rewrite;
+use graph_compile::ptx::rewrite;
 
 const PHRASES: &str = "{|}|(|)|;|:|::|,|@|@!|\"|\\|/*|*/|//|.|%|é|\0|#|.nc|.entry|.func|.loc\
     |call|ld|.visible|.weak|.extern|.version 9.0|.target sm_90a|.loc 1 2 3|label:|{ }|ret;\

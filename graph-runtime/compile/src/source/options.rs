@@ -1,9 +1,9 @@
 //! NVRTC's options: the user's, and those that we add.
 
-use crate::driver::nvrtc::{Nvrtc, Output};
-use crate::driver::toolkit;
 use crate::error::Result;
-use crate::kernel::unit::Unit;
+use crate::nvrtc::{Nvrtc, Output};
+use crate::toolkit;
+use crate::unit::Unit;
 use std::path::PathBuf;
 
 /// What follows an option's short or long name.

@@ -8,25 +8,30 @@ use super::lex::Token;
 pub(super) const NAME: &str = "__graph_control";
 
 /// How many ranges a variant can prefetch.
-pub(crate) const PREFETCHES: usize = 2;
+pub const PREFETCHES: usize = 2;
 /// How many of a grid's first blocks share a prefetch.
 const PREFETCHING_BLOCKS: u64 = 128;
-pub(crate) const CONTROL_WORDS: usize = 2 + 2 * PREFETCHES;
+/// The most that one block prefetches. ptxas keeps only 16 bits of a count of 16-byte pieces, so
+/// a larger share would wrap.
+const MAX_SHARE: u64 = 16 * u16::MAX as u64;
+/// The size of the parameter, in 8-byte words.
+pub const CONTROL_WORDS: usize = 2 + 2 * PREFETCHES;
 
 /// When a kernel lets its dependents start. These are flags too, and no flag is in the lowest byte.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) enum Trigger {
+pub enum Trigger {
     /// As its last block ends.
     #[default]
     AtEnd = 0,
     /// As soon as it has started itself, which may be long before its turn.
     BeforeWait = 1 << 8,
+    /// As soon as its own dependencies have ended.
     AfterWait = 1 << 9,
 }
 
 /// A word of memory that a variant uses once its turn has come.
 #[derive(Clone, Copy)]
-pub(crate) enum Errand {
+pub enum Errand {
     /// It returns at once if the word at this address is 0. That is how a loop leaves out a pass
     /// without a conditional node.
     Guard(u64),
@@ -39,9 +44,12 @@ const GUARD: u64 = 1 << 10;
 const NOTE_TIME: u64 = 1 << 11;
 const FETCH: u64 = 1 << 12;
 
+/// The value of a variant's further parameter.
 #[derive(Clone, Default)]
-pub(crate) struct Control {
+pub struct Control {
+    /// When the kernel's dependents may start.
     pub trigger: Trigger,
+    /// What the kernel does between its wait and its own work.
     pub errand: Option<Errand>,
     /// Addresses to fetch into L2 while waiting, unless there is an errand.
     pub prefetches: [std::ops::Range<u64>; PREFETCHES],
@@ -66,9 +74,9 @@ impl Control {
             let start = range.start.next_multiple_of(16);
             let bytes = range.end.saturating_sub(start) / 16 * 16;
             if bytes > 0 {
-                let share = bytes
-                    .div_ceil(blocks.min(PREFETCHING_BLOCKS))
-                    .next_multiple_of(16);
+                let blocks = blocks.min(PREFETCHING_BLOCKS);
+                let bytes = bytes.min(blocks * MAX_SHARE);
+                let share = bytes.div_ceil(blocks).next_multiple_of(16);
                 words[0] |= FETCH;
                 words[2 + 2 * index..][..2].copy_from_slice(&[start, bytes | share << 32]);
             }
@@ -151,7 +159,7 @@ fn detour() -> String {
 const LIMITS: [usize; 3] = [4096, 4352, 32_764];
 
 /// Whether the control leaves parameters of these sizes within the limit that they keep without it.
-pub(crate) fn has_room_for_control(sizes: &[usize]) -> bool {
+pub(super) fn has_room_for_control(sizes: &[usize]) -> bool {
     let least: usize = sizes.iter().sum();
     // A parameter's alignment is not known here, but it divides its size.
     let most = (sizes.iter().chain(&[8; CONTROL_WORDS])).fold(0, |end: usize, size| {
@@ -199,5 +207,17 @@ mod tests {
             ..Control::default()
         };
         assert_eq!(control.words(4)[2..], [1008, 1008 | 256 << 32, 0, 0]);
+    }
+
+    #[test]
+    fn a_range_that_is_too_long_for_its_blocks_is_cut_short() {
+        let control = Control {
+            prefetches: [0..1 << 20, 0..1 << 40],
+            ..Control::default()
+        };
+        let most = (1 << 20) - 16;
+        assert_eq!(control.words(1)[3], most | most << 32);
+        assert_eq!(control.words(2)[3], 1 << 20 | 1 << 19 << 32);
+        assert_eq!(control.words(1000)[5], (128 * most) | most << 32);
     }
 }

@@ -39,7 +39,7 @@ impl Device {
         let context = driver::open(ordinal)?;
         let gpu = Gpu::of(&context)?;
         // One `CudaContext` value for all devices lets cudarc's event tracking see every stream.
-        let stream = Stream::share(gpu.context, &gpu.context.cudarc().new_stream()?);
+        let stream = Stream::tracked(gpu.context, gpu.context.cudarc(), 0)?;
         Ok(Self::on_stream(gpu, stream, false))
     }
 
@@ -57,8 +57,7 @@ impl Device {
     /// Launches on an existing cudarc stream, which may be the default stream. Launches and forks
     /// keep its priority, and the multiprocessors of its green context if it has one.
     pub fn from_stream(stream: &Arc<CudaStream>) -> Result<Self> {
-        const PER_THREAD: usize = 2;
-        if stream.cu_stream().addr() == PER_THREAD {
+        if Stream::is_per_thread(stream) {
             return Err(error!(
                 InvalidArgument,
                 "the per-thread stream is a different stream on each thread, and a `Device` can \

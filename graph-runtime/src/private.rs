@@ -1,5 +1,6 @@
 //! What the macros' output and this workspace's tests use. Nothing here is public API.
 
+pub use crate::driver::Hold;
 pub use crate::kernel::builtin::{BASIC, CONDITIONS};
 pub use crate::kernel::{
     Argument, Atomic, Declaration, Module, Packer, Twin, TwinArguments, field_layout, field_offset,
@@ -13,7 +14,19 @@ pub use crate::record::{Recorder, case, fallible_graph_function, graph_function}
 pub use Result::{Err, Ok};
 pub use graph_compile::{Code, DeclaredEdges, Parameter, Signature, Text, Type, Variable};
 
+use crate::device::Device;
 use crate::error::{BoxedError, Error};
+
+/// Keeps the runtime's calls that wait for the whole GPU away from a capture in `device`'s context.
+pub fn capturing(device: &Device) -> Option<Hold> {
+    device.place.gpu().map(|gpu| gpu.context.capturing())
+}
+
+/// Keeps the runtime's captures away from a call that waits for the whole of `device`'s context.
+pub fn exclude_captures(device: &Device) -> Result<Option<Hold>, Error> {
+    let gpu = device.place.gpu();
+    gpu.map(|gpu| gpu.context.exclude_captures()).transpose()
+}
 
 /// The traits whose methods generated code calls. Where two have one method, the first applies if
 /// it can, because it needs no extra reference.

@@ -1,4 +1,21 @@
-//! Locking, and the rule that code which runs as a node may not call back into the runtime.
+//! The runtime's locks, and the rules for what a thread may do where it is.
+//!
+//! A thread takes the locks in this order. The first four can be held while it waits for the GPU or
+//! runs a user's code, so `is_done`, `.await` and dropping a `Buffer` wait for none of them.
+//!
+//! | lock | in | is held |
+//! | --- | --- | --- |
+//! | a module's slot | `kernel/load.rs` | while the module is compiled and loaded |
+//! | a queue's issuer | `context/queue.rs` | while one submission is issued |
+//! | a context's `Hold` | `driver/exclusion.rs` | shared for a capture; alone for a call that waits for the context |
+//! | a library's handle, then NCCL's turn on the device | `operation/library.rs`, `libraries/nccl` | for one library call |
+//! | the list of GPUs; a context's releases | `context/` | for driver calls that wait for no launch |
+//! | an NCCL communicator's state, then its alarm | `libraries/nccl`, `operation/alarm.rs` | to report a failure |
+//! | a host device's symbols | `kernel/symbol.rs` | to find or make one |
+//! | the table of allocations, a queue's fences, and all others | | briefly, with no other lock taken inside |
+//!
+//! Whatever leaves one of these structures is dropped after unlocking, since its destructor may be
+//! a user's. A destructor that cannot run where it is goes to another thread.
 
 use crate::error::{Error, Result, error};
 use std::cell::Cell;
@@ -13,6 +30,7 @@ pub(crate) fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 thread_local! {
     static IN_NODE: Cell<bool> = const { Cell::new(false) };
     static IN_BODY: Cell<bool> = const { Cell::new(false) };
+    static IN_POLL: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Notes whether this thread is running a launch's host code, and returns whether it was.
@@ -23,6 +41,19 @@ pub(crate) fn set_in_body(is_inside: bool) -> bool {
 
 pub(crate) fn in_body() -> bool {
     IN_BODY.get() && !in_node()
+}
+
+/// Whether a destructor may wait for the GPU here. A launch or a poll must not.
+pub(crate) fn may_wait() -> bool {
+    !(IN_BODY.get() || IN_POLL.get() || in_node())
+}
+
+/// Runs `poll`, which does not unwind, such that the destructors that it runs do not wait.
+pub(crate) fn without_waiting<R>(poll: impl FnOnce() -> R) -> R {
+    let outer = IN_POLL.replace(true);
+    let result = poll();
+    IN_POLL.set(outer);
+    result
 }
 
 /// Runs a callback, twin or library function, and turns its panic into an error.
@@ -53,10 +84,14 @@ pub(crate) fn forbid_in_node() -> Result<()> {
 
 /// Runs a destructor's work here, or on a new thread where this one may not call the driver.
 pub(crate) fn outside_node(cleanup: impl FnOnce() + Send + 'static) {
-    if in_node() {
-        on_another_thread(cleanup)
-    } else {
-        cleanup()
+    here_if(!in_node(), cleanup);
+}
+
+/// Runs a destructor's work here if `can_run_here`, and otherwise on a new thread.
+pub(crate) fn here_if(can_run_here: bool, cleanup: impl FnOnce() + Send + 'static) {
+    match can_run_here {
+        true => cleanup(),
+        false => on_another_thread(cleanup),
     }
 }
 

@@ -1,5 +1,6 @@
 //! What the runtime keeps for a CUDA context and its streams, below buffers and devices.
 
+mod fences;
 mod gpu;
 mod launch;
 mod queue;
@@ -8,6 +9,7 @@ mod sleep;
 
 pub use launch::Launch;
 
+pub(crate) use fences::Keep;
 pub(crate) use gpu::{Gpu, Place};
 pub(crate) use launch::Outcome;
-pub(crate) use queue::{BufferReuse, Keep, Queue, SubmissionId};
+pub(crate) use queue::{BufferReuse, Queue, SubmissionId};

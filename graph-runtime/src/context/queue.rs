@@ -3,18 +3,20 @@
 //! An event between two launches costs as much as a small kernel, so events are recorded lazily. A
 //! submission gets one, its fence, when someone asks whether it has finished. It also gets one just
 //! before unrelated work follows it, so that a later wait for it does not wait for that work too.
+//!
+//! A submission can block for as long as the GPU takes, so nothing that only asks takes its lock.
 
+use super::fences::{self, Fence, Fences, Keep};
 use super::launch::Outcome;
 use super::sleep::Sleepers;
 use crate::driver::{Event, Stream};
 use crate::error::{Error, Result};
-use crate::sync::{forbid_in_node, in_node, lock};
-use std::collections::VecDeque;
+use crate::sync::{forbid_in_node, in_node, lock, on_another_thread, without_waiting};
 use std::ops::RangeInclusive;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, TryLockError};
+use std::thread::ThreadId;
 
 /// How many fences may be pending before a submission waits, which bounds what they keep alive.
 const MAX_FENCES: usize = 1024;
@@ -22,9 +24,6 @@ const MAX_FENCES: usize = 1024;
 /// Counts the submissions to one queue from 1. The default precedes them all.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct SubmissionId(pub(super) u64);
-
-/// Something that must live until a submission has finished.
-pub(crate) type Keep = Box<dyn Send>;
 
 pub(crate) struct Queue {
     /// `None` on the host, where a submission has finished when it returns.
@@ -37,40 +36,20 @@ pub(crate) struct Queue {
     finished: AtomicU64,
     /// The submission of the latest `Launch`, while that handle is alive.
     watched: AtomicU64,
-    state: Mutex<State>,
+    /// Held while a submission is issued, so that they reach the stream one by one.
+    issuer: Mutex<Issuer>,
+    fences: Mutex<Fences>,
     outcomes: Mutex<Vec<(SubmissionId, Arc<Outcome>)>>,
     pub(super) sleepers: Sleepers,
     /// The submissions that were unfinished each time that a library failed.
     spoiled: Mutex<Vec<(RangeInclusive<SubmissionId>, Arc<Outcome>)>>,
 }
 
+/// The thread that made the latest submission, and how many buffers that used.
 #[derive(Default)]
-struct State {
-    fences: VecDeque<Fence>,
-    spare: Vec<Arc<Event>>,
-    /// How many buffers the latest submission used.
-    latest_buffers: usize,
-}
-
-/// What finished launches no longer need. It is dropped after unlocking, since destructors may use
-/// the runtime, and it stops their panics, which would lose the number of a submission.
-#[derive(Default)]
-struct Released(Vec<Keep>);
-
-impl Drop for Released {
-    fn drop(&mut self) {
-        for keep in self.0.drain(..) {
-            if catch_unwind(AssertUnwindSafe(|| drop(keep))).is_err() {
-                log::error!("the destructor of a library handle or of a callback panicked");
-            }
-        }
-    }
-}
-
-struct Fence {
-    submission: SubmissionId,
-    event: Arc<Event>,
-    keep: Vec<Keep>,
+struct Issuer {
+    thread: Option<ThreadId>,
+    buffers: usize,
 }
 
 /// How the buffers of a submission relate to those of the one before it.
@@ -91,7 +70,8 @@ impl Queue {
             begun: AtomicU64::new(0),
             finished: AtomicU64::new(0),
             watched: AtomicU64::new(0),
-            state: Mutex::default(),
+            issuer: Mutex::default(),
+            fences: Mutex::default(),
             outcomes: Mutex::default(),
             sleepers: Sleepers::default(),
             spoiled: Mutex::default(),
@@ -117,26 +97,38 @@ impl Queue {
         reuse: BufferReuse,
         issue: impl FnOnce(&mut Vec<Keep>) -> Result<()>,
     ) -> (SubmissionId, Result<()>) {
-        // Declared before the lock is taken, so that it is dropped after the lock is released.
-        let mut released = Released::default();
-        let mut state = lock(&self.state);
+        let thread = Some(std::thread::current().id());
+        let mut issuer = lock(&self.issuer);
         let previous = self.latest();
-        let covers = reuse.previous == previous && reuse.in_common == state.latest_buffers;
-        if (!covers || self.watched.load(Relaxed) == previous.0)
-            && let Err(error) = self.fence_latest(&mut state, &mut released)
-        {
+        // Another thread may be about to watch its submission.
+        let continues = reuse.previous == previous
+            && reuse.in_common == issuer.buffers
+            && issuer.thread == thread
+            && self.watched.load(Relaxed) != previous.0;
+        if !continues && let Err(error) = self.fence_in_turn() {
             return (previous, Err(error));
         }
-        let (submission, mut keep) = (SubmissionId(previous.0 + 1), Vec::new());
+        let submission = SubmissionId(previous.0 + 1);
+        let mut keep = Vec::new();
         self.begun.store(submission.0, Release);
         let mut issued = issue(&mut keep);
-        state.latest_buffers = reuse.buffers;
+        *issuer = Issuer {
+            thread,
+            buffers: reuse.buffers,
+        };
         self.submitted.store(submission.0, Release);
         if self.stream.is_none() {
             self.finished.store(submission.0, Release);
         }
-        if self.shared || !keep.is_empty() {
-            issued = issued.and(self.keep_locked(&mut state, keep, &mut released));
+        let needs_fence = self.shared || !keep.is_empty();
+        if needs_fence {
+            let keep = keep.into_iter().map(|keep| (submission, keep));
+            lock(&self.fences).kept.extend(keep);
+            issued = issued.and(self.fence_in_turn());
+        }
+        drop(issuer);
+        if needs_fence || !continues {
+            self.release();
         }
         (submission, issued)
     }
@@ -155,135 +147,123 @@ impl Queue {
 
     /// Drops `keep` once everything up to `submission` has finished.
     pub fn keep_until(&self, submission: SubmissionId, keep: Keep) {
-        if !matches!(self.poll(submission), Ok(true)) {
-            let mut released = Released::default();
-            let _ = self.keep_locked(&mut lock(&self.state), vec![keep], &mut released);
+        if !matches!(self.ask(submission), Ok(true)) {
+            fences::insert(&mut lock(&self.fences).kept, (submission, keep));
+            // Another thread may have seen it finish meanwhile.
+            self.release();
         }
     }
 
-    fn keep_locked(
-        &self,
-        state: &mut State,
-        keep: Vec<Keep>,
-        released: &mut Released,
-    ) -> Result<()> {
-        let fenced = self.fence_latest(state, released);
-        match (&fenced, state.fences.back_mut()) {
-            // Without a fence there is no safe moment to drop it.
-            (Err(_), _) => std::mem::forget(keep),
-            (Ok(()), Some(fence)) if fence.submission == self.latest() => fence.keep.extend(keep),
-            (Ok(()), _) => released.0.extend(keep),
-        }
-        fenced
-    }
-
-    fn fence_latest(&self, state: &mut State, released: &mut Released) -> Result<()> {
+    /// Gives the latest submission a fence, if it needs one, and says whether it did.
+    fn fence_latest(&self) -> Result<bool> {
         let submission = self.latest();
-        let Some(stream) = &self.stream else {
-            return Ok(());
-        };
-        let fenced = state
-            .fences
-            .back()
-            .is_some_and(|fence| fence.submission == submission);
-        if fenced || self.is_known_finished(submission) {
-            return Ok(());
-        }
-        // Asking at every 16th fence keeps the driver call off most launches.
-        if state.fences.len() % 16 == 15 {
-            if state.fences.len() + 1 >= MAX_FENCES {
-                state.fences[0].event.synchronize()?;
-            }
-            for fence in &state.fences {
-                if !fence.event.is_done()? {
-                    break;
-                }
-                self.finished.fetch_max(fence.submission.0, AcqRel);
-            }
-            self.release_finished(state, released);
-        }
-        let event = match state.spare.pop() {
-            Some(event) => event,
-            None => Arc::new(Event::new(stream.context())?),
-        };
-        stream.record(&event)?;
-        state.fences.push_back(Fence {
-            submission,
-            event,
-            keep: Vec::new(),
-        });
-        Ok(())
-    }
-
-    fn release_finished(&self, state: &mut State, released: &mut Released) {
-        let done = state
-            .fences
-            .partition_point(|fence| self.is_known_finished(fence.submission));
-        for mut fence in state.fences.drain(..done) {
-            released.0.append(&mut fence.keep);
-            if Arc::get_mut(&mut fence.event).is_some() {
-                state.spare.push(fence.event);
-            }
-        }
-    }
-
-    /// The first fence at or after `submission`, or `None` if that is known to have finished.
-    fn fence(&self, submission: SubmissionId) -> Result<Option<(SubmissionId, Arc<Event>)>> {
-        forbid_in_node()?;
         let Some(stream) = self
             .stream
             .as_ref()
-            .filter(|_| !self.is_known_finished(submission))
+            .filter(|_| self.lacks_fence(submission))
         else {
+            return Ok(false);
+        };
+        let spare = lock(&self.fences).spare.pop();
+        let event = spare.map_or_else(|| Event::new(stream.context()).map(Arc::new), Ok)?;
+        stream.record(&event)?;
+        fences::insert(&mut lock(&self.fences).pending, (submission, event));
+        Ok(true)
+    }
+
+    /// As `fence_latest`, for the issuer, who also waits while too many fences are pending.
+    fn fence_in_turn(&self) -> Result<()> {
+        if !self.fence_latest()? {
+            return Ok(());
+        }
+        let pending = lock(&self.fences).pending.len();
+        let mut must_wait = pending >= MAX_FENCES;
+        // Asking at every 16th fence keeps the driver call off most launches.
+        if !must_wait && pending % 16 != 0 {
+            return Ok(());
+        }
+        loop {
+            let unfinished = SubmissionId(self.finished.load(Acquire) + 1);
+            let Some((submission, event)) = lock(&self.fences).after(unfinished).cloned() else {
+                return Ok(());
+            };
+            if std::mem::take(&mut must_wait) {
+                event.synchronize()?;
+            } else if !event.is_done()? {
+                return Ok(());
+            }
+            self.finished.fetch_max(submission.0, AcqRel);
+        }
+    }
+
+    fn lacks_fence(&self, submission: SubmissionId) -> bool {
+        lock(&self.fences).after(submission).is_none() && !self.is_known_finished(submission)
+    }
+
+    /// Whether `submission` needs a fence that could block in the driver, behind another thread's
+    /// launch.
+    pub fn is_behind_issuer(&self, submission: SubmissionId) -> bool {
+        self.lacks_fence(submission)
+            && matches!(self.issuer.try_lock(), Err(TryLockError::WouldBlock))
+    }
+
+    /// The first fence at or after `submission`, or `None` if that is known to have finished.
+    fn fence(&self, submission: SubmissionId) -> Result<Option<Fence>> {
+        forbid_in_node()?;
+        let is_pending = || !self.is_known_finished(submission);
+        let Some(stream) = self.stream.as_ref().filter(|_| is_pending()) else {
             return Ok(None);
         };
         stream.context().bind()?;
-        let mut released = Released::default();
-        let mut state = lock(&self.state);
-        if state
-            .fences
-            .back()
-            .is_none_or(|fence| fence.submission < submission)
-        {
+        if self.lacks_fence(submission) {
             stream.bind()?;
-            self.fence_latest(&mut state, &mut released)?;
+            self.fence_latest()?;
         }
-        let first = state
-            .fences
-            .partition_point(|fence| fence.submission < submission);
-        let fence = state
-            .fences
-            .get(first)
-            .filter(|_| !self.is_known_finished(submission));
-        Ok(fence.map(|fence| (fence.submission, fence.event.clone())))
+        let fence = lock(&self.fences).after(submission).cloned();
+        Ok(fence.filter(|_| is_pending()))
     }
 
     pub fn note_finished(&self, submission: SubmissionId) {
         self.finished.fetch_max(submission.0, AcqRel);
-        let mut released = Released::default();
-        self.release_finished(&mut lock(&self.state), &mut released);
+        self.release();
     }
 
+    fn release(&self) {
+        let released = lock(&self.fences).release(SubmissionId(self.finished.load(Acquire)));
+        drop(released);
+    }
+
+    /// Whether `submission` has finished. Neither this nor a destructor that it runs blocks.
     pub fn poll(&self, submission: SubmissionId) -> Result<bool> {
-        let Some((fenced, event)) = self.fence(submission)? else {
-            return Ok(true);
-        };
-        let done = event.is_done()?;
-        drop(event);
-        if done {
-            self.note_finished(fenced);
+        without_waiting(|| self.ask(submission))
+    }
+
+    fn ask(&self, submission: SubmissionId) -> Result<bool> {
+        // The issuer is recording the fence, or is continuing the work on the same buffers.
+        if self.is_behind_issuer(submission) {
+            return Ok(false);
         }
-        Ok(done)
+        self.finish_if(submission, Event::is_done)
     }
 
     pub fn wait(&self, submission: SubmissionId) -> Result<()> {
-        let Some((fenced, event)) = self.fence(submission)? else {
-            return Ok(());
-        };
-        event.synchronize()?;
-        drop(event);
-        self.note_finished(fenced);
-        Ok(())
+        let wait = |event: &Event| event.synchronize().map(|()| true);
+        self.finish_if(submission, wait).map(drop)
+    }
+
+    fn finish_if(
+        &self,
+        submission: SubmissionId,
+        is_done: impl FnOnce(&Event) -> Result<bool>,
+    ) -> Result<bool> {
+        if let Some((fenced, event)) = self.fence(submission)? {
+            if !is_done(&event)? {
+                return Ok(false);
+            }
+            drop(event);
+            self.note_finished(fenced);
+        }
+        Ok(true)
     }
 
     /// An event that follows `submission`, or `None` if that has finished.
@@ -298,32 +278,27 @@ impl Queue {
     /// another context, and its own is current afterwards.
     pub fn order_before(&self, submission: SubmissionId, stream: &Stream) -> Result<()> {
         let event = self.event_after(submission)?;
-        let waited = (stream.context().bind())
-            .and_then(|()| event.map_or(Ok(()), |event| stream.wait(&event)));
+        stream.context().bind()?;
+        event.map_or(Ok(()), |event| stream.wait(&event))?;
         // Dropping the event may have bound its context.
-        waited.and_then(|()| stream.context().bind())
+        stream.context().bind()
     }
 
     /// Call before the stream is made to wait for other work, which must stay out of the latest
     /// submission's fence.
     pub fn fence_before_waiting(&self) -> Result<()> {
-        self.fence(self.latest())?;
-        // What the fence has released may have bound another context.
-        (self.stream.iter()).try_for_each(|stream| stream.context().bind())
+        self.fence(self.latest()).map(drop)
     }
 
-    /// A launch that submitted nothing leaves the watch as it is.
+    /// Has a fence put between `submission` and the next, if it is still the latest.
     pub fn watch(&self, submission: SubmissionId) {
-        if submission != SubmissionId::default() {
-            self.watched.store(submission.0, Relaxed);
-        }
+        self.watched.fetch_max(submission.0, Relaxed);
     }
 
-    /// Losing a race with `watch` only makes one wait longer than it needs to be.
     pub fn unwatch(&self, submission: SubmissionId) {
-        if self.watched.load(Relaxed) == submission.0 {
-            self.watched.store(0, Relaxed);
-        }
+        _ = self
+            .watched
+            .compare_exchange(submission.0, 0, Relaxed, Relaxed);
     }
 
     /// Has a later wait report `outcome`, if nothing else has by then.
@@ -339,7 +314,6 @@ impl Queue {
     }
 
     /// Fails the submissions that are not known to have finished, with the one that is being issued.
-    /// It does not lock `state`, which that one holds.
     pub fn fail_unfinished(&self, error: Error) {
         let first = SubmissionId(self.finished.load(Acquire) + 1);
         let last = SubmissionId(self.begun.load(Acquire));
@@ -371,29 +345,18 @@ impl Queue {
 
 impl Drop for Queue {
     fn drop(&mut self) {
-        let state = std::mem::take(&mut *lock(&self.state));
-        let Some(stream) = self.stream.take() else {
+        let last_kept = lock(&self.fences).kept.back().map(|it| it.0);
+        let is_idle = last_kept.is_none_or(|last| matches!(self.ask(last), Ok(true)));
+        let Some(stream) = self.stream.take_if(|_| !is_idle || in_node()) else {
             return;
         };
-        let keeps = state.fences.iter().rfind(|fence| !fence.keep.is_empty());
-        let pending =
-            keeps.is_some_and(|fence| in_node() || !matches!(fence.event.is_done(), Ok(true)));
-        let release = move || {
-            let state = state;
-            if pending
-                && stream
-                    .context()
-                    .bind()
-                    .and_then(|()| stream.synchronize())
-                    .is_err()
-            {
-                std::mem::forget(state);
-            }
-        };
+        let fences = std::mem::take(&mut *lock(&self.fences));
         // Waiting here would block the caller on work that may be waiting for the caller.
-        match pending || in_node() {
-            true => crate::sync::on_another_thread(release),
-            false => release(),
-        }
+        on_another_thread(move || {
+            let drain = || stream.context().bind().and_then(|()| stream.synchronize());
+            if !is_idle && drain().is_err() {
+                std::mem::forget(fences);
+            }
+        });
     }
 }

@@ -105,6 +105,14 @@ impl Context {
         Ok(Self { partition, ..self })
     }
 
+    /// The context that a green one is a part of.
+    pub fn whole(self) -> Self {
+        Self {
+            partition: None,
+            ..self
+        }
+    }
+
     pub fn is_partition(self) -> bool {
         self.partition.is_some()
     }
@@ -167,6 +175,7 @@ impl Context {
 
     pub fn set_pending_launch_limit(self, launches: usize) -> Result<()> {
         self.bind()?;
+        let _alone = self.exclude_captures()?;
         let limit = sys::CUlimit::CU_LIMIT_DEV_RUNTIME_PENDING_LAUNCH_COUNT;
         // SAFETY: takes plain values only.
         unsafe { call!(cuCtxSetLimit(limit, launches)) }

@@ -2,7 +2,7 @@
 //!
 //! Blocks have no destructor, because only their owner knows when the GPU is done with them.
 
-use super::{Stream, call};
+use super::{Context, Event, Stream, call};
 use crate::error::Result;
 use cudarc::driver::sys::CU_MEMHOSTALLOC_PORTABLE as PORTABLE;
 use std::ffi::c_void;
@@ -35,9 +35,15 @@ impl DeviceBlock {
             // SAFETY: by the caller's promise.
             return unsafe { call!(cuMemFreeAsync(self.0, stream.raw())) };
         }
-        stream.synchronize()?;
-        // SAFETY: by the caller's promise, and the stream has drained.
-        unsafe { call!(cuMemFree_v2(self.0)) }
+        let (context, unused) = (stream.context(), Event::new(stream.context())?);
+        stream.record(&unused)?;
+        context.drop_apart(move || {
+            // SAFETY: by the caller's promise, every use precedes the event.
+            _ = unused
+                .synchronize()
+                .and_then(|()| unsafe { call!(cuMemFree_v2(self.0)) });
+        });
+        Ok(())
     }
 }
 
@@ -58,9 +64,9 @@ impl PinnedBlock {
 
     /// # Safety
     /// Every use of the memory has finished.
-    pub unsafe fn free(self) -> Result<()> {
+    pub unsafe fn free(self, context: Context) {
         // SAFETY: by the caller's promise.
-        unsafe { call!(cuMemFreeHost(self.0 as *mut c_void)) }
+        context.drop_apart(move || _ = unsafe { call!(cuMemFreeHost(self.0 as *mut c_void)) });
     }
 }
 

@@ -10,12 +10,15 @@ mod bindings;
 mod captured;
 pub(crate) mod code;
 mod context;
+mod exclusion;
 mod graph;
 mod memory;
 mod module;
 mod patch;
 mod stream;
 mod task;
+
+pub use exclusion::Hold;
 
 pub(crate) use captured::Captured;
 pub(crate) use context::{Context, Properties, open};

@@ -2,7 +2,7 @@
 
 use super::{Captured, Context, Graph, call, check, code};
 use crate::error::{Result, error};
-use cudarc::driver::{CudaStream, sys};
+use cudarc::driver::{CudaContext, CudaStream, sys};
 use std::ptr::null_mut;
 use std::sync::{Arc, LazyLock};
 
@@ -48,8 +48,10 @@ impl Stream {
         Ok(Self::share(context.of_stream(stream)?, stream))
     }
 
-    pub fn default_of(context: Context) -> Self {
-        Self::share(context, &context.cudarc().default_stream())
+    /// Whether `stream` is the handle that names another stream on each thread.
+    pub fn is_per_thread(stream: &CudaStream) -> bool {
+        const PER_THREAD: usize = 2;
+        stream.cu_stream().addr() == PER_THREAD
     }
 
     pub fn priority(&self) -> Result<i32> {
@@ -65,13 +67,25 @@ impl Stream {
         Self::with_priority(self.context, self.priority()?)
     }
 
+    /// A stream that the event tracking of `cudarc`, a value for `context`, knows of.
+    pub fn tracked(context: Context, cudarc: &Arc<CudaContext>, priority: i32) -> Result<Self> {
+        // cudarc synchronizes the context when the value gets its only stream. Another thread may
+        // drop the last one at any time, so the lock is taken either way.
+        let synchronizes = || cudarc.is_event_tracking() && !cudarc.is_in_multi_stream_mode();
+        let _alone = match context.exclude_captures() {
+            Err(error) if synchronizes() => return Err(error.at("making cudarc's first stream")),
+            alone => alone,
+        };
+        let stream = cudarc.new_stream_with_priority(priority)?;
+        Ok(Self::share(context, &stream))
+    }
+
     /// A sibling that cudarc's event tracking knows of, unless cudarc cannot make one.
     pub fn fork(&self) -> Result<Self> {
-        if self.context.is_partition() {
-            return self.sibling();
+        match self.context.is_partition() {
+            true => self.sibling(),
+            false => Self::tracked(self.context, self.cudarc.context(), self.priority()?),
         }
-        let stream = (self.cudarc.context()).new_stream_with_priority(self.priority()?)?;
-        Ok(Self::share(self.context, &stream))
     }
 
     pub fn cudarc(&self) -> &Arc<CudaStream> {
@@ -118,18 +132,22 @@ impl Stream {
         unsafe { call!(cuStreamWaitEvent(self.raw(), event.raw, 0)) }
     }
 
-    /// Orders this stream after everything issued to `other` so far.
+    /// Orders this stream after everything issued to `other` so far, and binds its context.
     pub fn join(&self, other: &Stream) -> Result<()> {
-        if self.raw() == other.raw() {
-            return Ok(());
+        if self.raw() != other.raw() {
+            // The default stream's handle names that of the current context, which may be green.
+            other.context.bind()?;
+            let event = Event::new(other.context)?;
+            other.record(&event)?;
+            self.context.bind()?;
+            self.wait(&event)?;
         }
-        let event = Event::new(self.context)?;
-        other.record(&event)?;
-        self.wait(&event)
+        self.context.bind()
     }
 
     /// Turns what `issue` puts on this stream into a graph, without running it.
     pub fn capture(&self, issue: impl FnOnce() -> Result<()>) -> Result<Captured> {
+        let _capturing = self.context.capturing();
         // Relaxed mode lets a library set itself up on first use, and other threads allocate.
         let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
         // SAFETY: the stream is alive.

@@ -48,7 +48,8 @@ impl<T: Plain> Buffer<T> {
         match device.register_after(&own_stream, address, slice.len(), "buffer") {
             Ok(registration) => {
                 note_acquired(slice.num_bytes());
-                let (len, address) = (slice.len(), slice.leak());
+                let len = slice.len();
+                let address = slice.leak();
                 if address != 0 {
                     registration.own(Storage::Device(DeviceBlock(address)));
                 }
@@ -66,7 +67,8 @@ impl<T: Plain> Buffer<T> {
     /// the launches that use it.
     pub fn into_cuda_slice(mut self, device: &Device) -> Result<CudaSlice<T>, Rejected<Self>> {
         let mut hand_over = || {
-            let (stream, len) = (device.bound_stream()?, self.len());
+            device.bound_stream()?;
+            let len = self.len();
             let _visit = Visit::on_queue(
                 self.registration.slot(),
                 Mode::Write,
@@ -76,7 +78,7 @@ impl<T: Plain> Buffer<T> {
             // SAFETY: the allocation holds `len` elements and is from cudarc's allocator. `disown`
             // gives it up once the slice exists.
             self.registration
-                .disown(|address| unsafe { super::wrap(stream.cudarc(), address, len) })
+                .disown(|address| unsafe { device.wrap(address, len) })
         };
         hand_over().map_err(|error| Rejected { value: self, error })
     }

@@ -1,7 +1,6 @@
 //! Borrowing memory across the boundary to cudarc, for the length of a scope.
 
 use crate::device::Device;
-use crate::driver::Stream;
 use crate::error::{Result, error};
 use crate::memory::{
     Memory, Mode, OnHost, Plain, Region, Registration, Slice, Slot, Storage, Visit, table,
@@ -47,13 +46,13 @@ impl Device {
 /// another device, makes the launch that uses it fail with the reason.
 pub struct Scope<'scope, 'env: 'scope> {
     device: &'env Device,
-    loans: RefCell<Vec<Loan<'env>>>,
+    loans: RefCell<Vec<Lent<'env>>>,
     views: RefCell<Vec<View>>,
     scope: PhantomData<&'scope mut &'scope ()>,
 }
 
 /// cudarc's memory, lent to us.
-struct Loan<'env> {
+struct Lent<'env> {
     registration: Registration,
     /// Records cudarc's event when dropped.
     guard: Option<SyncOnDrop<'env>>,
@@ -179,16 +178,13 @@ impl<'scope, 'env> Scope<'scope, 'env> {
             // SAFETY: the pointer came from the box below, and the scope's borrows have ended.
             unsafe { Box::from_raw(slice.cast::<CudaSlice<T>>().as_ptr()) }.leak();
         }
-        let (Region { address, len, slot }, device) = (slice.region(), self.device);
-        let ours = device.bound_stream()?;
+        let Region { address, len, slot } = slice.region();
+        let device = self.device;
+        device.bound_stream()?;
         let visit = Visit::on_queue(slot, mode, device.place, &device.queue)?;
-        // A context value that has made no stream tracks nothing. It only has the default stream,
-        // which is therefore joined here, and the other way when the scope ends.
-        Stream::default_of(ours.context()).join(ours)?;
         // SAFETY: the memory is borrowed for the scope, at whose end `release` leaks the slice.
-        let mut wrapped = NonNull::from(Box::leak(Box::new(unsafe {
-            super::wrap(ours.cudarc(), address, len)
-        }?)));
+        let wrapped = unsafe { device.wrap(address, len) }?;
+        let mut wrapped = NonNull::from(Box::leak(Box::new(wrapped)));
         self.views.borrow_mut().push(View {
             visit,
             slice: wrapped.cast(),
@@ -206,7 +202,8 @@ impl<'scope, 'env> Scope<'scope, 'env> {
         writes: bool,
         borrow: impl FnOnce(&'env CudaStream) -> (u64, SyncOnDrop<'env>),
     ) -> Region {
-        let (device, mut guard) = (self.device, None);
+        let device = self.device;
+        let mut guard = None;
         let fallback = LazyLock::force(&UNAVAILABLE)
             .as_ref()
             .map_or(Slot::UNUSED, Registration::slot);
@@ -216,7 +213,7 @@ impl<'scope, 'env> Scope<'scope, 'env> {
             device.queue.fence_before_waiting()?;
             if let Some(home) = home {
                 // cudarc tracks nothing until its context value has made a stream.
-                ours.join(&device.stream_beside(home)?.1)?;
+                device.follow(home)?;
             }
             let (address, new_guard) = borrow(ours.cudarc());
             // cudarc keeps one read event for each slice, so ours must cover the reader before us.
@@ -246,7 +243,7 @@ impl<'scope, 'env> Scope<'scope, 'env> {
             registration.slot(),
         );
         let home = home.filter(|_| guard.is_some()).cloned();
-        self.loans.borrow_mut().push(Loan {
+        self.loans.borrow_mut().push(Lent {
             registration,
             guard,
             home,
@@ -261,7 +258,7 @@ struct End<'a, 'scope, 'env>(&'a Scope<'scope, 'env>);
 impl Drop for End<'_, '_, '_> {
     fn drop(&mut self) {
         let device = self.0.device;
-        for Loan {
+        for Lent {
             registration,
             guard,
             home,
@@ -284,7 +281,7 @@ impl Drop for End<'_, '_, '_> {
                     stream.wait(event)?;
                     event.record(stream)?;
                 }
-                home.map_or(Ok(()), |home| device.stream_beside(&home)?.1.join(ours))
+                home.map_or(Ok(()), |home| device.precede(&home))
             });
             if returned.is_err() {
                 // The owner may free the memory next, so it must be idle by then.
@@ -304,7 +301,7 @@ impl Drop for End<'_, '_, '_> {
             unsafe { release(slice) };
             let joined = device
                 .bound_stream()
-                .and_then(|ours| ours.join(&Stream::default_of(ours.context())));
+                .and_then(|ours| device.follow(&ours.cudarc().context().default_stream()));
             match joined.and_then(|()| device.queue.mark()) {
                 Ok(submission) => visit.note_use(&device.queue, submission),
                 Err(error) => log::debug!("cudarc's work on a slice was not noted: {error}"),

@@ -44,7 +44,8 @@ impl<T: Plain> Loan<T> {
         slice: &impl DevicePtr<T>,
         owner: impl Send + 'static,
     ) -> Result<Self> {
-        let (address, len) = (slice.device_ptr(slice.stream()).0, slice.len());
+        let address = slice.device_ptr(slice.stream()).0;
+        let len = slice.len();
         let registration = device.register_after(slice.stream(), address, len, "loan")?;
         registration.make_read_only();
         registration.own(Storage::Lent(address, Box::new(owner)));
@@ -64,11 +65,11 @@ impl Device {
         len: usize,
         noun: &'static str,
     ) -> Result<Registration> {
-        let (ours, shared) = self.stream_beside(theirs)?;
+        self.bound_stream()?;
         Storage::check_len(len)?;
         theirs.context().check_err()?;
         self.queue.fence_before_waiting()?;
-        ours.join(&shared)?;
+        self.follow(theirs)?;
         let submission = self.queue.mark()?;
         let registration = Registration::new(self.place, Storage::Borrowed(address), noun)?;
         registration.note_use(&self.queue, submission);

@@ -33,10 +33,24 @@ impl Device {
         stream.bind().map(|()| stream)
     }
 
-    /// This device's stream and one of cudarc's, which must be of the same context.
-    fn stream_beside(&self, theirs: &Arc<CudaStream>) -> Result<(&Stream, Stream)> {
+    /// Orders this device's stream after what `theirs` holds now.
+    fn follow(&self, theirs: &Arc<CudaStream>) -> Result<()> {
+        self.with_streams(theirs, |ours, theirs| ours.join(theirs))
+    }
+
+    /// Orders `theirs` after what this device's stream holds now.
+    fn precede(&self, theirs: &Arc<CudaStream>) -> Result<()> {
+        self.with_streams(theirs, |ours, theirs| theirs.join(ours))
+    }
+
+    fn with_streams(
+        &self,
+        theirs: &Arc<CudaStream>,
+        join: impl FnOnce(&Stream, &Stream) -> Result<()>,
+    ) -> Result<()> {
         let ours = self.bound_stream()?;
-        if !ours.context().is(theirs.context()) {
+        let context = ours.context().whole();
+        if !context.is(theirs.context()) {
             return Err(error!(
                 InvalidArgument,
                 "the slice is from another context, on CUDA device {}, than the one that this \
@@ -44,21 +58,33 @@ impl Device {
                 theirs.context().ordinal()
             ));
         }
-        Ok((ours, Stream::share(ours.context(), theirs)))
+        if !Stream::is_per_thread(theirs) {
+            return join(ours, &Stream::share(context, theirs));
+        }
+        // Any thread may have used the memory on its own stream. The default stream is ordered
+        // with all of those, and so would break a capture of one.
+        let _alone = context.exclude_captures()?;
+        join(
+            ours,
+            &Stream::share(context, &theirs.context().default_stream()),
+        )
     }
-}
 
-/// Wraps memory for cudarc, such that its work on any stream follows what `stream` holds now.
-///
-/// # Safety
-/// `address` holds `len` initialized elements in the stream's context. Unless the caller owns that
-/// memory and hands it over, it ends the slice with `leak`.
-unsafe fn wrap<T>(stream: &Arc<CudaStream>, address: u64, len: usize) -> Result<CudaSlice<T>> {
-    // cudarc panics if it cannot make the slice's events, so see first that it can make one.
-    stream.context().new_event(None)?;
-    // SAFETY: by the caller's promise.
-    let mut slice = unsafe { stream.upgrade_device_ptr(address, len) };
-    // The events start out unrecorded; a write guard records one as it is dropped.
-    drop(slice.device_ptr_mut(stream));
-    Ok(slice)
+    /// Wraps memory for cudarc, such that its work on any stream follows this device's so far.
+    ///
+    /// # Safety
+    /// `address` holds `len` initialized elements in the device's context. Unless the caller owns
+    /// that memory and hands it over, it ends the slice with `leak`.
+    unsafe fn wrap<T>(&self, address: u64, len: usize) -> Result<CudaSlice<T>> {
+        let stream = self.bound_stream()?.cudarc();
+        // A context value that has made no stream tracks nothing, and only has the default streams.
+        self.precede(&stream.context().default_stream())?;
+        // cudarc panics if it cannot make the slice's events, so see first that it can make one.
+        stream.context().new_event(None)?;
+        // SAFETY: by the caller's promise.
+        let mut slice = unsafe { stream.upgrade_device_ptr(address, len) };
+        // The events start out unrecorded; a write guard records one as it is dropped.
+        drop(slice.device_ptr_mut(stream));
+        Ok(slice)
+    }
 }

@@ -7,12 +7,12 @@
 #![allow(unsafe_code, reason = "it allocates and frees")]
 
 use super::storage::{allocate, clear};
-use super::table::{Use, unique_id};
+use super::table::{Use, can_fence, unique_id};
 use super::{Buffer, Plain, Registration, Storage, note_acquired};
 use crate::context::{BufferReuse, Gpu, Place, Queue};
 use crate::driver::DeviceBlock;
 use crate::error::{ErrorKind, Result};
-use crate::sync::{lock, outside_node};
+use crate::sync::{here_if, lock};
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, Weak};
 
@@ -84,7 +84,7 @@ impl Recycler {
         let is_new = spare.is_none();
         let (id, block) = spare.map_or_else(|| self.allocate(bytes), Ok)?;
         let (address, home) = (block.0, Arc::downgrade(self));
-        // With no buffers to its name, a run of these needs no fences between them.
+        // The clearing counts as using no buffer, so consecutive clearings get no fences.
         let reuse = BufferReuse {
             previous: self.queue.latest(),
             ..Default::default()
@@ -142,7 +142,7 @@ impl Recycler {
             any: latest,
             write: latest,
         }];
-        outside_node(move || {
+        here_if(can_fence(&uses), move || {
             for block in blocks.into_values() {
                 // SAFETY: no one else has the block, and only this queue's launches have used it.
                 if let Err(error) = unsafe { Storage::Device(block).free(place, &uses) } {

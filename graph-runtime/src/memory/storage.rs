@@ -175,9 +175,9 @@ impl Storage {
             },
             (Self::Pinned(block), Some(gpu)) => {
                 uses.iter().try_for_each(|used| used.queue.wait(used.any))?;
-                gpu.context.bind()?;
                 // SAFETY: every use has finished.
-                unsafe { block.free() }
+                unsafe { block.free(gpu.context) };
+                Ok(())
             }
             (Self::Lent(_, owner), _) => {
                 let owner = Arc::new(Mutex::new(owner));

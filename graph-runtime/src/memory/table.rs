@@ -10,7 +10,7 @@ use super::claims::Claimant;
 use super::slice::MAX_SLOTS;
 use crate::context::{Place, Queue, SubmissionId};
 use crate::error::{Error, Result, error};
-use crate::sync::{lock, outside_node};
+use crate::sync::{here_if, in_node, lock};
 use smallvec::SmallVec;
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -100,6 +100,14 @@ impl Use {
     }
 }
 
+/// Whether this thread can get events for `uses` without blocking.
+pub(super) fn can_fence(uses: &[Use]) -> bool {
+    !in_node()
+        && !uses
+            .iter()
+            .any(|used| used.queue.is_behind_issuer(used.any))
+}
+
 impl Entry {
     pub fn note_use(&mut self, queue: &Arc<Queue>, submission: SubmissionId, writes: bool) {
         let is_ours = |used: &&mut Use| Arc::ptr_eq(&used.queue, queue);
@@ -119,7 +127,7 @@ impl Entry {
 
     /// Call without the table's lock.
     pub fn free(self) {
-        outside_node(move || {
+        here_if(can_fence(&self.uses), move || {
             let Allocation { storage, place, .. } = *self.allocation;
             // SAFETY: an entry leaves the table only when it has no owner and no pending claim, so
             // every use is in the list and no slice of it is left.

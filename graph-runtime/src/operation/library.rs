@@ -14,6 +14,7 @@ use crate::resources::{LibraryHandle, LibraryRunner};
 use crate::sync::{lock, outside_node, run_as_node};
 use cudarc::driver::CudaStream;
 use std::any::Any;
+use std::mem::needs_drop;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -24,7 +25,7 @@ type Twin<H, A> = fn(&mut H, <A as Arguments>::Raw);
 ///
 /// A call counts as writing the handle, so calls that share one must be ordered. The handle is
 /// dropped after its last clone, its last executable and its last launch, with its device's context
-/// current.
+/// current. Where that would break a stream capture or hold up a launch, a helper thread drops it.
 ///
 /// ```
 /// # use graph_runtime::{prelude::*, Library};
@@ -71,7 +72,10 @@ impl<H: Send + 'static> Library<H> {
     ) -> Result<Self> {
         // In a body, `device.zeros` gives memory that launches in flight may still use.
         let workspace = Buffer::zeros(device.place, bytes)?;
-        bind(device.place)?;
+        let context = device.place.gpu().map(|gpu| gpu.context);
+        context.map_or(Ok(()), |context| context.bind())?;
+        // A library that starts up loads modules, which the driver allows even during a capture.
+        let _alone = context.map(|context| context.exclude_captures());
         let handle = make(Pointer::new(workspace.region().address, bytes)).map_err(returned)?;
         Self::from_parts(device, handle, Some(workspace))
     }
@@ -140,15 +144,13 @@ impl<H: Send + 'static> Drop for Inner<H> {
         let (place, uses) = (self.place, table::uses(self.registration.slot()));
         outside_node(move || {
             let waited = uses.iter().try_for_each(|used| used.queue.wait(used.any));
-            if waited.and_then(|()| bind(place)).is_err() {
-                std::mem::forget(owned);
+            match place.gpu() {
+                _ if waited.is_err() => std::mem::forget(owned),
+                Some(gpu) if needs_drop::<H>() => gpu.context.drop_apart(|| drop(owned)),
+                _ => drop(owned),
             }
         });
     }
-}
-
-fn bind(place: Place) -> Result<()> {
-    place.gpu().map_or(Ok(()), |gpu| gpu.context.bind())
 }
 
 /// The operation that [`Library::call`] returns.

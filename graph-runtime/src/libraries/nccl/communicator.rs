@@ -12,15 +12,17 @@
 //! The watchdog does not ask the driver how far the GPU is, because a thread that is stuck in a
 //! launch can hold the driver's locks. It reads a word of pinned memory that the stream writes.
 
-use super::Outcome;
 use super::api::{Api, Config, IN_PROGRESS, Raw, UniqueId};
+use super::turns::{Turns, ranks_share_the_process};
+use super::{Outcome, lock};
+use crate::__private::Hold;
 use crate::{Alarm, Error, ErrorKind, Pinned};
 use cudarc::driver::CudaStream;
 use cudarc::driver::sys::{CUresult, CUstream, cuStreamQuery, cuStreamWriteValue32_v2};
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -31,6 +33,7 @@ const MAX_UNFINISHED: usize = 128;
 pub(super) struct Communicator {
     parent: Arc<Parent>,
     worker: usize,
+    turns: Turns,
     /// What [`Parent::progress`] is once all calls so far have finished.
     issued: u32,
     /// The watchdog shuts NCCL down once this is dropped.
@@ -46,6 +49,9 @@ pub(super) struct Parent {
     rank: c_int,
     timeout: Duration,
     alarm: OnceLock<Alarm>,
+    /// Puts off the destructors that would wait for the latest call. It reads the word in
+    /// `_pinned`, so it is declared first.
+    unfinished: Mutex<Option<Hold>>,
     /// The address of the one word in `_pinned`.
     progress: usize,
     _pinned: Pinned<u32>,
@@ -53,21 +59,21 @@ pub(super) struct Parent {
     names: Mutex<[&'static str; MAX_UNFINISHED]>,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Communicator {
-    /// The context that selects the GPU is current.
+    /// Joins on the GPU of `stream`.
     pub fn join(
         api: Api,
+        stream: &CudaStream,
         id: [u8; 128],
         [rank, ranks]: [c_int; 2],
         timeout: Duration,
         mut pinned: Pinned<u32>,
-    ) -> Outcome<Self> {
+    ) -> Result<Self, Error> {
         let progress = std::ptr::from_mut(&mut pinned.write()?[0]).expose_provenance();
-        let [mut raw, mut worker] = [std::ptr::null_mut(); 2];
+        let turns = Turns::join(stream)?;
+        stream.context().bind_to_thread()?;
+        let mut raw = std::ptr::null_mut();
+        let mut worker = std::ptr::null_mut();
         let [mut non_blocking, mut blocking] = [false, true].map(Config::new);
         // SAFETY: the output and the configuration are valid.
         api.check(unsafe {
@@ -79,6 +85,7 @@ impl Communicator {
             rank,
             timeout,
             alarm: OnceLock::new(),
+            unfinished: Mutex::new(None),
             progress,
             _pinned: pinned,
             names: Mutex::new([""; MAX_UNFINISHED]),
@@ -99,8 +106,10 @@ impl Communicator {
         // SAFETY: nothing has aborted the parent, and the output is valid.
         parent.check("joining", unsafe { (parent.api.count)(raw, &mut 0) })?;
 
-        let [(is_alive, owner), (running, ended)] = [channel(), channel()];
-        let (watchdog, worker) = (parent.clone(), worker.expose_provenance());
+        let (is_alive, owner) = channel();
+        let (running, ended) = channel();
+        let watchdog = parent.clone();
+        let worker = worker.expose_provenance();
         thread::Builder::new()
             .name("nccl watchdog".into())
             .spawn(move || {
@@ -108,10 +117,12 @@ impl Communicator {
                 watchdog.watch(&owner);
                 // SAFETY: the `Communicator` is gone, and its calls have finished.
                 unsafe { watchdog.shut_down(worker as Raw) };
-            })?;
+            })
+            .map_err(|error| parent.abort("starting a watchdog", error))?;
         Ok(Self {
             parent,
             worker,
+            turns,
             issued: 0,
             is_alive: Some(is_alive),
             ended,
@@ -129,30 +140,41 @@ impl Communicator {
         stream: &CudaStream,
         issue: impl FnOnce(&Api, Raw, CUstream) -> c_int,
     ) -> Outcome {
-        let (parent, stream) = (&*self.parent, stream.cu_stream());
+        let parent = &*self.parent;
+        let raw_stream = stream.cu_stream();
         let is_usable = || lock(&parent.state).clone().map(drop);
         while self.issued.wrapping_sub(parent.progress()) as usize > 2 * (MAX_UNFINISHED - 1) {
             is_usable()?;
             // After a fault between two calls the word stands still, and no call is there to time out.
             // SAFETY: the stream is alive.
-            match unsafe { cuStreamQuery(stream) } {
+            match unsafe { cuStreamQuery(raw_stream) } {
                 CUresult::CUDA_ERROR_NOT_READY => {}
-                status => (status.result()).map_err(|it| parent.abort(name, Error::from(it)))?,
+                status => status
+                    .result()
+                    .map_err(|it| parent.abort(name, Error::from(it)))?,
             }
             thread::sleep(Duration::from_micros(100));
+        }
+        if ranks_share_the_process() {
+            parent.hold_destructors_until(self.issued.wrapping_add(2));
         }
         is_usable()?;
         lock(&parent.names)[self.issued as usize / 2 % MAX_UNFINISHED] = name;
         let mut advance = || {
             self.issued = self.issued.wrapping_add(1);
+            let word = parent.progress as u64;
             // SAFETY: the word is pinned, and `Library` keeps it until the launch has finished.
-            let written =
-                unsafe { cuStreamWriteValue32_v2(stream, parent.progress as u64, self.issued, 0) };
-            (written.result()).map_err(|error| parent.abort(name, Error::from(error)))
+            let written = unsafe { cuStreamWriteValue32_v2(raw_stream, word, self.issued, 0) };
+            written
+                .result()
+                .map_err(|error| parent.abort(name, Error::from(error)))
         };
-        advance()?;
-        parent.check(name, issue(&parent.api, self.worker as Raw, stream))?;
-        advance()?;
+        let issued = self.turns.take(stream, || {
+            advance()?;
+            parent.check(name, issue(&parent.api, self.worker as Raw, raw_stream))?;
+            advance()
+        });
+        issued.map_err(|error| parent.abort(name, Error::from(error)))??;
         // A call that an abort has released may still report success.
         Ok(is_usable()?)
     }
@@ -177,6 +199,16 @@ impl Parent {
         unsafe { AtomicU32::from_ptr(self.progress as *mut u32) }.load(Relaxed)
     }
 
+    fn hold_destructors_until(&self, progress: u32) {
+        let word = self.progress;
+        // SAFETY: as in `progress`, since the hold is dropped before the word is freed.
+        let read = move || unsafe { AtomicU32::from_ptr(word as *mut u32) }.load(Relaxed);
+        let hold = Hold::for_collective(move || read() == progress);
+        // An aborted communicator may never get that far.
+        let state = lock(&self.state);
+        *lock(&self.unfinished) = state.is_ok().then_some(hold);
+    }
+
     /// After a failure the ranks are out of step, so any failure aborts.
     fn check(&self, what: &str, code: c_int) -> Result<(), Error> {
         self.api
@@ -189,7 +221,8 @@ impl Parent {
         if started.elapsed() > self.timeout {
             return Err(self.abort(what, format_args!("timed out after {:?}", self.timeout)));
         }
-        let (state, mut status) = (lock(&self.state), 0);
+        let state = lock(&self.state);
+        let mut status = 0;
         // SAFETY: the parent is alive while its state is locked, and the output is valid.
         let code = unsafe { (self.api.status)(state.clone()? as Raw, &mut status) };
         drop(state);
@@ -199,7 +232,8 @@ impl Parent {
 
     /// Times each call from when the GPU reaches it, until `owner` disconnects.
     fn watch(&self, owner: &Receiver<()>) {
-        let (mut seen, mut since) = (0, Instant::now());
+        let mut seen = 0;
+        let mut since = Instant::now();
         while owner.recv_timeout(PAUSE) == Err(RecvTimeoutError::Timeout) {
             if std::mem::replace(&mut seen, self.progress()) != seen {
                 since = Instant::now();
@@ -230,6 +264,7 @@ impl Parent {
         drop(state);
         // SAFETY: we took it out under the lock, so no other call is using it or ever will.
         unsafe { (self.api.abort)(raw) };
+        *lock(&self.unfinished) = None;
         error
     }
 

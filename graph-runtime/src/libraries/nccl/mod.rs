@@ -17,6 +17,7 @@ mod collectives;
 mod communicator;
 mod element;
 mod transfers;
+mod turns;
 
 pub use element::{Element, Reduction};
 pub use transfers::Transfer;
@@ -27,12 +28,15 @@ use api::Api;
 use communicator::Communicator;
 use cudarc::driver::CudaStream;
 use std::ffi::c_int;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// One rank of a communicator. All ranks must launch the same collectives, with the same lengths,
 /// in the same order. All else may differ between them: addresses, other nodes, graphs and options.
+/// The calls of several communicators on one GPU run one after another, in the order of their
+/// launches.
 ///
 /// NCCL requires that ranks capture a collective together, which no rank could promise alone. So
 /// its calls are [uncaptured](LibraryCall::uncaptured), and cannot stand under `on_device!`.
@@ -46,7 +50,8 @@ pub struct Nccl {
 impl Nccl {
     /// A name for a new communicator. This process must live until all ranks have joined.
     pub fn unique_id() -> Result<[u8; 128], Error> {
-        let (api, mut id) = (Api::load()?, api::UniqueId([0; 128]));
+        let api = Api::load()?;
+        let mut id = api::UniqueId([0; 128]);
         // SAFETY: the output is valid.
         api.check(unsafe { (api.unique_id)(&mut id) })?;
         Ok(id.0)
@@ -68,18 +73,16 @@ impl Nccl {
         ranks: usize,
         timeout: Duration,
     ) -> Result<Self, Error> {
-        if device.is_host() {
+        let Some(stream) = device.cuda_stream() else {
             let message = "NCCL cannot run on the host; use `Device::cuda`";
             return Err(Error::new(ErrorKind::Unsupported, message));
-        }
+        };
         let place = [check_rank(rank, ranks)?, ranks as c_int];
-        let (api, mut watch) = (Api::load()?, None);
-        let library = Library::with_workspace(device, 0, |_| {
-            let communicator = Communicator::join(api, id, place, timeout, device.pinned(1)?)?;
-            watch = Some(communicator.parent());
-            Ok(communicator)
-        })?;
-        watch.inspect(|parent| parent.report_to(library.alarm()));
+        let communicator =
+            Communicator::join(Api::load()?, stream, id, place, timeout, device.pinned(1)?)?;
+        let parent = communicator.parent();
+        let library = Library::new(device, communicator)?;
+        parent.report_to(library.alarm());
         Ok(Self {
             library,
             rank,
@@ -110,6 +113,10 @@ impl Nccl {
             .uncaptured()
             .named(name)
     }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn check_rank(rank: usize, ranks: usize) -> Result<c_int, Error> {

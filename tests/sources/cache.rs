@@ -31,6 +31,12 @@ unsafe extern "C" {}
     __global__ void k(int* x) { *x = VALUE; }")]
 unsafe extern "C" {}
 
+#[cuda_kernels(module = WITH_COMPUTED_NAME, code = "
+    #define QUOTE(x) #x
+    #include QUOTE(../own/own.h)
+    __global__ void k(int* x) { *x = VALUE; }")]
+unsafe extern "C" {}
+
 struct Hits;
 
 impl log::Log for Hits {
@@ -59,6 +65,7 @@ impl Program {
                 "sm_80" => PLAIN.ptx(80),
                 "option" => WITH_OPTION.ptx(90),
                 "split" => WITH_SPLIT_OPTION.ptx(90),
+                "computed" => WITH_COMPUTED_NAME.ptx(90),
                 _ => WITH_FOLDER.ptx(90),
             };
             println!("{}", ptx?);
@@ -125,6 +132,7 @@ fn the_key_covers_options_architecture_and_headers() -> Outcome {
         program.define("own/own.h", value)?;
         assert!(!program.hits("folder", "", value));
         assert!(!program.hits("split", "", value));
+        assert!(!program.hits("computed", "", value));
     }
     Ok(())
 }

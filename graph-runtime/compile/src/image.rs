@@ -4,7 +4,7 @@ use crate::error::{Result, error};
 use crate::names::{self, Candidate};
 use crate::nvrtc::{Compiled, Output};
 use crate::unit::trimmed;
-use crate::{Code, Edges, Unit, ptx, source};
+use crate::{Code, Edges, Unit, ptx, source, target};
 
 /// Code for the driver to load, and what is known of its kernels.
 #[derive(Debug)]
@@ -48,6 +48,7 @@ impl Unit<'_> {
         let text = (!is_cubin).then(|| String::from_utf8_lossy(&image).into_owned());
         let module = text.as_deref().and_then(ptx::Module::parse);
         if let Some(module) = &module {
+            target::check(self, module, architecture)?;
             self.resolve_names(module, &mut names)?;
         }
         let (edges, with_variants) =

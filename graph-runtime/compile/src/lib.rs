@@ -34,6 +34,7 @@ mod names;
 mod nvrtc;
 mod signature;
 mod source;
+mod target;
 mod types;
 mod unit;
 

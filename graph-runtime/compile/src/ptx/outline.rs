@@ -1,6 +1,24 @@
-//! What a PTX module says of itself: its version, and the sizes of its parameters.
+//! What a PTX module says of itself: its version, its target, and the sizes of its parameters.
 
+use super::Module;
 use super::lex::Token;
+
+impl Module<'_> {
+    /// The architecture after `.target`, such as `sm_90a`.
+    pub fn target(&self) -> Option<&str> {
+        let mut rest = self.tokens.iter().skip_while(|it| it.text != ".target");
+        Some(rest.nth(1)?.text)
+    }
+
+    /// Whether it has this instruction with any modifier. A mere name has no modifier.
+    pub fn uses(&self, instruction: &str) -> bool {
+        self.tokens.windows(2).any(|pair| {
+            pair[0].text == instruction
+                && pair[1].text.starts_with('.')
+                && pair[1].start == pair[0].end()
+        })
+    }
+}
 
 /// The sizes in a parameter list, which comes with its parentheses or is missing. `None` if any of
 /// them is not understood.

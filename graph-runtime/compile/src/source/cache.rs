@@ -59,7 +59,7 @@ fn installation(nvrtc: Nvrtc) -> Option<u128> {
     // The last folder holds the others.
     let files = toolkit::include_folders().pop().into_iter().flat_map(walk);
     let headers: Vec<_> = files.flatten().filter_map(stamp).collect();
-    Some(digest((env!("CARGO_PKG_VERSION"), build, headers)))
+    Some(digest((build, headers)))
 }
 
 pub(super) struct Entry {
@@ -68,13 +68,20 @@ pub(super) struct Entry {
 }
 
 impl Entry {
-    /// `None` if the cache is off.
+    /// The entry for whatever `key` describes in full. `None` if the cache is off.
+    pub fn new(key: impl Hash) -> Option<Self> {
+        Some(Self {
+            folder: folder()?,
+            key: digest((env!("CARGO_PKG_VERSION"), key)),
+        })
+    }
+
+    /// The entry for a source that reads no files but the toolkit's.
     pub fn of(nvrtc: Nvrtc, source: &Source) -> Option<Self> {
         static INSTALLATION: OnceLock<Option<u128>> = OnceLock::new();
-        let folder = folder()?;
+        folder()?;
         let installation = (*INSTALLATION.get_or_init(|| installation(nvrtc)))?;
-        let key = digest((installation, source));
-        Some(Self { folder, key })
+        Self::new((installation, source))
     }
 
     fn path(&self) -> PathBuf {

@@ -3,6 +3,7 @@
 mod cache;
 mod diagnosis;
 mod options;
+mod own_files;
 mod signature_check;
 mod standard_headers;
 
@@ -56,11 +57,7 @@ pub(crate) fn compile(
         names: checks.names,
         output,
     };
-    // Nothing tells which files NVRTC has read, so only the toolkit's can be part of a key.
-    let reads_own_files = !own_folders.is_empty()
-        || given.iter().any(|option| option.contains(['/', '\\']))
-        || body.lines().any(has_absolute_path);
-    let entry = (!reads_own_files)
+    let entry = (!own_files::may_be_read(&source, text.options))
         .then(|| cache::Entry::of(nvrtc, &source))
         .flatten();
     if let Some(compiled) = entry.as_ref().and_then(cache::Entry::read) {
@@ -99,15 +96,6 @@ fn with_implicit_headers(nvrtc: Nvrtc, mut source: Source) -> Result<Result<Comp
         }
     };
     Ok(nvrtc.compile(&source)?.map_err(fewer))
-}
-
-/// Whether a directive names a file by its full path. The macro embeds those, but source that is
-/// made at run time reads them from the disk.
-fn has_absolute_path(line: &str) -> bool {
-    let directive = line.trim_start().strip_prefix('#');
-    let directive = directive.filter(|directive| !directive.starts_with("line"));
-    let mut names = directive.unwrap_or_default().split(['"', '<', '(']).skip(1);
-    names.any(|name| std::path::Path::new(name).is_absolute())
 }
 
 /// A C++ string literal that holds exactly `text`.

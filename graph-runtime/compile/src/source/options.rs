@@ -74,7 +74,8 @@ pub(super) fn complete(
             "sm"
         };
         let closest = nvrtc.closest_architecture(architecture)?;
-        options.push(format!("-arch={prefix}_{closest}"));
+        let target = crate::target::name(closest, architecture);
+        options.push(format!("-arch={prefix}_{target}"));
     }
     // Then a function with no `__device__`, such as a `constexpr` one, is no error.
     if !given.iter().any(|option| option.contains("default-")) {

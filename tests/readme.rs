@@ -34,13 +34,14 @@ fn the_excerpts_are_real() {
     );
 }
 
-/// The README and the pages under `docs`, each with its text.
+/// The READMEs and the pages under `docs`, each with its text.
 fn pages() -> Vec<(PathBuf, String)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let docs = fs::read_dir(root.join("docs")).unwrap();
+    let folders = ["", "examples", "examples/gpt2", "examples/llama", "tests"];
     docs.map(|entry| entry.unwrap().path())
         .filter(|path| path.extension().is_some_and(|it| it == "md"))
-        .chain([root.join("README.md")])
+        .chain(folders.map(|folder| root.join(folder).join("README.md")))
         .map(|path| (path.clone(), fs::read_to_string(path).unwrap()))
         .collect()
 }

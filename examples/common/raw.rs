@@ -156,13 +156,62 @@ pub fn launch(
     arguments: &Arguments,
     stream: &CudaStream,
 ) -> Result<()> {
+    launch_with(&mut [], function, threads, block, arguments, stream)
+}
+
+/// As [`launch`], for a kernel with its own `griddepcontrol.wait`, which may start before the kernel
+/// ahead of it has ended. That takes compute capability 9.0.
+pub fn launch_programmatic(
+    function: &CudaFunction,
+    threads: [usize; 2],
+    block: [u32; 2],
+    arguments: &Arguments,
+    stream: &CudaStream,
+) -> Result<()> {
+    // SAFETY: zero is a valid attribute id, and the rest is padding and a union.
+    let mut attribute: sys::CUlaunchAttribute = unsafe { std::mem::zeroed() };
+    attribute.id = sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+    attribute.value.programmaticStreamSerializationAllowed = 1;
+    launch_with(
+        &mut [attribute],
+        function,
+        threads,
+        block,
+        arguments,
+        stream,
+    )
+}
+
+fn launch_with(
+    attributes: &mut [sys::CUlaunchAttribute],
+    function: &CudaFunction,
+    threads: [usize; 2],
+    block: [u32; 2],
+    arguments: &Arguments,
+    stream: &CudaStream,
+) -> Result<()> {
     let pointer = |&argument: &&dyn Any| std::ptr::from_ref(argument).cast_mut().cast();
     let mut pointers: Vec<*mut c_void> = arguments.iter().map(pointer).collect();
     let [x, y] = [0, 1].map(|axis| (threads[axis] as u32).div_ceil(block[axis]));
-    let (function, stream) = (function.cu_function(), stream.cu_stream());
-    let (grid, block) = ((x, y, 1), (block[0], block[1], 1));
-    // SAFETY: see the module's description.
-    Ok(unsafe { result::launch_kernel(function, grid, block, 0, stream, &mut pointers) }?)
+    let config = sys::CUlaunchConfig {
+        gridDimX: x,
+        gridDimY: y,
+        gridDimZ: 1,
+        blockDimX: block[0],
+        blockDimY: block[1],
+        blockDimZ: 1,
+        sharedMemBytes: 0,
+        hStream: stream.cu_stream(),
+        attrs: attributes.as_mut_ptr(),
+        numAttrs: attributes.len() as u32,
+    };
+    driver!(cuLaunchKernelEx(
+        &config,
+        function.cu_function(),
+        pointers.as_mut_ptr(),
+        null_mut()
+    ));
+    Ok(())
 }
 
 /// A cuBLAS handle on a device's stream, with the workspace that NVIDIA recommends for Hopper.

@@ -54,7 +54,8 @@ fn main() -> ExitCode {
 }
 
 fn run(arguments: Arguments) -> Result<()> {
-    let (source, count) = (Source::new(&arguments.model)?, arguments.tokens.get());
+    let source = Source::new(&arguments.model)?;
+    let count = arguments.tokens.get();
     let config = source.read("config.json", |text| Config::parse(&text))?;
     let (prompt, tokenizer) = match arguments.ids {
         Some(ids) => (ids, None),

@@ -1,7 +1,8 @@
 //! The baseline for one sequence: its kernels as NVRTC compiled them, launched by hand and captured.
 //!
 //! Each position has a frozen graph of its own, and the tokens stay on the device. So unlike the
-//! example, it patches nothing, copies nothing and never waits between steps.
+//! example, it patches nothing, copies nothing and never waits between steps. The `project_*` kernels
+//! hold their own `griddepcontrol`, so they are launched with the programmatic attribute.
 
 use crate::batch::Request;
 use crate::linear::Linear;
@@ -67,9 +68,11 @@ impl Captured {
             nominate,
             elect,
         ] = &functions;
-        let (shape, head) = (model.shape, &model.head);
-        let (width, vocabulary) = (head.linear.inputs, model.vocabulary());
-        let (pairs, hidden) = (shape.pairs(), model.layers[0].mlp_out.inputs);
+        let Model { shape, head, .. } = model;
+        let width = head.linear.inputs;
+        let vocabulary = model.vocabulary();
+        let pairs = shape.pairs();
+        let hidden = model.layers[0].mlp_out.inputs;
 
         // No element is larger than a word, and a place is two.
         let queries = shape.queries();
@@ -93,7 +96,8 @@ impl Captured {
         // Asking for an address waits for the stream, which a capture forbids.
         let at = |buffer: &Buffer<bf16>| raw::address(device, buffer);
         let words = at(model.words.as_ref().unwrap_or(&head.linear.weights))?;
-        let (head_gain, head_weights) = (at(&head.gain)?, at(&head.linear.weights)?);
+        let head_gain = at(&head.gain)?;
+        let head_weights = at(&head.linear.weights)?;
         let frequencies = raw::address(device, &model.frequencies)?;
         let first_token = raw::address(device, &tokens)?;
         let mut layers = Vec::new();
@@ -123,14 +127,16 @@ impl Captured {
                 &stream,
             )
         };
+        let has_griddepcontrol = stream.context().compute_capability()? >= (9, 0);
+        let launch_product = match has_griddepcontrol {
+            true => raw::launch_programmatic,
+            false => raw::launch,
+        };
         let project = |function, tiling: Tiling, linear: &Linear, arguments: &Arguments| {
-            let (rows, inputs) = (linear.outputs(), linear.inputs as u32);
-            launch(
-                function,
-                [tiling.grid(rows, inputs), 1],
-                tiling.block(inputs),
-                arguments,
-            )
+            let inputs = linear.inputs as u32;
+            let block = tiling.block(inputs);
+            let threads = [tiling.grid(linear.outputs(), inputs) * block, 1];
+            launch_product(function, threads, [block as u32, 1], arguments, &stream)
         };
         let add = |linear: &Linear, from: u64, weights: u64| {
             let arguments: &Arguments = &[&from, &weights, &x, &linear.inputs, &width];
@@ -162,7 +168,7 @@ impl Captured {
                     &gains[0],
                     &layer.qkv.epsilon,
                     &weights[0],
-                    &shape,
+                    shape,
                     &place,
                     &rotations,
                     &queries,
@@ -170,7 +176,7 @@ impl Captured {
                     &width,
                 ];
                 project(qkv, Tiling::NORMED, &layer.qkv.linear, arguments)?;
-                let arguments: &Arguments = &[&queries, cache, &shape, &place, &attended];
+                let arguments: &Arguments = &[&queries, cache, shape, &place, &attended];
                 launch(attend, [1, shape.heads as usize], 512, arguments)?;
                 add(&layer.attention_out, attended, weights[1])?;
                 let epsilon = &layer.mlp_in.epsilon;
@@ -205,7 +211,8 @@ impl Captured {
     /// Continues a prompt that is in the model's cache, and whose step chose `first`. Returns all the
     /// new tokens, and the microseconds for each step.
     pub fn run(&mut self, device: &Device, first: u32) -> Result<(Vec<u32>, f64)> {
-        let (stream, mut start) = (raw::stream_of(device)?, vec![0; self.tokens.len()]);
+        let stream = raw::stream_of(device)?;
+        let mut start = vec![0; self.tokens.len()];
         start[0] = first;
         self.tokens.copy_from_slice(&start)?;
         let replay = || self.steps.iter().try_for_each(|step| step.launch(&stream));

@@ -31,7 +31,8 @@ pub fn load(
         shape,
     };
     let per_word = |name| loader.matrix(name, config.vocabulary, config.width);
-    let (mut words, mut head) = (None, per_word("embed_tokens")?);
+    let mut words = None;
+    let mut head = per_word("embed_tokens")?;
     // As in `transformers`, a saved head that differs from the embeddings unties them.
     if !config.is_tied || loader.tensors.has("lm_head.weight") {
         let embeddings = std::mem::replace(&mut head, per_word("lm_head")?);

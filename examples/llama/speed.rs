@@ -1,4 +1,4 @@
-//! Times a whole generation as a graph, as a graph with plain edges, on plain streams, and as plain
+//! Times a whole generation as a graph, as a graph with plain edges, on plain streams, and as
 //! captured graphs.
 
 use crate::batch::{Batch, Request};
@@ -21,7 +21,8 @@ struct Run {
 
 impl Run {
     async fn of(batch: &mut Batch, graph: &mut Graph, requests: &[Request]) -> Result<Self> {
-        let (mut tokens, mut times) = (Vec::new(), Vec::new());
+        let mut tokens = Vec::new();
+        let mut times = Vec::new();
         let start = Instant::now();
         let generation = batch.generate(graph, requests, |token| {
             tokens.push(token.id);
@@ -63,13 +64,12 @@ pub async fn compare(device: &Device, batch: &mut Batch, requests: &[Request]) -
 
     let expected = Run::of(batch, &mut variants[0].1, requests).await?.tokens;
     let steps = requests.iter().map(|it| it.limit).max().unwrap_or(1);
-    let (model, temperature) = (&batch.model, batch.temperature);
     let mut captured = match requests {
-        [one] if Captured::suits(model) => Some(Captured::new(
+        [one] if Captured::suits(&batch.model) => Some(Captured::new(
             device,
-            model,
+            &batch.model,
             one,
-            temperature,
+            batch.temperature,
             expected.len(),
         )?),
         _ => None,
@@ -90,10 +90,11 @@ pub async fn compare(device: &Device, batch: &mut Batch, requests: &[Request]) -
     }
     if captured.is_some() {
         let each = warm_median(&replays, |(_, time)| *time);
-        println!("plain captured graphs: {each:.1} us a token");
+        println!("captured graphs: {each:.1} us a token");
     }
     let runs = variants.iter().flat_map(|(_, _, runs)| runs);
-    let mut tokens = (runs.map(|it| &it.tokens)).chain(replays.iter().map(|(tokens, _)| tokens));
+    let replayed = replays.iter().map(|(tokens, _)| tokens);
+    let mut tokens = runs.map(|it| &it.tokens).chain(replayed);
     common::verdict(
         tokens.all(|tokens| *tokens == expected),
         "every run's tokens against the first's",

@@ -1,5 +1,6 @@
 //! The example on the host, with a tiny random model. `compare.py` checks it against `transformers`.
 
+mod hub;
 mod text;
 
 use crate::batch::{Batch, Request};

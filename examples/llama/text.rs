@@ -2,7 +2,7 @@
 
 use crate::batch::Token;
 use crate::pretrained::{Result, Settings, Source};
-use minijinja::{Environment, context};
+use minijinja::{Environment, ErrorKind, context};
 use serde_json::Value;
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -47,10 +47,8 @@ impl Chat {
                 let mut named = named.as_array().into_iter().flatten();
                 let default = named.find(|it| it["name"] == "default");
                 let missing = "the model has no default chat template; `--raw` goes without one";
-                (default
-                    .and_then(|it| it["template"].as_str())
-                    .ok_or(missing)?)
-                .to_owned()
+                let template = default.and_then(|it| it["template"].as_str());
+                template.ok_or(missing)?.to_owned()
             }
         };
         Ok(Some(Self { template, settings }))
@@ -61,7 +59,10 @@ impl Chat {
         jinja.set_trim_blocks(true);
         jinja.set_lstrip_blocks(true);
         jinja.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
-        let special_tokens: BTreeMap<_, _> = (self.settings.as_object().into_iter().flatten())
+        jinja.add_function("strftime_now", strftime_now);
+        jinja.add_function("raise_exception", raise_exception);
+        let settings = self.settings.as_object().into_iter().flatten();
+        let special_tokens: BTreeMap<_, _> = settings
             .filter(|(key, _)| key.ends_with("_token"))
             .filter_map(|(key, token)| Some((key, token.get("content").unwrap_or(token).as_str()?)))
             .collect();
@@ -76,6 +77,18 @@ impl Chat {
             format!("the model's chat template failed ({error}); `--raw` goes without it").into()
         })
     }
+}
+
+/// The local time in a format of C's `strftime`. Llama 3's templates put the date in their prompt.
+fn strftime_now(format: &str) -> std::result::Result<String, minijinja::Error> {
+    jiff::fmt::strtime::format(format, &jiff::ZonedDateTime::now()).or_else(|error| {
+        raise_exception(format!("`strftime_now` cannot write {format:?}: {error}"))
+    })
+}
+
+/// How a template refuses a conversation.
+fn raise_exception(message: String) -> std::result::Result<String, minijinja::Error> {
+    Err(minijinja::Error::new(ErrorKind::InvalidOperation, message))
 }
 
 /// Prints one request token by token, or several line by line with their numbers in front. Without

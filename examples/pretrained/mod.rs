@@ -1,6 +1,7 @@
 //! What the language models share: reading a model that `transformers` saved, and saving results.
 #![allow(dead_code, reason = "each example uses a part")]
 
+pub mod hub;
 mod settings;
 mod source;
 mod tensors;

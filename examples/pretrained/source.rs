@@ -1,14 +1,15 @@
 //! Finds a model's files, in a folder or on the Hugging Face Hub.
 
 use super::Result;
-use hf_hub::{HFClientSync, HFError, HFRepositorySync, RepoTypeModel};
+use super::hub::{Hub, Lookup};
+use hf_hub::HFClientSync;
 use std::path::{Path, PathBuf};
 use tokenizers::Tokenizer;
 
 /// Where a model's files are.
 pub enum Source {
     Folder(PathBuf),
-    Hub(String, HFRepositorySync<RepoTypeModel>),
+    Hub(Hub),
 }
 
 impl Source {
@@ -21,30 +22,37 @@ impl Source {
         if path.exists() || path.is_absolute() || model.starts_with('.') {
             return Err(format!("{model} is not a folder; name the one with config.json").into());
         }
-        let (owner, name) = hf_hub::split_id(model);
-        let repo = HFClientSync::new()?.model(owner, name);
-        Ok(Self::Hub(model.to_owned(), repo))
+        Ok(Self::Hub(Hub::open(&HFClientSync::new()?, model)?))
     }
 
     /// Parses the file `name`, downloading it first if need be. An error names the file.
     pub fn read<T>(&self, name: &str, parse: impl FnOnce(Vec<u8>) -> Result<T>) -> Result<T> {
-        let found = self.read_if_present(name, parse)?;
-        found.ok_or_else(|| format!("{} has no {name}", self.name()).into())
+        let model = self.name();
+        match self.find(name)? {
+            Lookup::Found(path) => parse_file(&path, parse),
+            Lookup::Absent => Err(format!("{model} has no {name}").into()),
+            Lookup::Unknown(outage) => Err(format!(
+                "{name} of {model} is not in the cache, and the Hub cannot be reached: {outage}"
+            )
+            .into()),
+        }
     }
 
-    /// As [`read`](Self::read), for a file that not every model has.
+    /// As [`read`](Self::read), for a file that not every model has. With no network, the model has
+    /// the files that the cache has, as in `transformers`.
     pub fn read_if_present<T>(
         &self,
         name: &str,
         parse: impl FnOnce(Vec<u8>) -> Result<T>,
     ) -> Result<Option<T>> {
-        let Some(path) = self.find(name)? else {
-            return Ok(None);
-        };
-        let parsed = std::fs::read(&path).map_err(Into::into).and_then(parse);
-        Ok(Some(
-            parsed.map_err(|error| format!("{}: {error}", path.display()))?,
-        ))
+        match self.find(name)? {
+            Lookup::Found(path) => parse_file(&path, parse).map(Some),
+            Lookup::Absent => Ok(None),
+            Lookup::Unknown(_) => {
+                eprintln!("the Hub cannot be reached, and its cache has no {name}; going without");
+                Ok(None)
+            }
+        }
     }
 
     /// The tokenizer, without the truncation and padding that training may have left in its file.
@@ -58,21 +66,22 @@ impl Source {
     pub fn name(&self) -> String {
         match self {
             Self::Folder(folder) => folder.display().to_string(),
-            Self::Hub(model, _) => model.clone(),
+            Self::Hub(hub) => hub.model.clone(),
         }
     }
 
-    fn find(&self, name: &str) -> Result<Option<PathBuf>> {
+    fn find(&self, name: &str) -> Result<Lookup> {
         match self {
-            Self::Folder(folder) => Ok(Some(folder.join(name)).filter(|path| path.exists())),
-            Self::Hub(model, repo) => match repo.download_file().filename(name).send() {
-                Ok(path) => Ok(Some(path)),
-                Err(HFError::EntryNotFound { .. }) => Ok(None),
-                Err(error) => Err(format!(
-                    "`{model}` is no folder, and the Hub did not give its {name}: {error}"
-                )
-                .into()),
-            },
+            Self::Folder(folder) if folder.join(name).exists() => {
+                Ok(Lookup::Found(folder.join(name)))
+            }
+            Self::Folder(_) => Ok(Lookup::Absent),
+            Self::Hub(hub) => hub.find(name),
         }
     }
+}
+
+fn parse_file<T>(path: &Path, parse: impl FnOnce(Vec<u8>) -> Result<T>) -> Result<T> {
+    let parsed = std::fs::read(path).map_err(Into::into).and_then(parse);
+    Ok(parsed.map_err(|error| format!("{}: {error}", path.display()))?)
 }

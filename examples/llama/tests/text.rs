@@ -69,6 +69,29 @@ fn a_template_sees_the_special_tokens_and_no_tools() -> Result<()> {
 }
 
 #[test]
+fn a_template_can_ask_for_the_date() -> Result<()> {
+    let template = format!(
+        "{{% if strftime_now is defined and strftime_now('%d %b %Y')[-4:] | int >= {} %}}b\
+         {{% endif %}}",
+        jiff::ZonedDateTime::now().year()
+    );
+    let (_folder, source) = saved(json!({"chat_template": template}))?;
+    assert_eq!(encode(&source, "a")?, [1]);
+    Ok(())
+}
+
+#[test]
+fn a_template_can_refuse_with_its_own_words() -> Result<()> {
+    let (_folder, source) = saved(json!({"chat_template":
+        "{% if messages[0].content == 'a' %}{{ raise_exception('Say more.') }}{% endif %}c",
+    }))?;
+    assert_eq!(encode(&source, "b")?, [2]);
+    let error = encode(&source, "a").unwrap_err().to_string();
+    assert!(error.contains("Say more."), "{error}");
+    Ok(())
+}
+
+#[test]
 fn a_stray_byte_is_printed_as_a_replacement() -> Result<()> {
     let (tokenizer, mut printed) = (saved(json!({}))?.1.tokenizer()?, Vec::new());
     let mut print = text::printer(Some(&tokenizer), 1, &mut printed);

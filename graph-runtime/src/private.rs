@@ -7,7 +7,6 @@ pub use crate::kernel::{
     node_words, pointer, struct_align, value, variable,
 };
 pub use crate::memory::Value;
-pub use crate::operation::dropped::{host_call, host_store, host_value, never_reached};
 pub use crate::operation::{Call, binder, len_of, new_kernel, unmet};
 pub use crate::plan::Site;
 pub use crate::record::{Recorder, case, fallible_graph_function, graph_function};

@@ -20,7 +20,7 @@ mod unfold;
 
 use check::{Bench, Verdict};
 use coverage::Coverage;
-use graph_runtime::__private::rewrite;
+use graph_compile::ptx::rewrite;
 use graph_runtime::{Device, Executor, Options};
 use program::Case;
 use std::ops::Range;

@@ -3,7 +3,10 @@
 use crate::rig::*;
 use std::sync::atomic::AtomicU32;
 
-on_every_executor!(a_call_on_a_stream_with_another_priority_is_another_shape);
+on_every_executor!(
+    a_call_on_a_stream_with_another_priority_is_another_shape,
+    every_pass_of_a_loop_has_the_priority_of_its_call,
+);
 on_every_executor!(gpu: the_stream_with_the_higher_priority_finishes_first);
 
 #[cuda_kernels(code = r#"
@@ -47,6 +50,35 @@ fn a_call_on_a_stream_with_another_priority_is_another_shape(rig: &Rig) -> Outco
     }
     assert_eq!(counts(&graph), (2, 0, 3));
     assert_eq!(x.to_vec()?, [3]);
+    Ok(())
+}
+
+fn every_pass_of_a_loop_has_the_priority_of_its_call(rig: &Rig) -> Outcome {
+    #[cuda_graph]
+    fn passes(x: &mut Slice<u32>) {
+        #[relaunch]
+        for _ in 0..9 {
+            bump(&mut x, 1);
+        }
+    }
+    #[cuda_graph(streams(only(priority = URGENT)))]
+    fn urgent_passes(x: &mut Slice<u32>) {
+        #[stream(only)]
+        passes(&mut x);
+    }
+    let [mut x] = rig.buffers(1);
+    let (mut used, mut fresh) = (rig.graph(), rig.graph());
+    used.launch(passes(&mut x))?;
+    let before = used.stats().builds;
+    used.launch(urgent_passes(&mut x))?;
+    fresh.launch(urgent_passes(&mut x))?;
+    assert_eq!(used.stats().builds - before, fresh.stats().builds);
+    assert_eq!(
+        fresh.stats().builds,
+        before,
+        "the passes share packs as others do"
+    );
+    assert_eq!(x.to_vec()?, [27]);
     Ok(())
 }
 

@@ -11,7 +11,6 @@ fn step(x: &mut Slice<u32>, y: &mut Slice<u32>) {
     fill(&mut y, 2);
     #[stream(comptue)]
     fill(&mut y, 3);
-    fill(&mut y, 4);
 }
 
 // The function still exists, so this adds no error.

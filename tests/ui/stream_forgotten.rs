@@ -1,26 +1,15 @@
 use graph_runtime::prelude::*;
 
+#[cuda_kernels(code = "__global__ void clear(unsigned* x) { *x = 0; }")]
+unsafe extern "C" {
+    safe fn clear(x: &mut u32);
+}
+
 #[cuda_graph(streams(a))]
 fn step(x: &mut Slice<u32>, y: &mut Slice<u32>) {
     #[stream(a)]
-    fill(&mut x, 1);
-    copy(&mut y, &x);
-}
-
-struct Cache;
-
-impl Cache {
-    #[cuda_graph]
-    fn insert(&self, x: &mut Slice<u32>) {
-        fill(&mut x, 7);
-    }
-}
-
-#[cuda_graph(streams(a))]
-fn remember(x: &mut Slice<u32>) {
-    #[stream(a)]
-    fill(&mut x, 1);
-    Cache.insert(x);
+    clear(&mut x).grid(1).block(1);
+    clear(&mut y).grid(1).block(1);
 }
 
 fn main() {}

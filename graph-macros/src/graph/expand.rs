@@ -40,8 +40,15 @@ pub fn function(
         false => operation,
     };
     let bounds = signature.generics.where_clause.take();
-    let quiet = (header.is_boxed).then(|| quote!(#[allow(clippy::multiple_bound_locations)]));
-    let head = quote!(#quiet #(#attributes)* #visibility #signature -> #returned #bounds);
+    let quiet = header
+        .is_boxed
+        .then(|| quote!(#[allow(clippy::multiple_bound_locations)]));
+    // An operation that is dropped is reported at the call that made it.
+    let is_tracked = attributes
+        .iter()
+        .any(|it| it.path().is_ident("track_caller"));
+    let track = (!is_tracked && signature.abi.is_none()).then(|| quote!(#[track_caller]));
+    let head = quote!(#quiet #track #(#attributes)* #visibility #signature -> #returned #bounds);
     let name = name_of(&signature.ident);
     let Some(parsed) = parsed else {
         let nothing = finish(quote!(#runtime::__private::graph_function(#name, 1, |_| ())));
@@ -70,7 +77,7 @@ pub fn function(
     };
     let (sites, body) = (expander.sites(), expander.frame(&parsed.body));
     // Temporaries borrow this, so that they cannot leave the body.
-    let anchor = (parsed.has_temporaries).then(|| code!(let this_launch = ();));
+    let anchor = parsed.has_temporaries.then(|| code!(let this_launch = ();));
     let declared = header.streams.iter();
     let declared: usize = declared.map(|it| 1 + usize::from(it.len.is_some())).sum();
     let streams = Literal::usize_unsuffixed(if header.infers_edges { 2 } else { declared });
@@ -101,13 +108,8 @@ pub fn function(
         Some(sites) => code!(let operation = #operation; #sites operation),
         None => operation,
     };
-    let lint = parsed.has_macro_statements.then(|| {
-        let reason = "a graph function does not record what a macro statement makes; for an \
-            operation write `let operation = name!(..);` and then `operation;`, or use a function";
-        quote!(#[deny(unused_must_use, reason = #reason)])
-    });
     // `&x` is how the language marks a read, also where `x` is a reference already.
-    quote!(#[allow(clippy::needless_borrow)] #lint #head { #probes #body })
+    quote!(#[allow(clippy::needless_borrow)] #head { #probes #body })
 }
 
 #[derive(Clone)]

@@ -1,10 +1,10 @@
 //! Recognizes the stream language's attributes and macros in ordinary Rust syntax.
 
-use crate::support::generated_at;
+use crate::support::{generated_at, name_of};
 use proc_macro2::{Ident, Span, TokenStream};
-use quote::{quote, quote_spanned};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::parse::{Parse, ParseStream, Parser};
-use syn::{Attribute, Expr, Macro, Pat, Path, Stmt, Token, Type};
+use syn::{Attribute, BinOp, Expr, Macro, Pat, Path, Stmt, Token, Type};
 
 /// `a`, or `lane[k]`.
 pub struct StreamName(pub Ident, pub Option<Expr>);
@@ -89,6 +89,25 @@ pub fn is_macro(call: &Macro, name: &str) -> bool {
         && segments
             .next()
             .is_none_or(|parent| parent.ident == "graph_runtime" || parent.ident == "prelude")
+}
+
+pub fn macro_name(call: &Macro) -> String {
+    let last = call.path.segments.last();
+    last.map(|last| name_of(&last.ident)).unwrap_or_default()
+}
+
+/// Whether this is a well-known macro that declares nothing and changes none of the program's state.
+pub fn is_inert(call: &Macro) -> bool {
+    const INERT: &str = "bail dbg debug ensure eprint eprintln error info panic print println \
+        record todo trace unimplemented unreachable warn";
+    let name = macro_name(call);
+    name.trim_start_matches("debug_").starts_with("assert") || INERT.split(' ').any(|it| it == name)
+}
+
+/// Whether this is `+=` or the like.
+pub fn is_assignment(operator: &BinOp) -> bool {
+    let text = operator.to_token_stream().to_string();
+    text.ends_with('=') && !matches!(&*text, "==" | "!=" | "<=" | ">=")
 }
 
 pub fn as_macro<'a>(expr: &'a Expr, name: &str) -> Option<&'a Macro> {

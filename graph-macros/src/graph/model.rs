@@ -2,7 +2,7 @@
 
 use proc_macro2::{Ident, Span, TokenStream};
 use std::collections::BTreeMap;
-use syn::{Attribute, Expr, Signature, Token, Type, Visibility};
+use syn::{Attribute, Expr, Signature, Type, Visibility};
 
 /// Everything outside the body.
 pub struct Header {
@@ -39,8 +39,6 @@ pub struct ParsedBody {
     pub has_temporaries: bool,
     /// The name of the static that holds the sites.
     pub sites_name: Ident,
-    /// Whether a statement is a macro that could hold an operation.
-    pub has_macro_statements: bool,
     /// How often each word occurs in the body.
     pub spellings: BTreeMap<String, usize>,
     /// For the name of an event, the uses that the edge analysis has turned into edges.
@@ -110,35 +108,23 @@ pub enum Step {
 
 pub struct HostStatement {
     pub code: UserCode,
-    /// The one after an expression, which is not part of `code`.
-    pub semicolon: Option<Token![;]>,
     pub kind: HostKind,
-    /// Whether it may leave a value unused, other than through a macro statement.
-    pub may_ignore_result: bool,
 }
 
 impl HostStatement {
-    pub fn unchecked(code: UserCode, kind: HostKind) -> Self {
-        Self {
-            code,
-            semicolon: None,
-            kind,
-            may_ignore_result: false,
-        }
+    /// A statement in which the macro rewrites nothing.
+    pub fn verbatim(tokens: TokenStream, kind: HostKind) -> Self {
+        let holes = Vec::new();
+        let code = UserCode { tokens, holes };
+        Self { code, kind }
     }
 }
 
 pub enum HostKind {
     Other,
-    /// An expression whose value must turn out to hold no operation.
-    Checked {
-        check: ValueCheck,
-        span: Span,
-    },
-    /// A macro statement, with a copy whose value can be checked in its place.
-    Macro {
-        copy: Option<TokenStream>,
-        span: Span,
+    /// Has no code. It precedes a statement that must not run under `on_device!`.
+    ChangeCheck {
+        site: usize,
     },
     /// `let name = record!(..);`, where no other variable of that spelling is in scope.
     Event(Ident),
@@ -149,16 +135,6 @@ pub enum HostKind {
     Relaunch {
         site: usize,
     },
-}
-
-/// Decides the advice that is given for a dropped operation.
-#[derive(Clone, Copy)]
-pub enum ValueCheck {
-    /// A call of `insert` or `replace`, which may return an old operation in an `Option`.
-    Store,
-    /// On a stream, the statement would be an operation.
-    Call,
-    Value,
 }
 
 /// The user's tokens, with a placeholder for each part that the macro rewrites.
@@ -379,9 +355,13 @@ impl Body {
     }
 
     pub fn push(&mut self, step: Step) {
-        self.0.push(Statement {
-            step,
-            wiring: Wiring::default(),
-        });
+        self.0.push(step.into());
+    }
+}
+
+impl From<Step> for Statement {
+    fn from(step: Step) -> Self {
+        let wiring = Wiring::default();
+        Self { step, wiring }
     }
 }

@@ -28,8 +28,26 @@ pub fn is_library_setting(call: &ExprMethodCall) -> bool {
 pub fn is_operation(expr: &Expr) -> bool {
     match ungrouped(expr) {
         Expr::Try(expr) => is_operation(&expr.expr),
-        expr => matches!(expr, Expr::Call(_) | Expr::MethodCall(_) | Expr::Path(_)),
+        Expr::MethodCall(call) => !is_discard(call),
+        expr => matches!(expr, Expr::Call(_) | Expr::Path(_)),
     }
+}
+
+pub fn is_discard(call: &ExprMethodCall) -> bool {
+    call.method == "discard" && call.args.is_empty()
+}
+
+/// Whether this is `name(..).grid(..).block(..)`, in either order, which nothing but a kernel call is.
+pub fn is_kernel_call(mut expr: &Expr) -> bool {
+    let mut methods = Vec::new();
+    while let Expr::MethodCall(call) = ungrouped(expr)
+        && is_geometry(call)
+    {
+        methods.push(name_of(&call.method));
+        expr = &call.receiver;
+    }
+    let has = |name: &str| methods.iter().any(|method| method == name);
+    matches!(ungrouped(expr), Expr::Call(_)) && has("grid") && has("block")
 }
 
 /// The function or method that makes the operation.
@@ -41,6 +59,7 @@ pub fn name(expr: &Expr) -> String {
         Expr::MethodCall(call) => name_of(&call.method),
         Expr::Call(call) => name(&call.func),
         Expr::Try(expr) => name(&expr.expr),
+        Expr::Macro(call) => super::forms::macro_name(&call.mac) + "!",
         Expr::Path(path) => path
             .path
             .segments

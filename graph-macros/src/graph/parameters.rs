@@ -51,7 +51,7 @@ fn rebind(index: usize, input: &mut PatType) -> TokenStream {
     }
 }
 
-fn may_need_drop(of: &Type) -> bool {
+pub fn may_need_drop(of: &Type) -> bool {
     match of {
         Type::Reference(_) | Type::Ptr(_) => false,
         Type::Path(path) => !SCALARS.iter().any(|scalar| path.path.is_ident(scalar)),

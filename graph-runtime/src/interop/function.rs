@@ -15,6 +15,7 @@ use smallvec::SmallVec;
 /// - The function belongs to the context of the device that launches it.
 /// - The arguments have the kernel's types, and with them and the geometry it stays in bounds.
 /// - It touches no other memory, writes only the slices passed as `&mut`, and launches no kernels.
+#[track_caller]
 pub unsafe fn call_function<'a>(
     function: &'a CudaFunction,
     arguments: impl Arguments + 'a,
@@ -24,16 +25,18 @@ pub unsafe fn call_function<'a>(
 }
 
 /// A call of the kernel whose index `find` gives. Outside a graph function it is called `name`.
+#[track_caller]
 pub(super) fn undeclared_call(
     name: &'static str,
     find: impl FnOnce(&mut Kernels) -> Result<KernelId>,
     arguments: impl Arguments,
 ) -> Kernel<impl Bind> {
-    Kernel::new(Undeclared {
+    let call = Undeclared {
         name,
         find,
         arguments,
-    })
+    };
+    Kernel::new(name, call)
 }
 
 struct Undeclared<F, A> {

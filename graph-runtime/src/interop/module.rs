@@ -73,6 +73,7 @@ impl RuntimeModule {
     /// # Safety
     /// - The arguments have the kernel's types, and with them and the geometry it stays in bounds.
     /// - It touches no other memory, and writes only the slices passed as `&mut`.
+    #[track_caller]
     pub unsafe fn call<'a>(
         &'a self,
         kernel: &'a str,

@@ -35,6 +35,7 @@ pub fn binder<C, F: FnOnce(&mut C) -> Result<()>>(bind: F) -> F {
 /// `bind` passes the declared arguments in order, the twin takes them likewise, and launching the
 /// kernel with them is sound. The three counts are those of its signature.
 #[inline(always)]
+#[track_caller]
 pub unsafe fn new_kernel<
     Grid,
     Block,
@@ -45,7 +46,10 @@ pub unsafe fn new_kernel<
     declaration: &'static Declaration,
     bind: impl FnOnce(&mut Call<WORDS, SLICES, TABLES>) -> Result<()>,
 ) -> Kernel<impl Bind, Grid, Block> {
-    Kernel::new(Declared::<_, WORDS, SLICES, TABLES>(declaration, bind))
+    Kernel::new(
+        declaration.name,
+        Declared::<_, WORDS, SLICES, TABLES>(declaration, bind),
+    )
 }
 
 /// The length of a slice, or of an optional one.

@@ -25,12 +25,13 @@ use crate::resources::Job;
 /// assert_eq!(total.read()?, [43]);
 /// # Ok::<(), Error>(())
 /// ```
+#[track_caller]
 pub fn callback<M, F>(memory: M, function: F) -> impl Operation
 where
     M: Touched,
     F: for<'s> FnOnce(<M::Parts as Parts>::Slices<'s>) + Send + 'static,
 {
-    operation(|hook| {
+    operation("callback", |hook| {
         hook.emit("callback", |writer, _| {
             let parts = memory.record(writer);
             let job = writer.resources.jobs.len();

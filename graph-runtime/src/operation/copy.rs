@@ -26,11 +26,12 @@ const MAX_PITCH: usize = i32::MAX as usize;
 /// # Ok::<(), Error>(())
 /// ```
 #[inline]
+#[track_caller]
 pub fn copy<'a, T: Plain, To: Memory, From: Memory>(
     to: &'a mut Slice<T, To>,
     from: &'a Slice<T, From>,
 ) -> impl Operation + 'a {
-    operation(|hook| {
+    operation("copy", |hook| {
         let place = hook.device().place;
         hook.emit("copy", |writer, _| {
             let (to, from) = (to.region(), from.region());
@@ -63,6 +64,7 @@ pub fn copy<'a, T: Plain, To: Memory, From: Memory>(
 /// assert_eq!(column.to_vec()?, [3, 6]);
 /// # Ok::<(), Error>(())
 /// ```
+#[track_caller]
 pub fn copy_2d<'a, T: Plain, To: Memory, From: Memory>(
     to: &'a mut Slice<T, To>,
     to_pitch: usize,
@@ -87,6 +89,7 @@ pub fn copy_2d<'a, T: Plain, To: Memory, From: Memory>(
 /// assert_eq!(corner.to_vec()?, [13, 14, 16, 17, 22, 23, 25, 26]);
 /// # Ok::<(), Error>(())
 /// ```
+#[track_caller]
 pub fn copy_3d<'a, T: Plain, To: Memory, From: Memory>(
     to: &'a mut Slice<T, To>,
     to_layout: [usize; 2],
@@ -97,6 +100,7 @@ pub fn copy_3d<'a, T: Plain, To: Memory, From: Memory>(
     copy_box("copy_3d", to, from, [to_layout, from_layout], extent)
 }
 
+#[track_caller]
 fn copy_box<'a, T: Plain, To: Memory, From: Memory>(
     name: &'static str,
     to: &'a mut Slice<T, To>,
@@ -104,7 +108,7 @@ fn copy_box<'a, T: Plain, To: Memory, From: Memory>(
     [to_layout, from_layout]: [[usize; 2]; 2],
     extent: [usize; 3],
 ) -> impl Operation + 'a {
-    operation(move |hook| {
+    operation(name, move |hook| {
         let place = hook.device().place;
         hook.emit(name, |writer, _| {
             if extent.contains(&0) {

@@ -16,8 +16,9 @@ use std::mem::offset_of;
 /// assert_eq!(points.to_vec()?, [[1.0, 2.0, 3.0]; 2]);
 /// # Ok::<(), Error>(())
 /// ```
+#[track_caller]
 pub fn fill<T: Plain, M: Memory>(to: &mut Slice<T, M>, value: T) -> impl Operation + '_ {
-    operation(move |mut hook| {
+    operation("fill", move |mut hook| {
         let (region, size) = (to.region(), size_of::<T>());
         let is_memset = matches!(size, 1 | 2 | 4) && region.address.is_multiple_of(size as u64);
         let mut large = Vec::new();

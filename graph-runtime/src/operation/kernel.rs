@@ -2,7 +2,7 @@
 
 use super::Bind;
 use crate::kernel::{Dim, Request};
-use crate::record::{Hook, Node, Operation, sealed};
+use crate::record::{Hook, Node, Operation, Unrecorded, sealed};
 use cudarc::driver::LaunchConfig;
 use std::marker::PhantomData;
 
@@ -23,10 +23,11 @@ use std::marker::PhantomData;
 /// assert_eq!(x.to_vec()?, [7, 0]);
 /// # Ok::<(), Error>(())
 /// ```
-#[must_use = "a kernel call does nothing until it is launched"]
+#[must_use = "a kernel call does nothing until it is on a stream or launched"]
 pub struct Kernel<A, Grid = Unset, Block = Unset> {
     arguments: A,
     request: Request,
+    unrecorded: Unrecorded,
     state: PhantomData<(Grid, Block)>,
 }
 
@@ -58,10 +59,12 @@ impl HasBlock for Set {}
 
 impl<A, Grid, Block> Kernel<A, Grid, Block> {
     #[inline(always)]
-    pub(crate) fn new(arguments: A) -> Self {
+    #[track_caller]
+    pub(crate) fn new(name: &'static str, arguments: A) -> Self {
         Self {
             arguments,
             request: Request::UNSET,
+            unrecorded: Unrecorded::new(name),
             state: PhantomData,
         }
     }
@@ -72,6 +75,7 @@ impl<A, Grid, Block> Kernel<A, Grid, Block> {
         Kernel {
             arguments: self.arguments,
             request: self.request,
+            unrecorded: self.unrecorded,
             state: PhantomData,
         }
     }
@@ -132,6 +136,7 @@ impl<A, Grid, Block> sealed::Operation for Kernel<A, Grid, Block> {}
 impl<A: Bind, Grid: HasGrid, Block: HasBlock> Operation for Kernel<A, Grid, Block> {
     #[inline(always)]
     fn record(self, hook: Hook<'_>) -> Node {
+        self.unrecorded.recorded();
         self.arguments.record(self.request, hook)
     }
 }

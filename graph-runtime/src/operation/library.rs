@@ -9,7 +9,7 @@ use crate::error::{BoxedError, Error, ErrorKind, Result, error};
 use crate::kernel::Kernels;
 use crate::memory::{Buffer, Mode, Registration, Storage, table};
 use crate::plan::{Kind, LibraryHeader, LibraryWork};
-use crate::record::{Hook, Node, Writer, sealed};
+use crate::record::{Hook, Node, Unrecorded, Writer, sealed};
 use crate::resources::{LibraryHandle, LibraryRunner};
 use crate::sync::{lock, outside_node, run_as_node};
 use cudarc::driver::CudaStream;
@@ -110,6 +110,7 @@ impl<H: Send + 'static> Library<H> {
     ///   the call is made [`uncaptured`](LibraryCall::uncaptured). That holds after later calls too,
     ///   so what the work uses of the handle must live as long as the handle.
     /// - All of it is issued to the given stream, or joined into it before `function` returns.
+    #[track_caller]
     pub unsafe fn call<A: Arguments>(
         &self,
         arguments: A,
@@ -122,6 +123,7 @@ impl<H: Send + 'static> Library<H> {
             twin: None,
             name: None,
             is_captured: true,
+            unrecorded: Unrecorded::new("library call"),
         }
     }
 }
@@ -162,6 +164,7 @@ pub struct LibraryCall<'a, H: Send + 'static, A: Arguments> {
     twin: Option<Twin<H, A>>,
     name: Option<&'static str>,
     is_captured: bool,
+    unrecorded: Unrecorded,
 }
 
 impl<H: Send + 'static, A: Arguments> LibraryCall<'_, H, A> {
@@ -195,6 +198,7 @@ impl<H: Send + 'static, A: Arguments> LibraryCall<'_, H, A> {
 
     #[inline(always)]
     fn write(self, writer: &mut Writer, kernels: &Kernels) -> Result<Kind> {
+        self.unrecorded.recorded();
         if self.twin.is_none() && kernels.needs_twins() {
             return Err(error!(
                 Unsupported,

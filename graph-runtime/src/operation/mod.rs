@@ -5,7 +5,6 @@ mod arguments;
 mod bind;
 mod callback;
 mod copy;
-pub(crate) mod dropped;
 mod fill;
 mod kernel;
 pub(crate) mod library;
@@ -25,25 +24,7 @@ pub use timer::Timer;
 
 pub(crate) use bind::RecordCall;
 
-use crate::record::{Hook, Node, Operation, sealed};
-
-/// An operation made of the function that records it.
-struct Recorded<F>(F);
-
-#[inline(always)]
-fn operation(record: impl FnOnce(Hook<'_>) -> Node) -> impl Operation {
-    Recorded(record)
-}
-
-impl<F> sealed::Operation for Recorded<F> {}
-
-#[diagnostic::do_not_recommend]
-impl<F: FnOnce(Hook<'_>) -> Node> Operation for Recorded<F> {
-    #[inline(always)]
-    fn record(self, hook: Hook<'_>) -> Node {
-        self.0(hook)
-    }
-}
+use crate::record::{Operation, operation};
 
 /// The operation that `make` returns at the launch, after checking its arguments. An error refuses
 /// the launch, and gets `name` and the source line in front.
@@ -63,11 +44,13 @@ impl<F: FnOnce(Hook<'_>) -> Node> Operation for Recorded<F> {
 /// # Ok::<(), Error>(())
 /// ```
 #[inline]
+#[track_caller]
 pub fn checked<O: Operation>(
     name: &'static str,
     make: impl FnOnce() -> crate::error::Result<O>,
 ) -> impl Operation {
     operation(
+        name,
         #[inline(always)]
         move |hook| match make() {
             Ok(operation) => operation.record(hook),

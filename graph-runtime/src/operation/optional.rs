@@ -3,7 +3,7 @@
 use crate::plan::Kind;
 use crate::record::{Hook, Node, Operation, sealed};
 
-impl<O: sealed::Operation> sealed::Operation for Option<O> {}
+impl<O> sealed::Operation for Option<O> {}
 
 /// `None` is empty work, which keeps the ordering through it.
 #[diagnostic::do_not_recommend]

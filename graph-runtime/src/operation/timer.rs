@@ -44,21 +44,24 @@ impl Timer {
     }
 
     /// The operation that starts the timer.
+    #[track_caller]
     pub fn start(&self) -> impl Operation + '_ {
         self.stamp("start", &self.start)
     }
 
     /// The operation that stops the timer.
+    #[track_caller]
     pub fn stop(&self) -> impl Operation + '_ {
         self.stamp("stop", &self.stop)
     }
 
+    #[track_caller]
     fn stamp<'a>(
         &'a self,
         name: &'static str,
         timestamp: &'a Arc<Timestamp>,
     ) -> impl Operation + 'a {
-        operation(move |hook| {
+        operation(name, move |hook| {
             hook.emit(name, |writer, _| {
                 writer.access_object(self.registration.slot(), Mode::RawWrite);
                 writer.timestamp(timestamp);

@@ -20,7 +20,7 @@ use super::{Hook, Node, Operation, sealed};
 /// assert_eq!(x.to_vec()?, [0, 0]);
 /// # Ok::<(), Error>(())
 /// ```
-#[must_use = "an operation does nothing until it is launched"]
+#[must_use = "an operation does nothing until it is on a stream or launched"]
 pub struct BoxedOperation<'a>(pub(super) Box<dyn FnOnce(Hook<'_>) -> Node + 'a>);
 
 impl sealed::Operation for BoxedOperation<'_> {}

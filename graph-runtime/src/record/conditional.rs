@@ -145,6 +145,25 @@ impl<'r> Hook<'r> {
     }
 }
 
+impl Recorder {
+    /// Precedes a statement that changes something which outlives its function's call, or the arm
+    /// that it is in. Under `on_device!` that refuses the launch, and the statement must not run.
+    #[inline]
+    pub fn refuses_change(&mut self, site: &'static Site) -> bool {
+        if self.open_conditionals > 0 {
+            let error = error!(
+                Unsupported,
+                "under `on_device!` host code runs once, however often the GPU runs the body, so \
+                 it may change only its own variables; move this before or after that statement, \
+                 or keep the value in a buffer and change it in a kernel. To alternate between two \
+                 buffers, write both steps in the body"
+            );
+            self.fail_at(site.name, site, None, error);
+        }
+        self.open_conditionals > 0
+    }
+}
+
 impl Arms<'_> {
     fn marker(&mut self, kind: Kind) -> Node {
         let follows = self.recorder.follow(&[self.last]);

@@ -1,19 +1,14 @@
 //! Graph functions as operations, inlined into their caller's graph.
 
-use super::{Frame, Hook, Node, Operation, Recorder, sealed};
+use super::{Frame, Node, Operation, Recorder, operation};
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::plan::{Scope, ScopeKind, Site};
 
 const MAX_DEPTH: usize = 256;
 
-struct GraphFunction<F> {
-    name: &'static str,
-    forks: bool,
-    body: F,
-}
-
 /// The operation that runs `body`. `streams` is how many it declares, or any larger number.
 #[inline]
+#[track_caller]
 pub fn graph_function(
     name: &'static str,
     streams: usize,
@@ -32,49 +27,26 @@ pub fn graph_function(
 
 /// As [`graph_function`], for a body that returns a `Result`.
 #[inline]
+#[track_caller]
 pub fn fallible_graph_function<E>(
     name: &'static str,
     streams: usize,
     body: impl FnOnce(&mut Recorder) -> Result<(), E>,
     convert: impl FnOnce(E) -> Error,
 ) -> impl Operation {
-    GraphFunction {
-        name,
-        forks: streams > 1,
-        body: |graph: &mut Recorder| body(graph).map_err(convert),
-    }
-}
-
-impl<F> sealed::Operation for GraphFunction<F> {}
-
-impl<F: FnOnce(&mut Recorder) -> Result<()>> Operation for GraphFunction<F> {
-    #[inline]
-    fn record(
-        self,
-        Hook {
-            recorder,
-            site,
-            after,
-            lane,
-        }: Hook<'_>,
-    ) -> Node {
-        let start = recorder.join(after);
-        if !recorder.enter(
-            ScopeKind::Function(self.name),
-            site,
-            lane,
-            start,
-            self.forks,
-        ) {
+    operation(name, move |hook| {
+        let (recorder, site, lane) = (hook.recorder, hook.site, hook.lane);
+        let start = recorder.join(hook.after);
+        if !recorder.enter(ScopeKind::Function(name), site, lane, start, streams > 1) {
             return Node::NONE;
         }
-        let returned = (self.body)(recorder);
+        let returned = body(recorder).map_err(convert);
         let end = recorder.leave(site);
         if let Err(error) = returned {
-            recorder.fail_at(self.name, site, lane, error);
+            recorder.fail_at(name, site, lane, error);
         }
         end
-    }
+    })
 }
 
 impl Error {
@@ -137,7 +109,7 @@ impl Recorder {
 
     /// A node's site does not show the priority of a call around it, so the shape notes the call's ends.
     #[inline]
-    fn pin_priority(&mut self, site: &'static Site) {
+    pub(super) fn pin_priority(&mut self, site: &'static Site) {
         if site.priority.is_some() {
             let call = std::ptr::from_ref(site).addr();
             self.writer.plan.shape.pin(call as u64);

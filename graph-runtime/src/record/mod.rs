@@ -6,6 +6,7 @@
 mod append;
 mod boxed;
 mod conditional;
+mod dropped;
 mod function;
 mod hook;
 mod inferred;
@@ -23,7 +24,8 @@ pub use operation::Operation;
 pub use streams::Event;
 pub use writer::Writer;
 
-pub(crate) use operation::sealed;
+pub(crate) use dropped::Unrecorded;
+pub(crate) use operation::{operation, sealed};
 
 use crate::check::{Inferences, Layout};
 use crate::context::Launch;
@@ -34,6 +36,7 @@ use crate::kernel::Kernels;
 use crate::options::Settings;
 use crate::plan::{Label, Plan, ROOT, Scope, ScopeKind, Site};
 use crate::resources::Timestamp;
+use dropped::DropWatch;
 use std::panic::Location;
 use std::sync::Arc;
 use temporaries::Temporaries;
@@ -146,6 +149,9 @@ impl Recorder {
         operation: impl Operation,
         location: &'static Location<'static>,
     ) -> Result<Launch> {
+        let _watch = DropWatch::begin();
+        // Bound again so that an early refusal drops it under this launch's watch.
+        let operation = std::convert::identity(operation);
         crate::sync::forbid_in_node()?;
         // Loading a module or allocating would already spoil a capture of the caller's.
         if let (Some(stream), None) = (self.engine.device().queue.stream(), &self.inspector) {
@@ -239,7 +245,8 @@ impl Recorder {
         if let Err(error) = self.infer_edges().and_then(|()| self.place_temporaries()) {
             return self.fail(error);
         }
-        self.base += self.writer.plan.len() as u64;
+        let nodes = self.writer.plan.len();
+        self.base += nodes as u64;
         self.forget_nodes();
         let frames = self.outer_frames.iter_mut().chain([&mut self.frame]);
         // The next plan starts with the scopes of the frames that are still running.
@@ -255,13 +262,24 @@ impl Recorder {
                 (frame.scope, frame.first) = (depth, 0);
             }
         });
-        if let Err(error) = sealed {
-            self.fail(error);
+        match sealed {
+            Err(error) => self.fail(error),
+            // The next plan's nodes have the priorities of the calls that are still running.
+            Ok(()) if nodes > 0 => {
+                for scope in 0..self.writer.plan.scopes.len() {
+                    self.pin_priority(self.writer.plan.scopes[scope].site);
+                }
+            }
+            Ok(()) => {}
         }
     }
 
     /// Submits the sealed plans.
     fn flush(&mut self) {
+        // Not sooner: a body's `?` drops operations on its way out, and its error comes first.
+        if let Some(dropped) = DropWatch::refusal() {
+            self.fail(dropped);
+        }
         if self.failed() {
             return;
         }

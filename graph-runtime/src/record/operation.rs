@@ -1,9 +1,10 @@
 //! [`Operation`]: what a graph is made of.
 
+use super::dropped::{DropWatch, Unrecorded};
 use super::{BoxedOperation, Hook, Node};
 
 pub(crate) mod sealed {
-    /// Other crates cannot name this. It also holds for a kernel call that lacks its geometry.
+    /// Other crates cannot name this.
     pub trait Operation {}
 }
 
@@ -24,7 +25,10 @@ pub(crate) mod sealed {
 /// assert_eq!(x.to_vec()?, [1.0, 0.0]);
 /// # Ok::<(), Error>(())
 /// ```
-#[must_use = "an operation does nothing until it is launched"]
+///
+/// An operation that is dropped while a body runs refuses that launch, with the line that made it.
+/// To drop one on purpose, [`discard`](Operation::discard) it.
+#[must_use = "an operation does nothing until it is on a stream or launched"]
 #[diagnostic::on_unimplemented(
     message = "this is host code, not an operation",
     label = "this gives `{Self}`",
@@ -43,5 +47,53 @@ pub trait Operation: sealed::Operation + Sized {
         Self: 'a,
     {
         BoxedOperation(Box::new(|hook| self.record(hook)))
+    }
+
+    /// Drops the operation, and any that it holds, without refusing the launch. In a graph function
+    /// `operation.discard();` is always host code.
+    ///
+    /// ```
+    /// # use graph_runtime::prelude::*;
+    /// #[cuda_graph]
+    /// fn only_if(is_wanted: bool, operation: impl Operation) {
+    ///     if is_wanted {
+    ///         operation;
+    ///     } else {
+    ///         operation.discard();
+    ///     }
+    /// }
+    ///
+    /// let device = Device::host();
+    /// let mut x = device.zeros::<u32>(1)?;
+    /// Graph::new(&device).launch(only_if(false, fill(&mut x, 7)))?;
+    /// assert_eq!(x.to_vec()?, [0]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn discard(self) {
+        let _ignored = DropWatch::begin();
+        drop(self);
+    }
+}
+
+/// An operation made of the function that records it.
+struct Recorded<F>(F, Unrecorded);
+
+#[track_caller]
+#[inline(always)]
+pub(crate) fn operation(
+    name: &'static str,
+    record: impl FnOnce(Hook<'_>) -> Node,
+) -> impl Operation {
+    Recorded(record, Unrecorded::new(name))
+}
+
+impl<F> sealed::Operation for Recorded<F> {}
+
+#[diagnostic::do_not_recommend]
+impl<F: FnOnce(Hook<'_>) -> Node> Operation for Recorded<F> {
+    #[inline(always)]
+    fn record(self, hook: Hook<'_>) -> Node {
+        self.1.recorded();
+        self.0(hook)
     }
 }

@@ -1,4 +1,4 @@
-//! Host statements that the check for dropped operations must leave as they are.
+//! Host statements that the macro must leave as they are.
 
 use super::setup;
 use graph_runtime::prelude::*;
@@ -128,35 +128,6 @@ fn statements_that_never_return() -> Result<(), Error> {
     Ok(())
 }
 
-/// The lint that is an error for macro statements stays a warning for the others.
-#[test]
-#[allow(warnings)]
-fn ignored_results_beside_a_macro_statement() -> Result<(), Error> {
-    macro_rules! nothing {
-        () => {};
-    }
-    #[cuda_graph(streams(a))]
-    fn step(log: &mut String, x: &mut Slice<u32>) {
-        fn helper(log: &mut String) {
-            log.write_str("d");
-        }
-        nothing!();
-        write!(log, "a");
-        log.write_str("b");
-        match log.len() {
-            2 => log.write_str("c"),
-            _ => Ok(()),
-        };
-        helper(log);
-        #[stream(a)]
-        fill(&mut x, 1);
-    }
-    let ((mut graph, [mut x]), mut log) = (setup([&[0]]), String::new());
-    graph.launch(step(&mut log, &mut x))?;
-    assert_eq!(log, "abcd");
-    Ok(())
-}
-
 #[test]
 fn a_function_can_allow_its_macros_to_ignore_results() -> Result<(), Error> {
     macro_rules! note {
@@ -184,12 +155,12 @@ fn operations_that_are_stored_and_then_run() -> Result<(), Error> {
             pending.insert(key, fill(part, key));
         }
         #[stream(a)]
-        for key in [2, 3] {
+        for key in 1..=3 {
             pending.remove(&key);
         }
     }
     let (mut graph, mut parts) = setup([&[0], &[0]]);
     graph.launch(step(&mut parts))?;
-    assert_eq!([parts[0].to_vec()?, parts[1].to_vec()?], [[0], [2]]);
+    assert_eq!([parts[0].to_vec()?, parts[1].to_vec()?], [[1], [2]]);
     Ok(())
 }

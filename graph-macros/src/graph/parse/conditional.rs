@@ -87,10 +87,12 @@ impl Parser<'_> {
                 ..*placement
             },
         );
+        let outer_arm = self.variables.start_arm();
         let arms = arms
             .into_iter()
             .map(|statements| self.block(statements, &inner, false))
             .collect();
+        self.variables.end_arm(outer_arm);
         let mut inner_streams = self.named_streams[named_before..].to_vec();
         inner_streams.sort_unstable();
         inner_streams.dedup();

@@ -1,6 +1,7 @@
 //! Cuts the blocks and `record!`s out of the user's code, leaving placeholders, and rewrites
 //! `scratch!`.
 
+use super::changes::Reach;
 use super::{Parser, Placement};
 use crate::graph::forms;
 use crate::graph::model::{BlockRole, Hole, UserCode};
@@ -36,19 +37,19 @@ pub fn statements_of(expr: Expr) -> Vec<Stmt> {
     }
 }
 
-impl Parser<'_> {
+impl<'a> Parser<'a> {
     /// Code in which no stream carries over into blocks.
     pub(super) fn host_code(&mut self, mut statement: Stmt, placement: &Placement) -> UserCode {
-        let mut cutter = HoleCutter {
-            parser: self,
-            placement: placement.host(),
-            holes: Vec::new(),
-        };
+        let mut cutter = self.cutter(placement);
         cutter.visit_stmt_mut(&mut statement);
-        UserCode {
-            tokens: statement.into_token_stream(),
-            holes: cutter.holes,
-        }
+        cutter.finish(statement)
+    }
+
+    /// As `host_code`. The outermost call makes an operation, whatever it is called.
+    pub(super) fn operation_code(&mut self, mut expr: Expr, placement: &Placement) -> UserCode {
+        let mut cutter = self.cutter(placement);
+        visit_mut::visit_expr_mut(&mut cutter, &mut expr);
+        cutter.finish(expr)
     }
 
     /// Control flow as a statement, whose blocks stay on the placement's stream.
@@ -59,24 +60,21 @@ impl Parser<'_> {
         yields: bool,
         is_relaunch: bool,
     ) -> UserCode {
-        let mut cutter = HoleCutter {
+        let role = match is_relaunch {
+            true => BlockRole::RelaunchBody,
+            false => BlockRole::LoopBody,
+        };
+        let mut cutter = self.cutter(placement);
+        cutter.control_flow(&mut expr, placement, yields, role);
+        cutter.finish(expr)
+    }
+
+    fn cutter(&mut self, placement: &Placement) -> HoleCutter<'_, 'a> {
+        HoleCutter {
             parser: self,
             placement: placement.host(),
             holes: Vec::new(),
-        };
-        cutter.control_flow(
-            &mut expr,
-            placement,
-            yields,
-            if is_relaunch {
-                BlockRole::RelaunchBody
-            } else {
-                BlockRole::LoopBody
-            },
-        );
-        UserCode {
-            tokens: expr.into_token_stream(),
-            holes: cutter.holes,
+            receiver: Reach::Shared,
         }
     }
 }
@@ -86,9 +84,18 @@ struct HoleCutter<'p, 'a> {
     /// For everything but the blocks of a control-flow statement.
     placement: Placement,
     holes: Vec<(Ident, Hole)>,
+    /// That of the innermost method call's receiver, whose items a closure's parameters may be.
+    receiver: Reach,
 }
 
 impl HoleCutter<'_, '_> {
+    fn finish(self, code: impl ToTokens) -> UserCode {
+        UserCode {
+            tokens: code.into_token_stream(),
+            holes: self.holes,
+        }
+    }
+
     fn hole(&mut self, hole: Hole) -> TokenStream {
         let placeholder = self.parser.fresh("__hole");
         self.holes.push((placeholder.clone(), hole));
@@ -130,8 +137,9 @@ impl HoleCutter<'_, '_> {
             Expr::Unsafe(expr) => self.block(&mut expr.block, placement, yields, BlockRole::Plain),
             Expr::Loop(expr) => self.block(&mut expr.body, placement, false, loop_role),
             Expr::ForLoop(expr) => {
+                let items = self.parser.variables.reach(&expr.expr);
                 self.visit_expr_mut(&mut expr.expr);
-                self.parser.variables.bind_pattern(&expr.pat);
+                self.parser.variables.bind_pattern(&expr.pat, items);
                 self.block(&mut expr.body, placement, false, loop_role);
             }
             Expr::While(expr) => {
@@ -155,10 +163,11 @@ impl HoleCutter<'_, '_> {
                 }
             }
             Expr::Match(expr) => {
+                let matched = self.parser.variables.reach(&expr.expr);
                 self.visit_expr_mut(&mut expr.expr);
                 for arm in &mut expr.arms {
                     let arm_scope = self.parser.variables.start_scope();
-                    self.parser.variables.bind_pattern(&arm.pat);
+                    self.parser.variables.bind_pattern(&arm.pat, matched);
                     self.visit_pat_mut(&mut arm.pat);
                     // Annotations may stand before an arm's pattern as well as before its body.
                     let annotations: Vec<_> = arm
@@ -242,6 +251,7 @@ impl HoleCutter<'_, '_> {
 impl VisitMut for HoleCutter<'_, '_> {
     fn visit_expr_mut(&mut self, expr: &mut Expr) {
         let placement = self.placement.clone();
+        self.parser.check_value(expr);
         match expr {
             Expr::Macro(call) if forms::is_macro(&call.mac, "record") => {
                 *expr = Expr::Verbatim(self.record(&call.mac, call.mac.tokens.clone()));
@@ -260,12 +270,26 @@ impl VisitMut for HoleCutter<'_, '_> {
                 *expr = Expr::Verbatim(quote!((#error)));
             }
             Expr::Let(condition) => {
+                let matched = self.parser.variables.reach(&condition.expr);
                 visit_mut::visit_expr_let_mut(self, condition);
-                self.parser.variables.bind_pattern(&condition.pat);
+                self.parser.variables.bind_pattern(&condition.pat, matched);
+            }
+            Expr::MethodCall(call) => {
+                let receiver = self.parser.variables.reach(&call.receiver);
+                let outer = std::mem::replace(&mut self.receiver, receiver);
+                visit_mut::visit_expr_method_call_mut(self, call);
+                self.receiver = outer;
             }
             Expr::Closure(_) | Expr::Async(_) => {
+                let scope = self.parser.variables.start_scope();
+                if let Expr::Closure(closure) = expr {
+                    for input in &closure.inputs {
+                        self.parser.variables.bind_pattern(input, self.receiver);
+                    }
+                }
                 self.placement.in_closure = true;
                 visit_mut::visit_expr_mut(self, expr);
+                self.parser.variables.end_scope(scope);
                 self.placement = placement;
             }
             Expr::Const(_) | Expr::Repeat(_) if !mentions_form(expr) => {}
@@ -284,8 +308,11 @@ impl VisitMut for HoleCutter<'_, '_> {
         match statement {
             Stmt::Item(_) => {}
             Stmt::Local(local) => {
+                let parts = self.parser.variables.parts_of(local);
                 visit_mut::visit_local_mut(self, local);
-                self.parser.variables.bind_pattern(&local.pat);
+                for (pattern, source) in parts {
+                    self.parser.variables.bind_pattern(&pattern, source);
+                }
             }
             Stmt::Macro(call) if forms::is_macro(&call.mac, "record") => {
                 let event = self.record(&call.mac, call.mac.tokens.clone());

@@ -1,5 +1,6 @@
 //! Sorts a function's statements into host code and the forms of the stream language.
 
+mod changes;
 mod conditional;
 mod holes;
 mod host;
@@ -32,7 +33,7 @@ pub fn body(header: &Header, block: Block, errors: &mut Errors) -> ParsedBody {
         errors,
         references,
         variables: Variables::parameters(&header.signature),
-        macro_statements: 0,
+        change: None,
         sites: Vec::new(),
         named_streams: Vec::new(),
         uses_probes: false,
@@ -56,7 +57,6 @@ pub fn body(header: &Header, block: Block, errors: &mut Errors) -> ParsedBody {
         named_streams,
         uses_probes,
         has_temporaries,
-        macro_statements,
         ..
     } = parser;
     ParsedBody {
@@ -66,7 +66,6 @@ pub fn body(header: &Header, block: Block, errors: &mut Errors) -> ParsedBody {
         uses_probes,
         has_temporaries,
         sites_name: Ident::new(&sites_name, Span::call_site()),
-        has_macro_statements: macro_statements > 0,
         spellings,
         resolved_uses: BTreeMap::new(),
     }
@@ -96,8 +95,8 @@ struct Parser<'a> {
     errors: &'a mut Errors,
     references: References,
     variables: Variables,
-    /// Counts the macro statements that could hold an operation.
-    macro_statements: usize,
+    /// The first change to something that outlives the call, in the statement that is being parsed.
+    change: Option<changes::Change>,
     sites: Vec<Site>,
     named_streams: Vec<usize>,
     uses_probes: bool,
@@ -155,7 +154,19 @@ impl Parser<'_> {
                 Stmt::Local(_) | Stmt::Item(_) => false,
             };
             let is_value = yields && is_tail;
+            // A closure cannot reach the recorder, so its changes count for the statement around it.
+            if placement.in_closure {
+                self.statement(statement, placement, is_value, &mut body);
+                continue;
+            }
+            let start = body.0.len();
+            let outer_change = self.change.take();
             self.statement(statement, placement, is_value, &mut body);
+            if let Some(change) = std::mem::replace(&mut self.change, outer_change) {
+                let site = self.site(&change.text, None, change.span);
+                let check = HostStatement::verbatim(quote!(), HostKind::ChangeCheck { site });
+                body.0.insert(start, Step::Host(check).into());
+            }
         }
         self.variables.end_scope(scope);
         body
@@ -201,7 +212,10 @@ impl Parser<'_> {
             true => HostKind::Other,
             false => HostKind::Block { is_unsafe: false },
         };
-        let wrapper = HostStatement::unchecked(UserCode { tokens, holes }, kind);
+        let wrapper = HostStatement {
+            code: UserCode { tokens, holes },
+            kind,
+        };
         body.push(Step::Host(wrapper));
     }
 
@@ -220,7 +234,7 @@ impl Parser<'_> {
                 self.errors.keep(annotation.meta.require_path_only());
             }
             if !is("host") && !self.is_outside_closure(outer, &annotation) {
-                return body.push(self.discarded(&statement));
+                return body.push(Step::Host(self.discarded(&statement)));
             } else if is("relaunch") {
                 relaunch = Some(annotation);
             } else if placed.is_some() {
@@ -287,7 +301,7 @@ impl Parser<'_> {
     }
 
     /// Stands in for a statement that was reported, and keeps the variables in it in use.
-    fn discarded(&mut self, statement: &Stmt) -> Step {
+    fn discarded(&mut self, statement: &Stmt) -> HostStatement {
         let tokens = match statement {
             Stmt::Expr(expr, _) if operation::is_operation(expr) => {
                 let mut expr = expr.clone();
@@ -296,18 +310,14 @@ impl Parser<'_> {
             }
             _ => quote!(),
         };
-        let holes = Vec::new();
-        Step::Host(HostStatement::unchecked(
-            UserCode { tokens, holes },
-            HostKind::Other,
-        ))
+        HostStatement::verbatim(tokens, HostKind::Other)
     }
 
     fn operation(&mut self, mut expr: Expr, stream: Stream, placement: &Placement) -> Step {
         let (name, accesses) = (operation::name(&expr), operation::accesses(&expr));
         let site = self.site(&name, Some(stream.index), expr.span());
         self.uses_probes |= reborrow(&mut expr, &self.references, &self.variables);
-        let code = self.host_code(Stmt::Expr(expr, None), placement);
+        let code = self.operation_code(expr, placement);
         Step::Operation(Operation {
             site,
             name,

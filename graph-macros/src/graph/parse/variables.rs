@@ -3,10 +3,11 @@
 //! In code from `macro_rules!`, two variables of one spelling can be in scope at once, and a macro
 //! cannot tell which of them a use means.
 
+use super::changes::Reach;
 use crate::support::name_of;
 use std::collections::BTreeMap;
 use syn::visit::{self, Visit};
-use syn::{Expr, FnArg, Pat, PatIdent, Signature, Type};
+use syn::{Expr, FnArg, Pat, PatIdent, ReceiverKind, Signature, Type};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Binding {
@@ -16,15 +17,24 @@ enum Binding {
     Possible,
 }
 
+struct Variable {
+    binding: Binding,
+    reach: Reach,
+    /// Its index in `Variables::order`.
+    position: usize,
+}
+
 #[derive(Default)]
 pub struct Variables {
-    bindings: BTreeMap<String, Vec<Binding>>,
+    by_name: BTreeMap<String, Vec<Variable>>,
     /// The names in the order of their binding.
     order: Vec<String>,
+    /// Where the innermost `on_device!` statement starts.
+    arm: ScopeStart,
 }
 
 /// Where a scope starts.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct ScopeStart(usize);
 
 impl Variables {
@@ -33,35 +43,52 @@ impl Variables {
         for input in &signature.inputs {
             match input {
                 FnArg::Receiver(receiver) => {
-                    variables.bind("self".to_owned(), receiver.mutability.is_some());
+                    let (binding, reach) = match (&receiver.kind, receiver.mutability) {
+                        (ReceiverKind::Reference(_, _, None), _) => {
+                            (Binding::Immutable, Reach::Shared)
+                        }
+                        (_, None) => (Binding::Immutable, Reach::Borrow),
+                        (_, Some(_)) => (Binding::Mutable, Reach::Holder),
+                    };
+                    variables.push("self".to_owned(), binding, reach);
                 }
-                FnArg::Typed(input) => variables.bind_pattern(&input.pat),
+                FnArg::Typed(input) => {
+                    variables.bind_pattern(&input.pat, Reach::of_type(&input.ty))
+                }
             }
         }
         variables
     }
 
-    pub fn bind_pattern(&mut self, pattern: &Pat) {
-        self.visit_pat(pattern);
+    /// `source` is the reach of the value that the pattern matches.
+    pub fn bind_pattern(&mut self, pattern: &Pat, source: Reach) {
+        let mut names = Names(Vec::new());
+        names.visit_pat(pattern);
+        for name in names.0 {
+            let is_mutable = name.mutability.is_some() && name.by_ref.is_none();
+            let binding = match is_mutable {
+                true => Binding::Mutable,
+                false => Binding::Immutable,
+            };
+            self.push(name_of(&name.ident), binding, source.bound(is_mutable));
+        }
     }
 
     pub fn bind_possibly(&mut self, name: String) {
-        self.push(name, Binding::Possible);
-    }
-
-    fn bind(&mut self, name: String, is_mutable: bool) {
-        match is_mutable {
-            true => self.push(name, Binding::Mutable),
-            false => self.push(name, Binding::Immutable),
+        if !self.may_have(&name) {
+            self.push(name, Binding::Possible, Reach::Shared);
         }
     }
 
-    fn push(&mut self, name: String, binding: Binding) {
-        let bindings = self.bindings.entry(name.clone()).or_default();
-        if binding != Binding::Possible || bindings.is_empty() {
-            bindings.push(binding);
-            self.order.push(name);
-        }
+    fn push(&mut self, name: String, binding: Binding, reach: Reach) {
+        let position = self.order.len();
+        let variable = Variable {
+            binding,
+            reach,
+            position,
+        };
+        self.by_name.entry(name.clone()).or_default().push(variable);
+        self.order.push(name);
     }
 
     pub fn start_scope(&self) -> ScopeStart {
@@ -70,12 +97,21 @@ impl Variables {
 
     pub fn end_scope(&mut self, start: ScopeStart) {
         for name in self.order.drain(start.0..) {
-            self.bindings.entry(name).or_default().pop();
+            self.by_name.entry(name).or_default().pop();
         }
     }
 
-    fn innermost(&self, name: &str) -> Option<Binding> {
-        self.bindings.get(name)?.last().copied()
+    /// Returns what `end_arm` needs.
+    pub fn start_arm(&mut self) -> ScopeStart {
+        std::mem::replace(&mut self.arm, ScopeStart(self.order.len()))
+    }
+
+    pub fn end_arm(&mut self, outer: ScopeStart) {
+        self.arm = outer;
+    }
+
+    fn innermost(&self, name: &str) -> Option<&Variable> {
+        self.by_name.get(name)?.last()
     }
 
     pub fn may_have(&self, name: &str) -> bool {
@@ -84,18 +120,34 @@ impl Variables {
 
     pub fn has(&self, name: &str) -> bool {
         self.innermost(name)
-            .is_some_and(|binding| binding != Binding::Possible)
+            .is_some_and(|it| it.binding != Binding::Possible)
     }
 
     pub fn is_mutable(&self, name: &str) -> bool {
-        self.innermost(name) == Some(Binding::Mutable)
+        self.innermost(name)
+            .is_some_and(|it| it.binding == Binding::Mutable)
+    }
+
+    /// `None` unless the variable is the call's own or, in an arm, the arm's.
+    pub fn local_reach(&self, name: &str) -> Option<Reach> {
+        let variable = self.innermost(name)?;
+        (variable.position >= self.arm.0).then_some(variable.reach)
+    }
+
+    /// Notes that a borrow has been stored in the variable.
+    pub fn store_borrow(&mut self, name: &str) {
+        if let Some(variable) = self.by_name.get_mut(name).and_then(|all| all.last_mut()) {
+            variable.reach = variable.reach.max(Reach::Holder);
+        }
     }
 }
 
-impl Visit<'_> for Variables {
-    fn visit_pat_ident(&mut self, pattern: &PatIdent) {
-        let is_mutable = pattern.mutability.is_some() && pattern.by_ref.is_none();
-        self.bind(name_of(&pattern.ident), is_mutable);
+/// The names that a pattern binds.
+struct Names<'a>(Vec<&'a PatIdent>);
+
+impl<'a> Visit<'a> for Names<'a> {
+    fn visit_pat_ident(&mut self, pattern: &'a PatIdent) {
+        self.0.push(pattern);
         visit::visit_pat_ident(self, pattern);
     }
 

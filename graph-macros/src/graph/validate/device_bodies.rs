@@ -1,10 +1,10 @@
 //! Checks that the arms of conditionals hold no host side effects.
 
 use crate::graph::forms;
-use crate::support::{Errors, name_of};
+use crate::support::Errors;
 use quote::ToTokens;
 use syn::visit::{self, Visit};
-use syn::{Attribute, BinOp, Block, Expr, Lifetime, Local, Macro, Stmt};
+use syn::{Attribute, Block, Expr, Lifetime, Local, Macro, Stmt};
 
 /// Returns whether control stays inside each arm, as it must in the closure that an arm becomes.
 pub fn check(block: &Block, errors: &mut Errors) -> bool {
@@ -78,11 +78,6 @@ fn makes_temporaries(expr: &Expr) -> bool {
     }
 }
 
-fn is_assignment(operator: &BinOp) -> bool {
-    let text = operator.to_token_stream().to_string();
-    text.ends_with('=') && !matches!(&*text, "==" | "!=" | "<=" | ">=")
-}
-
 impl Visit<'_> for DeviceBodies<'_> {
     fn visit_expr(&mut self, expr: &Expr) {
         const ON_DEVICE: &str = "keep that value in a buffer, and change it in a kernel";
@@ -106,7 +101,7 @@ impl Visit<'_> for DeviceBodies<'_> {
         }
         match expr {
             Expr::Assign(_) => self.forbid(expr, "an assignment", ON_DEVICE),
-            Expr::Binary(binary) if is_assignment(&binary.op) => {
+            Expr::Binary(binary) if forms::is_assignment(&binary.op) => {
                 self.forbid(expr, "an assignment", ON_DEVICE)
             }
             Expr::Return(_) => self.forbid_exit(expr, "`return`", "nest an `if on_device!`"),
@@ -138,12 +133,7 @@ impl Visit<'_> for DeviceBodies<'_> {
 
     fn visit_stmt(&mut self, statement: &Stmt) {
         let is_harmless = |call: &Macro| {
-            let name = call
-                .path
-                .segments
-                .last()
-                .map(|last| name_of(&last.ident))
-                .unwrap_or_default();
+            let name = forms::macro_name(call);
             name.contains("assert") || ["wait", "record", "panic", "unreachable"].contains(&&*name)
         };
         match statement {

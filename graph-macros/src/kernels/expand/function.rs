@@ -46,6 +46,7 @@ impl Expander<'_> {
             #(#shared)* #(#attributes)*
             #[allow(clippy::too_many_arguments, non_snake_case)]
             #[inline]
+            #[track_caller]
             #visibility #safety fn #name(#(#inputs),*) -> #output {
                 #import
                 static __DECLARATION: __rt::Declaration =

@@ -103,7 +103,12 @@ impl Cublas {
             let mut raw = std::ptr::null_mut();
             // SAFETY: the library is present, and the output is valid.
             check(unsafe { sys::cublasCreate_v2(&mut raw) })?;
-            Ok(Some(Handle { raw, workspace }))
+            let handle = Handle { raw, workspace };
+            // By default cuBLAS may add the partial sums of an `f16` or `bf16` product in that type.
+            let mode = sys::cublasMath_t::CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION;
+            // SAFETY: the handle is alive.
+            check(unsafe { sys::cublasSetMathMode(raw, mode) })?;
+            Ok(Some(handle))
         });
         library.map(Self)
     }

@@ -59,6 +59,7 @@ pub fn linear<T: From<u8>>([outputs, inputs]: [usize; 2], rows: usize) -> GemmCo
 
 impl Cublas {
     /// `c = alpha * op(a) * op(b) + beta * c`.
+    #[track_caller]
     pub fn gemm<'a, T: Real>(
         &'a self,
         config: GemmConfig<T>,
@@ -70,6 +71,7 @@ impl Cublas {
     }
 
     /// As [`gemm`](Self::gemm), but the `f32` sums are stored without being rounded to `T`.
+    #[track_caller]
     pub fn gemm_mixed<'a, T: Element>(
         &'a self,
         config: GemmConfig<f32>,
@@ -81,6 +83,7 @@ impl Cublas {
     }
 
     /// A [`gemm`](Self::gemm) for each of a batch. A stride of 0 shares `a` or `b` among them.
+    #[track_caller]
     pub fn gemm_strided_batched<'a, T: Real>(
         &'a self,
         config: StridedBatchedConfig<T>,
@@ -92,6 +95,7 @@ impl Cublas {
     }
 
     /// A [`gemm_mixed`](Self::gemm_mixed) for each of a batch.
+    #[track_caller]
     pub fn gemm_strided_batched_mixed<'a, T: Element>(
         &'a self,
         config: StridedBatchedConfig<f32>,
@@ -103,6 +107,7 @@ impl Cublas {
     }
 
     /// `y = alpha * op(a) * x + beta * y`, with positive increments.
+    #[track_caller]
     pub fn gemv<'a, T: Real>(
         &'a self,
         config: GemvConfig<T>,
@@ -132,6 +137,7 @@ impl Cublas {
     }
 
     #[inline]
+    #[track_caller]
     fn product<'a, T: Real, C: Real<Scalar = T::Scalar>>(
         &'a self,
         name: &'static str,

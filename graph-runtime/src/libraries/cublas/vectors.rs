@@ -9,6 +9,7 @@ use cudarc::driver::CudaStream;
 
 impl Cublas {
     /// Sets the one element of `result` to the sum of `x[i] * y[i]`.
+    #[track_caller]
     pub fn dot<'a, T: Real>(
         &'a self,
         x: &'a Slice<T>,
@@ -36,6 +37,7 @@ impl Cublas {
     }
 
     /// Sets the one element of `result` to the Euclidean norm of `x`.
+    #[track_caller]
     pub fn nrm2<'a, T: Real>(
         &'a self,
         x: &'a Slice<T>,
@@ -65,6 +67,7 @@ impl Cublas {
     }
 
     /// `y += alpha[0] * x`.
+    #[track_caller]
     pub fn axpy<'a, T: Real>(
         &'a self,
         alpha: &'a Slice<T::Scalar>,
@@ -73,6 +76,9 @@ impl Cublas {
     ) -> impl Operation + 'a {
         checked("axpy", move || {
             check_lengths([x.len(), y.len()], ("alpha", alpha.len()))?;
+            if x.is_empty() {
+                return Ok(None);
+            }
             // SAFETY: both functions read `alpha[0]` and `x`, and write `y`, which is as long.
             let call = unsafe {
                 let call = self.0.call((alpha, x, y), |handle, (alpha, x, y), stream| {
@@ -99,11 +105,12 @@ impl Cublas {
                     }
                 })
             };
-            Ok((!x.is_empty()).then(|| call.named("axpy")))
+            Ok(Some(call.named("axpy")))
         })
     }
 
     /// `x *= alpha[0]`.
+    #[track_caller]
     pub fn scal<'a, T: Real>(
         &'a self,
         alpha: &'a Slice<T::Scalar>,
@@ -111,7 +118,9 @@ impl Cublas {
     ) -> impl Operation + 'a {
         checked("scal", move || {
             check_lengths([x.len(); 2], ("alpha", alpha.len()))?;
-            let has_work = !x.is_empty();
+            if x.is_empty() {
+                return Ok(None);
+            }
             // SAFETY: both functions read `alpha[0]` and write `x`.
             let call = unsafe {
                 let call = self.0.call((alpha, x), |handle, (alpha, x), stream| {
@@ -126,7 +135,7 @@ impl Cublas {
                     }
                 })
             };
-            Ok(has_work.then(|| call.named("scal")))
+            Ok(Some(call.named("scal")))
         })
     }
 }

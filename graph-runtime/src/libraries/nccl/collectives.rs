@@ -14,6 +14,7 @@ const NAMES: [&str; 4] = ["all_reduce", "reduce_scatter", "all_gather", "broadca
 
 impl Nccl {
     /// Sets every rank's `to` to the reduction of all ranks' `from`, which has the same length.
+    #[track_caller]
     pub fn all_reduce<'a, T: Element>(
         &'a self,
         to: &'a mut Slice<T>,
@@ -24,6 +25,7 @@ impl Nccl {
     }
 
     /// Replaces every rank's `data` with the reduction of all of them.
+    #[track_caller]
     pub fn all_reduce_in_place<'a, T: Element>(
         &'a self,
         data: &'a mut Slice<T>,
@@ -38,6 +40,7 @@ impl Nccl {
     }
 
     /// Reduces all ranks' `from`, which has a part for each rank, and sets `to` to this rank's part.
+    #[track_caller]
     pub fn reduce_scatter<'a, T: Element>(
         &'a self,
         to: &'a mut Slice<T>,
@@ -48,6 +51,7 @@ impl Nccl {
     }
 
     /// Replaces this rank's part of `data` with the reduction of that part over all ranks.
+    #[track_caller]
     pub fn reduce_scatter_in_place<'a, T: Element>(
         &'a self,
         data: &'a mut Slice<T>,
@@ -62,6 +66,7 @@ impl Nccl {
     }
 
     /// Sets every rank's `to` to all ranks' `from`, one after another in the order of the ranks.
+    #[track_caller]
     pub fn all_gather<'a, T: Element>(
         &'a self,
         to: &'a mut Slice<T>,
@@ -71,6 +76,7 @@ impl Nccl {
     }
 
     /// Fills each rank's part of `data` with what that rank has there.
+    #[track_caller]
     pub fn all_gather_in_place<'a, T: Element>(
         &'a self,
         data: &'a mut Slice<T>,
@@ -79,6 +85,7 @@ impl Nccl {
     }
 
     /// Sets every rank's `data` to that of rank `root`.
+    #[track_caller]
     pub fn broadcast<'a, T: Element>(
         &'a self,
         data: &'a mut Slice<T>,
@@ -92,6 +99,7 @@ impl Nccl {
         [ALL_GATHER, REDUCE_SCATTER].map(|it| if it == collective { self.ranks } else { 1 })
     }
 
+    #[track_caller]
     fn apart<'a, T: Element>(
         &'a self,
         collective: u8,
@@ -114,15 +122,16 @@ impl Nccl {
             }
             let arguments = ((collective, count, choice), to, from);
             // SAFETY: NCCL reads `from` and writes `to`, which hold their parts of `count`.
-            let call = unsafe {
+            let call = || unsafe {
                 self.call(name, arguments, |communicator, (what, to, from), stream| {
                     issue(communicator, what, [(to, 0), (from, 0)], stream)
                 })
             };
-            Ok((count > 0).then_some(call))
+            Ok((count > 0).then(call))
         })
     }
 
+    #[track_caller]
     fn in_place<'a, T: Element>(
         &'a self,
         name: &'static str,
@@ -138,7 +147,7 @@ impl Nccl {
             let starts = parts.map(|parts| if parts < all { self.rank * count } else { 0 });
             let arguments = ((collective, count, choice?), data, starts);
             // SAFETY: both sides lie within `data`, where NCCL expects them for work in place.
-            let call = unsafe {
+            let call = || unsafe {
                 self.call(
                     name,
                     arguments,
@@ -152,7 +161,7 @@ impl Nccl {
                     },
                 )
             };
-            Ok((count > 0).then_some(call))
+            Ok((count > 0).then(call))
         })
     }
 }

@@ -52,6 +52,7 @@ impl Nccl {
     ///     ]);
     /// }
     /// ```
+    #[track_caller]
     pub fn group<'a, T: Element>(
         &'a self,
         transfers: impl IntoIterator<Item = Transfer<'a, T>> + 'a,

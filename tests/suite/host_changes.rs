@@ -1,0 +1,234 @@
+//! Under `on_device!` host code runs once, so it may change nothing that outlives its call.
+
+use crate::rig::*;
+use std::cell::{Cell, RefCell};
+use std::fmt::Write;
+use std::mem::{replace, swap};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+on_every_executor!(
+    a_swap_of_buffers_is_refused_before_it_happens,
+    every_form_of_change_is_refused,
+    a_function_may_change_its_own_variables,
+    an_arm_may_not_change_its_functions_variables,
+);
+
+/// Runs `body` as often as `passes` says.
+#[cuda_graph]
+fn repeat(passes: &mut Slice<u32>, body: impl Operation) {
+    while on_device!(&passes) {
+        body;
+        count_down(&mut passes);
+    }
+}
+
+const ONCE: &str = "under `on_device!` host code runs once";
+
+fn a_swap_of_buffers_is_refused_before_it_happens(rig: &Rig) -> Outcome {
+    const LINE: u32 = line!() + 6;
+    #[cuda_graph]
+    fn sweep(old: &mut Buffer<u32>, new: &mut Buffer<u32>) {
+        copy(&mut new, &old);
+        bump(&mut new, 1);
+        #[host]
+        swap(old, new);
+    }
+    let mut graph = rig.graph();
+    let [mut passes, mut old, mut new] = [3, 10, 20].map(|n| rig.device.upload(&[n]).unwrap());
+    let launched = graph.launch(repeat(&mut passes, sweep(&mut old, &mut new)));
+    let place = format!("`swap` at {}:{LINE}", file!());
+    refused(launched, ErrorKind::Unsupported, &[&place, ONCE]);
+    assert_eq!([old.to_vec()?, new.to_vec()?], [[10], [20]]);
+
+    graph.launch(sweep(&mut old, &mut new))?;
+    assert_eq!([old.to_vec()?, new.to_vec()?], [[11], [10]]);
+    Ok(())
+}
+
+#[derive(Debug, Default)]
+struct State {
+    count: u32,
+    list: Vec<u32>,
+    text: String,
+    cell: Cell<u32>,
+    shared: RefCell<Vec<u32>>,
+    locked: Mutex<(u32,)>,
+}
+
+static CALLS: AtomicU32 = AtomicU32::new(0);
+
+fn note_call() {
+    CALLS.fetch_add(1, Ordering::Relaxed);
+}
+
+fn increase(count: &mut u32) {
+    *count += 1;
+}
+
+macro_rules! increase {
+    ($count:expr) => {
+        $count += 1
+    };
+}
+
+impl State {
+    const FORMS: u32 = 22;
+
+    fn advance(&mut self) -> u32 {
+        self.count += 1;
+        self.count
+    }
+
+    #[cuda_graph]
+    fn change(&mut self, form: u32, mut next: impl FnMut() -> u32, x: &mut Slice<u32>) {
+        #[host]
+        match form {
+            0 => self.count = 7,
+            1 => self.list[0] += 1,
+            2 => (self.count, self.list[0]) = (self.list[0], self.count),
+            3 => self.list.rotate_left(1),
+            4 => _ = self.advance(),
+            5 => increase(&mut self.count),
+            6 => increase!(self.count),
+            7 => self.cell.set(1),
+            8 => note_call(),
+            9 => write!(self.text, "a").unwrap(),
+            10 => self.list.iter_mut().for_each(|item| *item += 1),
+            11 => {
+                for item in &mut self.list {
+                    *item += 1;
+                }
+            }
+            12 => {
+                let Self { count, .. } = self;
+                *count += 1;
+            }
+            13 => {
+                let mut guard = self.locked.lock().unwrap();
+                guard.0 += 1;
+            }
+            14 => {
+                let _old = replace(&mut self.count, 7);
+            }
+            15 => {
+                let mut counts = vec![];
+                counts.extend([&mut self.count]);
+                *counts[0] += 1;
+            }
+            16 => {
+                let mut note = |item| self.list.push(item);
+                note(1);
+            }
+            17 => {
+                let _call = CALLS.fetch_add(1, Ordering::Relaxed);
+            }
+            18 => {
+                let mut taken = Vec::new();
+                taken.append(&mut self.list);
+            }
+            _ => {}
+        }
+        match form {
+            19 => fill(&mut x, self.list.pop().unwrap()),
+            20 => fill(&mut x, self.shared.borrow_mut().pop().unwrap()),
+            21 => fill(&mut x, next()),
+            _ => bump(&mut x, 1),
+        }
+    }
+}
+
+fn every_form_of_change_is_refused(rig: &Rig) -> Outcome {
+    let (mut graph, [mut x]) = (rig.graph(), rig.buffers(1));
+    let mut passes = rig.device.upload(&[3])?;
+    for form in 0..State::FORMS {
+        let mut state = State {
+            list: vec![1, 2],
+            shared: vec![3].into(),
+            ..State::default()
+        };
+        let before = format!("{state:?}");
+        let launched = graph.launch(repeat(&mut passes, state.change(form, || 1, &mut x)));
+        assert!(launched.is_err(), "form {form}");
+        refused(launched, ErrorKind::Unsupported, &[file!(), ONCE]);
+        assert_eq!(format!("{state:?}"), before, "form {form}");
+        graph.launch(state.change(form, || 1, &mut x))?;
+    }
+    // A change that this launch does not come to is no mistake.
+    let [mut y] = rig.buffers(1);
+    let mut state = State::default();
+    graph.launch(repeat(
+        &mut passes,
+        state.change(State::FORMS, || 1, &mut y),
+    ))?;
+    assert_eq!(y.to_vec()?, [3]);
+    Ok(())
+}
+
+fn a_function_may_change_its_own_variables(rig: &Rig) -> Outcome {
+    fn check_len(len: usize) -> Result<(), String> {
+        (len == 2).then_some(()).ok_or(format!("{len} is not 2"))
+    }
+    #[cuda_graph(streams(s))]
+    fn step<'a>(
+        state: &mut State,
+        mut rounds: u32,
+        mut from: &'a mut Slice<u32>,
+        mut to: &'a mut Slice<u32>,
+    ) -> Result<(), String> {
+        check_len(from.len())?;
+        log::debug!("{state:?}");
+        let mut amounts = state.list.clone();
+        amounts.push(state.count);
+        amounts[0] += 1;
+        amounts.iter_mut().for_each(|amount| *amount *= 2);
+        let (mut total, mut events) = (0, Vec::new());
+        increase(&mut total);
+        increase!(total);
+        let mut add_up = |amount| total += amount;
+        add_up(amounts.pop().unwrap());
+        while rounds > 0 {
+            rounds -= 1;
+            #[stream(s)]
+            copy(&mut to, &from);
+            events.push(record!(s));
+            swap(&mut from, &mut to);
+        }
+        (from, to) = (to, from);
+        let mut parts = to.chunks_mut(1);
+        let mut pair = [parts.next().unwrap(), parts.next().unwrap()];
+        pair.swap(0, 1);
+        #[stream(s)]
+        {
+            bump(pair[0], total);
+            bump(pair[1], amounts[0]);
+            fill(&mut from, 0);
+        }
+        Ok(())
+    }
+    let (mut graph, [mut x, mut y]) = (rig.graph(), rig.buffers(2));
+    let mut passes = rig.device.upload(&[3])?;
+    let mut state = State {
+        count: 4,
+        list: vec![1],
+        ..State::default()
+    };
+    graph.launch(repeat(&mut passes, step(&mut state, 2, &mut x, &mut y)))?;
+    assert_eq!(x.to_vec()?, [3 * 4, 3 * 10]);
+    Ok(())
+}
+
+fn an_arm_may_not_change_its_functions_variables(rig: &Rig) -> Outcome {
+    #[cuda_graph]
+    fn count_up(passes: &mut Slice<u32>, x: &mut Slice<u32>) {
+        let mut values = 1..;
+        while on_device!(&passes) {
+            fill(&mut x, values.next().unwrap());
+            count_down(&mut passes);
+        }
+    }
+    let [mut passes, mut x] = rig.buffers(1);
+    let launched = rig.graph().launch(count_up(&mut passes, &mut x));
+    refused(launched, ErrorKind::Unsupported, &["`next` at", ONCE]);
+    Ok(())
+}

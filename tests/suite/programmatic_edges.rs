@@ -1,7 +1,7 @@
 //! Kernels that start early must still see what their predecessors wrote.
 
 use crate::rig::*;
-use graph_runtime::__private::rewrite;
+use graph_compile::ptx::rewrite;
 use graph_runtime::cudarc::driver::{DevicePtr, sys};
 use graph_runtime::cudarc::nvrtc::Ptx;
 use std::ptr::null_mut;

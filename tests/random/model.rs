@@ -2,7 +2,7 @@
 //!
 //! A stream, or an event, is the set of all the nodes that it follows.
 
-use crate::effects::{Touch, conflict};
+use crate::effects::Touch;
 use crate::program::*;
 use crate::set::Set;
 use std::mem::discriminant;
@@ -191,7 +191,8 @@ impl Model {
             self.single(statement, context, &mut end);
             let nodes = &mut self.nodes[first..];
             let ours: Vec<_> = nodes.iter().flat_map(|it| it.action.touches()).collect();
-            let clashes = |a: &Touch| ours.iter().any(|b| a.meets(b) && conflict(a.how, b.how));
+            let only_read = |a: &Touch, b: &Touch| a.how == Use::Read && b.how == Use::Read;
+            let clashes = |a: &Touch| ours.iter().any(|b| a.meets(b) && !only_read(a, b));
             for (_, awaited) in earlier.iter().filter(|it| it.0.iter().any(clashes)) {
                 nodes.iter_mut().for_each(|it| it.follows.extend(awaited));
                 end.extend(awaited);

@@ -3,10 +3,12 @@
 use crate::rig::*;
 use graph_runtime::inspect::Plan;
 use graph_runtime::{Timer, copy_2d};
+use std::collections::BTreeSet;
 
 on_every_executor!(
     edges_follow_the_bytes_of_each_launch,
     loops_and_temporaries_give_the_result_of_one_stream,
+    slices_that_keep_moving_give_the_result_of_one_stream_with_few_builds,
 );
 
 fn edges(operation: impl Operation) -> Outcome<Vec<(usize, usize)>> {
@@ -87,7 +89,7 @@ fn an_event_orders_two_calls_that_share_nothing() -> Outcome {
 }
 
 #[test]
-fn atomics_and_columns_run_side_by_side_but_raw_pointers_do_not() -> Outcome {
+fn columns_run_side_by_side_but_atomics_and_raw_pointers_do_not() -> Outcome {
     #[cuda_graph(streams(auto))]
     fn kinds([total, x, raw]: &mut [Buffer<u32>; 3]) {
         tally(&total[..1], &x);
@@ -102,7 +104,7 @@ fn atomics_and_columns_run_side_by_side_but_raw_pointers_do_not() -> Outcome {
         copy(&mut x[3..], &total[..1]);
     }
     let edges = edges(kinds(&mut Rig::host().buffers(4)))?;
-    assert_eq!(edges, [(0, 6), (1, 6), (2, 4), (3, 4), (4, 5)]);
+    assert_eq!(edges, [(0, 1), (1, 6), (2, 4), (3, 4), (4, 5)]);
     Ok(())
 }
 
@@ -197,8 +199,7 @@ fn many_readers_of_many_writers_have_few_edges() -> Outcome {
     let device = Device::host();
     let (mut x, mut y) = (device.zeros(100)?, device.zeros(100 * 100)?);
     let edges = edges(writers_then_readers(&mut x, 100, 0, &mut y))?;
-    assert_eq!(edges.len(), 16 * 100 + 84);
-    assert!((116..200).all(|reader| edges.contains(&(115, reader))));
+    assert!(edges.len() < 1200, "{}", edges.len());
     Ok(())
 }
 
@@ -206,14 +207,95 @@ fn many_readers_of_many_writers_have_few_edges() -> Outcome {
 fn readers_of_sliding_windows_follow_all_their_writers_and_run_side_by_side() -> Outcome {
     let device = Device::host();
     let (mut x, mut y) = (device.zeros(159)?, device.zeros(100 * 60)?);
-    let edges = edges(writers_then_readers(&mut x, 60, 1, &mut y))?;
-    let before = |node| edges.iter().filter(move |it| it.1 == node).map(|it| it.0);
+    let plan = Plan::of(&device, writers_then_readers(&mut x, 60, 1, &mut y))?;
     for reader in 0..100 {
-        let stand_ins: Vec<_> = before(159 + reader).filter(|&it| it >= 159).collect();
-        let through: Vec<_> = stand_ins.into_iter().flat_map(before).collect();
-        assert!(through.iter().all(|&it| it < 159), "{reader} is too deep");
-        let all: Vec<_> = before(159 + reader).chain(through).collect();
-        assert!((reader..reader + 60).all(|writer| all.contains(&writer)));
+        assert!((reader..reader + 60).all(|writer| plan.is_ordered(writer, 159 + reader)));
     }
+    let beside_the_first = (160..259).filter(|&reader| !plan.is_ordered(159, reader));
+    assert!(beside_the_first.count() > 16);
+    Ok(())
+}
+
+#[test]
+fn a_callback_that_names_no_memory_keeps_its_place() -> Outcome {
+    #[cuda_graph(streams(auto))]
+    fn report([x, y]: &mut [Buffer<u32>; 2], pinned: &Slice<u32, OnHost>) {
+        fill(&mut x, 1);
+        callback(&pinned, |_| ());
+        callback((), |()| ());
+        fill(&mut y, 1);
+    }
+    let rig = Rig::host();
+    let edges = edges(report(&mut rig.buffers(1), &rig.device.pinned(1)?))?;
+    assert_eq!(edges, [(0, 2), (1, 2), (2, 3)]);
+    Ok(())
+}
+
+#[test]
+fn what_runs_on_one_stream_is_not_refused_for_its_streams() -> Outcome {
+    #[cuda_graph(streams(lane[1024]))]
+    fn wide(x: &mut Slice<u32>) {
+        for (k, x) in x.chunks_mut(1).enumerate() {
+            #[stream(lane[k])]
+            fill(&mut x, 1);
+        }
+    }
+    #[cuda_graph(streams(auto))]
+    fn wider(x: &mut Slice<u32>) {
+        for x in x.chunks_mut(1024) {
+            wide(&mut x);
+        }
+    }
+    let rig = Rig::host();
+    let [mut x] = rig.buffers(5 * 1024);
+    Graph::new(&rig.device).launch(wider(&mut x))?;
+    assert_eq!(x.to_vec()?, [1; 5 * 1024]);
+    Ok(())
+}
+
+#[test]
+fn temporaries_side_by_side_take_a_bounded_amount_of_memory() -> Outcome {
+    #[cuda_graph(streams(auto))]
+    fn items(out: &mut Slice<u8>, bytes: usize) {
+        for item in out.chunks_mut(1) {
+            let mut work = scratch!(u8, bytes);
+            fill(&mut work[..1], 1);
+            copy(item, &work[..1]);
+        }
+    }
+    let device = Device::host();
+    let mut out = device.zeros(200)?;
+    for (mebibytes, side_by_side) in [(1, 32), (16, 4), (200, 2), (10_000, 1)] {
+        let plan = Plan::of(&device, items(&mut out, mebibytes << 20))?;
+        let starts = plan.nodes().iter().step_by(2);
+        let starts = BTreeSet::from_iter(starts.map(|fill| fill.accesses[0].bytes.start));
+        assert_eq!(starts.len(), side_by_side, "of {mebibytes} MiB");
+    }
+    Ok(())
+}
+
+fn slices_that_keep_moving_give_the_result_of_one_stream_with_few_builds(rig: &Rig) -> Outcome {
+    #[cuda_graph(streams(auto))]
+    fn shuffle(x: &mut Slice<u32>, moves: &[(usize, usize)]) {
+        let (left, right) = x.split_at_mut(4);
+        for &(to, from) in moves {
+            bump(&mut left[from..=from], 1);
+            copy(&mut right[to..=to], &left[from..=from]);
+        }
+    }
+    let mut graph = rig.graph();
+    let [mut x] = rig.buffers(8);
+    let mut expected = [0; 8];
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..200 {
+        let moves = [(); 12].map(|()| (random.usize(..4), random.usize(..4)));
+        graph.launch(shuffle(&mut x, &moves))?;
+        for (to, from) in moves {
+            expected[from] += 1;
+            expected[4 + to] = expected[from];
+        }
+        assert_eq!(x.to_vec()?, expected);
+    }
+    assert!(graph.stats().builds < 20, "{}", graph.stats());
     Ok(())
 }

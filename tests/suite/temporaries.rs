@@ -274,6 +274,37 @@ fn on_the_host_an_early_read_shows() -> Outcome {
 }
 
 #[test]
+fn many_kept_temporaries_leave_the_blocks_of_a_carried_one_to_be_reused() -> Outcome {
+    #[cuda_graph]
+    fn keep_all(x: &mut Slice<u32>) {
+        let mut kept = Vec::new();
+        let mut carried = scratch!(u32, 1);
+        fill(&mut carried, 0);
+        #[relaunch]
+        for _ in 0..500 {
+            let mut small = scratch!(u32, 1);
+            let mut large = scratch!(u32, 1 << 14);
+            copy(&mut small, &carried[..1]);
+            bump(&mut small, 1);
+            copy(&mut large[..1], &small);
+            carried = large;
+            #[host]
+            kept.push(small);
+        }
+        for small in &kept {
+            tally(&x, &small);
+        }
+    }
+    let rig = Rig::host();
+    let mut graph = rig.graph();
+    let [mut x] = rig.buffers(1);
+    graph.launch(keep_all(&mut x))?;
+    assert_eq!(x.to_vec()?, [500 * 501 / 2]);
+    assert!(graph.scratch_bytes() < 502 * 256 + (4 << 16));
+    Ok(())
+}
+
+#[test]
 fn temporaries_can_be_collected() -> Outcome {
     #[cuda_graph]
     fn reverse(x: &mut Slice<u32>) {

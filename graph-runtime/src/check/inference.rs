@@ -3,63 +3,112 @@
 //! Such a function is recorded as one stream, with a [`Mark`] before each statement. When the plan is
 //! complete, the edge into each statement is replaced. The edges inside a statement stay, so a
 //! nested function keeps its own order.
+//!
+//! The recorded edges are always right. So where running side by side would cost too much, in
+//! streams, in memory or in builds, a plan gets fewer streams, down to the one that it was recorded on.
 
-use super::pieces::Pieces;
-use super::recent::Recent;
-use crate::error::Result;
-use crate::memory::{Mode, Slot};
-use crate::plan::{Access, Kind, Mark, Pitch, Plan, Shape, WAIT};
+use super::order::Order;
+use super::placement::{Demand, Usage, place};
+use super::recent::{Footprint, Recent, room_for};
+use super::touches::Touches;
+use crate::memory::Mode;
+use crate::plan::{Kind, Mark, Plan, Shape, WAIT};
 use smallvec::SmallVec;
-use std::collections::HashMap;
 use std::ops::Range;
 
-/// A statement that would open a stream follows one that has had no successor for this many, so
-/// that a long run of independent work stays within the limit on streams.
-const MAX_WIDTH: usize = 2048;
-/// See [`Crowd`].
-const CROWD: usize = 16;
+/// How many of a function's statements may run side by side, in the order in which these are tried.
+/// A GPU has at most 32 queues for work, and the later analyses take time for each stream.
+const WIDTHS: [usize; 5] = [32, 16, 8, 4, 2];
+/// Temporaries that are used side by side cannot share bytes. The arena may grow by this many times
+/// its size on one stream, which is enough for a pipeline of an upload, kernels and a download.
+const EXTRA_ARENAS: u64 = 3;
+const LEAST_EXTRA_BYTES: u64 = 32 << 20;
+const MOST_EXTRA_BYTES: u64 = 256 << 20;
+/// New edges need a build, which takes as long as several launches on streams. So after a first few,
+/// a graph gets new edges only once in so many plans.
+const PLANS_PER_NEW_EDGES: u32 = 512;
+const FIRST_NEW_EDGES: u32 = 8;
 
 type Nodes = SmallVec<[u32; 4]>;
 
 #[derive(Default)]
-pub(crate) struct Inferences(Recent<Inference>);
+pub(crate) struct Inferences {
+    recent: Recent<Inference>,
+    /// How many more plans it takes to pay for the new edges so far.
+    debt: u32,
+}
 
+#[derive(Default)]
 struct Inference {
     recorded: Shape,
     marks: Vec<Mark>,
-    accesses: Vec<u64>,
-    pitches: Vec<Pitch>,
-    ends: Vec<[u32; 2]>,
+    footprint: Footprint,
+    demands: Vec<Demand>,
     inferred: Shape,
 }
 
 impl Inferences {
-    /// Gives `plan` its inferred edges.
-    pub fn apply(&mut self, plan: &mut Plan) -> Result<()> {
-        let accesses = Access::as_words(&plan.accesses);
-        let fits = |known: &Inference| {
-            known.accesses == accesses
-                && known.recorded == plan.shape
-                && known.marks == plan.marks
-                && known.pitches == plan.pitches
-                && known.ends == plan.ends
+    /// Gives `plan` its inferred edges. If those of its body keep changing and it `may_settle`, it
+    /// keeps the recorded ones, which hold for any accesses.
+    pub fn apply(&mut self, plan: &mut Plan, usage: &Usage, may_settle: bool) {
+        self.debt = self.debt.saturating_sub(1);
+        let has_body = |it: &Inference| it.recorded == plan.shape && it.marks == plan.marks;
+        let fits = |it: &Inference| {
+            it.footprint.is_of(plan) && it.demands == usage.demands && has_body(it)
         };
-        let known = self.0.find_or_add(plan.len(), fits, || {
-            Ok(Inference {
-                recorded: plan.shape.clone(),
-                marks: plan.marks.clone(),
-                accesses: accesses.to_vec(),
-                pitches: plan.pitches.clone(),
-                ends: plan.ends.clone(),
-                inferred: infer(plan),
-            })
-        })?;
-        plan.shape.take_edges_of(&known.inferred);
-        Ok(())
+        if !self.recent.recall(fits) {
+            let is_charged = may_settle && self.recent.0.iter().any(has_body);
+            if is_charged && self.debt > FIRST_NEW_EDGES * PLANS_PER_NEW_EDGES {
+                return;
+            }
+            let inferred = widest_affordable(plan, usage);
+            if is_charged && self.recent.0.iter().all(|it| it.inferred != inferred) {
+                self.debt += PLANS_PER_NEW_EDGES;
+            }
+            let new = self.recent.add(room_for(plan));
+            new.recorded.clone_from(&plan.shape);
+            new.marks.clone_from(&plan.marks);
+            new.footprint.copy_from(plan);
+            new.demands.clone_from(&usage.demands);
+            new.inferred = inferred;
+        }
+        plan.shape.take_edges_of(&self.recent.0[0].inferred);
+    }
+
+    /// Gives `plan` its recorded edges back, and to later plans like it too; `false` if it has them.
+    pub fn undo(&mut self, plan: &mut Plan) -> bool {
+        let is_applied = |it: &&mut Inference| {
+            it.inferred == plan.shape && it.recorded != plan.shape && it.footprint.is_of(plan)
+        };
+        let Some(applied) = self.recent.0.first_mut().filter(is_applied) else {
+            return false;
+        };
+        applied.inferred.take_edges_of(&applied.recorded);
+        plan.shape.take_edges_of(&applied.recorded);
+        true
     }
 }
 
-fn infer(plan: &Plan) -> Shape {
+/// The shape with the most streams that stays within the limits on streams and on temporaries.
+fn widest_affordable(plan: &Plan, usage: &Usage) -> Shape {
+    let unshared: u64 = usage.demands.iter().map(|demand| demand.bytes).sum();
+    let arena_with = |shape: &Shape| {
+        let order = Order::of(shape).ok()?;
+        let is_small = unshared <= LEAST_EXTRA_BYTES;
+        Some(if is_small {
+            0
+        } else {
+            place(plan, &order, usage).bytes
+        })
+    };
+    let least = arena_with(&plan.shape).unwrap_or(0);
+    let most = least + (EXTRA_ARENAS * least).clamp(LEAST_EXTRA_BYTES, MOST_EXTRA_BYTES);
+    let mut shapes = WIDTHS.into_iter().map(|width| infer(plan, width));
+    let affordable = shapes.find(|shape| arena_with(shape).is_some_and(|bytes| bytes <= most));
+    affordable.unwrap_or_else(|| plan.shape.clone())
+}
+
+fn infer(plan: &Plan, width: usize) -> Shape {
     let nodes = 0..plan.len();
     let mut edges: Vec<_> = nodes.map(|node| plan.shape.dependencies_of(node)).collect();
     // For each function that is open, where its statements begin. Inner ones end first.
@@ -72,175 +121,94 @@ fn infer(plan: &Plan) -> Shape {
                 let mut borders = open.pop().unwrap_or_default();
                 borders.push(join);
                 borders.dedup();
-                let statements = borders.windows(2).map(|pair| pair[0]..pair[1]);
-                connect(plan, start, &statements.collect::<Vec<_>>(), &mut edges);
+                connect(plan, start, &borders, width, &mut edges);
             }
         }
     }
     plan.shape.with_edges(&edges)
 }
 
-/// Replaces the edges into `statements`, and into the join that follows them.
-fn connect(plan: &Plan, start: Option<u32>, statements: &[Range<u32>], edges: &mut [Nodes]) {
-    let (Some(first), Some(last)) = (statements.first(), statements.last()) else {
-        return;
-    };
-    let mut conflicts = Conflicts::among(plan, first.start as usize..last.end as usize);
-    let mut is_followed = vec![false; statements.len()];
-    let ends_before = |index: usize, is_followed: &[bool]| -> Vec<usize> {
-        (0..index).filter(|&at| !is_followed[at]).collect()
-    };
-    // A timer touches nothing, and would measure nothing if it did not part what is around it.
-    let mut timer = None;
-    let (mut oldest_end, mut crowd) = (0, Crowd::default());
-    for (index, nodes) in statements.iter().enumerate() {
-        let mut after = Vec::new();
-        (nodes.clone()).for_each(|node| conflicts.note(node as usize, index, &mut after));
-        after.extend(timer);
-        if after.iter().all(|&at| at == index || is_followed[at]) {
-            while oldest_end + MAX_WIDTH <= index && is_followed[oldest_end] {
-                oldest_end += 1;
-            }
-            after.extend((oldest_end + MAX_WIDTH <= index).then_some(oldest_end));
-        }
-        if nodes.len() == 1 && plan.kind(nodes.start as usize) == Kind::Timestamp {
-            after = ends_before(index, &is_followed);
-            timer = Some(index);
-        }
-        after.sort_unstable();
-        after.dedup();
-        after.retain(|&earlier| earlier != index);
-        crowd.shorten(index, &mut after);
-        // The latest comes first, since a node stays on the stream of its first dependency.
-        after.reverse();
-        after.iter().for_each(|&at| is_followed[at] = true);
-        if index == 0 {
-            continue;
-        }
-        let after: Nodes = match after.is_empty() {
-            true => start.into_iter().collect(),
-            false => after.iter().map(|&at| statements[at].end - 1).collect(),
-        };
-        for node in nodes.clone() {
-            let edges = &mut edges[node as usize];
-            if let Some(at) = edges.iter().position(|&from| from == nodes.start - 1) {
-                // A wait's last edge is its event's, which the user asked for.
-                let is_wait = plan.details[node as usize].name == WAIT;
-                let event = edges.last().copied().filter(|_| is_wait);
-                edges.retain(|from| *from != nodes.start - 1);
-                edges.insert_from_slice(at, &after);
-                edges.extend(event);
-            }
-        }
-    }
-    let ends = ends_before(statements.len(), &is_followed);
-    edges[last.end as usize] = ends.iter().map(|&at| statements[at].end - 1).collect();
-}
-
-/// At least [`CROWD`] statements that later ones keep following all together, as the readers of a sum
-/// follow its terms. The [`CROWD`]th follower stands in for them, or the edges would be quadratic.
-#[derive(Default)]
-struct Crowd {
-    members: Vec<usize>,
-    followers: usize,
-    stand_in: usize,
-}
-
-impl Crowd {
-    /// `after` has the statements that `statement` follows, and stays sorted.
-    fn shorten(&mut self, statement: usize, after: &mut Vec<usize>) {
-        if after.len() < CROWD {
-            return;
-        }
-        self.members.retain(|it| after.binary_search(it).is_ok());
-        if self.members.len() < CROWD {
-            (self.members, self.followers) = (after.clone(), 0);
-        }
-        if self.followers < CROWD {
-            (self.followers, self.stand_in) = (self.followers + 1, statement);
-            return;
-        }
-        after.retain(|it| self.members.binary_search(it).is_err());
-        if let Err(at) = after.binary_search(&self.stand_in) {
-            after.insert(at, self.stand_in);
-        }
-    }
-}
-
-/// For each piece of the memory that some statement writes, who has used it lately.
-struct Conflicts<'a> {
-    plan: &'a Plan,
-    allocations: HashMap<Slot, (Pieces, Vec<History>)>,
-    /// The host's state, which all callbacks may share.
-    host: History,
-}
-
-/// Statements that use a piece in one mode follow those that used it in the mode before.
-#[derive(Clone, Default)]
-struct History {
-    mode: Option<Mode>,
-    current: SmallVec<[usize; 1]>,
-    before: SmallVec<[usize; 1]>,
-}
-
-impl History {
-    fn note(&mut self, mode: Mode, statement: usize, after: &mut Vec<usize>) {
-        if mode == Mode::Write || self.mode != Some(mode) {
-            self.before = std::mem::take(&mut self.current);
-            self.mode = Some(mode);
-        }
-        if self.current.last() != Some(&statement) {
-            self.current.push(statement);
-        }
-        if !after.ends_with(&self.before) {
-            after.extend(&self.before);
-        }
-    }
-}
-
+/// Only reads give the same result in any order. Atomic updates do not: an exchange and an addition,
+/// two additions of floats, or two kernels that take their places in a list from one counter.
 fn effect(mode: Mode) -> Mode {
     match mode {
-        Mode::Read | Mode::Atomic => mode,
-        Mode::Write | Mode::RawRead | Mode::RawWrite => Mode::Write,
+        Mode::Read => Mode::Read,
+        Mode::Write | Mode::Atomic | Mode::RawRead | Mode::RawWrite => Mode::Write,
     }
 }
 
-impl<'a> Conflicts<'a> {
-    fn among(plan: &'a Plan, nodes: Range<usize>) -> Self {
-        let mut by_slot = HashMap::<_, Vec<_>>::new();
-        for index in nodes.flat_map(|node| plan.access_span(node)) {
-            let slot = plan.accesses[index].slot;
-            by_slot.entry(slot).or_default().push(index);
+/// A timer, or a callback that names no memory, is there for its place among the other statements.
+fn is_barrier(plan: &Plan, nodes: &Range<u32>) -> bool {
+    let node = nodes.start as usize;
+    nodes.len() == 1
+        && match plan.kind(node) {
+            Kind::Timestamp => true,
+            Kind::Callback => plan.accesses_of(node).is_empty(),
+            _ => false,
         }
-        let is_write = |&at: &usize| plan.accesses[at].mode != Mode::Read;
-        by_slot.retain(|_, accesses| accesses.iter().any(is_write));
-        let allocations = by_slot.into_iter().map(|(slot, accesses)| {
-            let pieces = Pieces::of(plan, &accesses);
-            let histories = vec![History::default(); pieces.len()];
-            (slot, (pieces, histories))
-        });
-        Self {
-            plan,
-            allocations: allocations.collect(),
-            host: History::default(),
+}
+
+/// Replaces the edges into a function's statements, and into the join that follows them. `borders`
+/// has the first node of each statement, and then that join.
+fn connect(plan: &Plan, start: Option<u32>, borders: &[u32], width: usize, edges: &mut [Nodes]) {
+    let &[first, .., join] = borders else {
+        return;
+    };
+    let accesses_of = |nodes: &Range<u32>| {
+        plan.access_span(nodes.start as usize).start..plan.access_span(nodes.end as usize - 1).end
+    };
+    let last_nodes = |statements: &[u32]| -> Nodes {
+        let last_node = |&statement: &u32| borders[statement as usize + 1] - 1;
+        statements.iter().map(last_node).collect()
+    };
+    let mut touches = Touches::new(plan, accesses_of(&(first..join)), effect);
+    // This is the order of the statements, not of their nodes.
+    let mut order = Order::default();
+    let mut barrier = None;
+    let mut callback = None;
+    let mut after = Vec::new();
+    for (statement, nodes) in (0..).zip(borders.windows(2).map(|pair| pair[0]..pair[1])) {
+        after.clear();
+        after.extend(barrier);
+        for access in accesses_of(&nodes) {
+            touches.find_conflicts(access, |earlier| after.push(earlier));
+        }
+        // Callbacks may share any of the host's state.
+        if nodes
+            .clone()
+            .any(|node| plan.kind(node as usize) == Kind::Callback)
+        {
+            after.extend(callback.replace(statement));
+        }
+        if is_barrier(plan, &nodes) {
+            after.extend(order.tails());
+            barrier = Some(statement);
+        }
+        order.add_within(width, &mut after);
+        accesses_of(&nodes).for_each(|access| touches.note(access, statement, &order));
+        match (statement, after.is_empty()) {
+            (0, _) => {}
+            (_, true) => redirect(plan, nodes, start.as_slice(), edges),
+            (_, false) => redirect(plan, nodes, &last_nodes(&after), edges),
         }
     }
+    let mut ends = order.tails().to_vec();
+    order.drop_implied(&mut ends);
+    edges[join as usize] = last_nodes(&ends);
+}
 
-    /// Notes a node of `statement`, and adds the statements that it conflicts with to `after`.
-    fn note(&mut self, node: usize, statement: usize, after: &mut Vec<usize>) {
-        if self.plan.kind(node) == Kind::Callback {
-            self.host.note(Mode::Write, statement, after);
-        }
-        for index in self.plan.access_span(node) {
-            let Access { slot, mode, .. } = self.plan.accesses[index];
-            let Some((pieces, histories)) = self.allocations.get_mut(&slot) else {
-                continue;
-            };
-            for row in pieces.rows(self.plan, index) {
-                for history in &mut histories[pieces.within(&row)] {
-                    history.note(effect(mode), statement, after);
-                }
-            }
+/// Makes a statement's nodes follow `after` in place of the statement that was recorded before it.
+fn redirect(plan: &Plan, nodes: Range<u32>, after: &[u32], edges: &mut [Nodes]) {
+    let previous = nodes.start - 1;
+    for node in nodes {
+        let edges = &mut edges[node as usize];
+        if let Some(at) = edges.iter().position(|&from| from == previous) {
+            // A wait's last edge is its event's, which the user asked for.
+            let is_wait = plan.details[node as usize].name == WAIT;
+            let event = edges.last().copied().filter(|_| is_wait);
+            edges.retain(|from| *from != previous);
+            edges.insert_from_slice(at, after);
+            edges.extend(event);
         }
     }
 }

@@ -12,11 +12,11 @@ const MAX_CLOCK_ENTRIES: usize = 1 << 26;
 
 #[derive(Default)]
 pub(crate) struct Order {
+    /// For each node, its chain and the range of its clock in `entries`.
     chain: Vec<u32>,
     clock: Vec<Range<u32>>,
-    /// One more than the index of a node, so that 0 is none.
+    /// Each is one more than the index of a node, so that 0 is none.
     entries: Vec<u32>,
-    /// The last node of each chain.
     tails: Vec<u32>,
 }
 
@@ -24,7 +24,7 @@ impl Order {
     pub fn of(shape: &Shape) -> Result<Self> {
         let mut order = Self::default();
         for node in 0..shape.len() {
-            order.add(node as u32, &shape.dependencies_of(node));
+            order.add(&shape.dependencies_of(node));
             if order.tails.len() > MAX_CHAINS || order.entries.len() > MAX_CLOCK_ENTRIES {
                 return Err(error!(
                     Limit,
@@ -38,7 +38,39 @@ impl Order {
         Ok(order)
     }
 
-    fn add(&mut self, node: u32, dependencies: &[u32]) {
+    /// Adds the next node after the nodes in `after`, and leaves there those that need an edge. Where
+    /// the node would make more than `width` chains, it also follows the chain that ended earliest.
+    pub fn add_within(&mut self, width: usize, after: &mut Vec<u32>) {
+        self.drop_implied(after);
+        let is_followed = |&tail: &u32| {
+            after
+                .iter()
+                .any(|&it| it == tail || self.precedes(tail, it))
+        };
+        if self.chains() == width && !self.tails.iter().any(is_followed) {
+            after.extend(self.tails.iter().min());
+            self.drop_implied(after);
+        }
+        self.add(after);
+    }
+
+    /// Drops the nodes that precede others in the list, and puts the latest first.
+    pub fn drop_implied(&self, nodes: &mut Vec<u32>) {
+        nodes.sort_unstable_by(|a, b| b.cmp(a));
+        nodes.dedup();
+        let mut kept = 0;
+        for at in 0..nodes.len() {
+            let node = nodes[at];
+            if !nodes[..kept].iter().any(|&it| self.precedes(node, it)) {
+                nodes[kept] = node;
+                kept += 1;
+            }
+        }
+        nodes.truncate(kept);
+    }
+
+    fn add(&mut self, dependencies: &[u32]) {
+        let node = self.chain.len() as u32;
         // Staying on the first dependency's chain keeps a stream on one chain.
         let continued = dependencies
             .first()
@@ -49,6 +81,7 @@ impl Order {
             _ => self.merge(dependencies),
         };
         let known = &self.entries[clock.start as usize..clock.end as usize];
+        // A chain whose last node precedes this one can be used again.
         let idle = || {
             known
                 .iter()
@@ -64,6 +97,7 @@ impl Order {
         self.clock.push(clock);
     }
 
+    /// Adds the clock of a node that follows `dependencies`.
     fn merge(&mut self, dependencies: &[u32]) -> Range<u32> {
         let start = self.entries.len();
         let width = |&dependency: &u32| {
@@ -90,6 +124,11 @@ impl Order {
 
     pub fn chains(&self) -> usize {
         self.tails.len()
+    }
+
+    /// The last node of each chain.
+    pub fn tails(&self) -> &[u32] {
+        &self.tails
     }
 
     pub fn chain_of(&self, node: u32) -> usize {

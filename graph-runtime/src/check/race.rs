@@ -1,68 +1,48 @@
 //! The run-time race check: no two unordered nodes may touch the same bytes in conflicting ways.
 
-use super::latest::LatestNodes;
 use super::order::Order;
 use super::pieces::Pieces;
+use super::recent::{Footprint, Recent, room_for};
+use super::touches::{Touches, conflict};
 use crate::error::{Error, Result, error};
 use crate::memory::{Mode, Slot, table};
-use crate::plan::{Access, Pitch, Plan};
+use crate::plan::Plan;
 use smallvec::SmallVec;
-use std::collections::HashMap;
 use std::ops::Range;
 
 /// Only a node with a table of slices has more, as a rule.
 const FEW_ACCESSES: usize = 16;
 
-/// Remembers the last two sets of accesses that passed for one shape. Two, so that a program that
-/// swaps two buffers at each launch is not checked again.
+/// Remembers the footprints that passed for one shape, so that a program whose buffers take turns
+/// is not checked again.
 #[derive(Default)]
-pub(crate) struct RaceCheck([Option<CheckedAccesses>; 2]);
-
-#[derive(Default)]
-struct CheckedAccesses {
-    accesses: Vec<u64>,
-    pitches: Vec<Pitch>,
-    ends: Vec<[u32; 2]>,
-}
+pub(crate) struct RaceCheck(Recent<Footprint>);
 
 impl RaceCheck {
     /// Checks `plan`, unless it touches exactly what a plan that passed did.
     #[inline]
     pub fn check(&mut self, plan: &Plan, order: &Order) -> Result<()> {
-        let is_known = |known: &CheckedAccesses| {
-            known.accesses == Access::as_words(&plan.accesses)
-                && known.pitches == plan.pitches
-                && known.ends == plan.ends
-        };
-        if self.0.iter().flatten().any(is_known) {
+        if self.0.recall(|passed| passed.is_of(plan)) {
             return Ok(());
         }
         (0..plan.len()).try_for_each(|node| check_within(plan, node))?;
+        // On one chain the check costs less than a search among many footprints would.
+        let mut room = 2;
         if order.chains() > 1 {
             check_between(plan, order)?;
+            room = room_for(plan);
         }
-        self.0.swap(0, 1);
-        let known = self.0[0].get_or_insert_default();
-        Access::as_words(&plan.accesses).clone_into(&mut known.accesses);
-        known.pitches.clone_from(&plan.pitches);
-        known.ends.clone_from(&plan.ends);
+        self.0.add(room).copy_from(plan);
         Ok(())
     }
-}
-
-fn conflict(a: Mode, b: Mode) -> bool {
-    use Mode::{Atomic, Read, Write};
-    matches!(
-        (a, b),
-        (Write, Read | Write | Atomic) | (Read | Atomic, Write) | (Read, Atomic) | (Atomic, Read)
-    )
 }
 
 fn overlap(a: &Range<u64>, b: &Range<u64>) -> Option<Range<u64>> {
     Some(a.start.max(b.start)..a.end.min(b.end)).filter(|common| !common.is_empty())
 }
 
-/// The borrow checker covers most of this, but not atomic parameters or symbols.
+/// Checks the accesses of one node against each other. The borrow checker covers most of this,
+/// but not atomic parameters or symbols.
 fn check_within(plan: &Plan, node: usize) -> Result<()> {
     let accesses = plan.accesses_of(node);
     let is_first = |at: usize| accesses[..at].iter().all(|it| it.slot != accesses[at].slot);
@@ -76,15 +56,17 @@ fn check_within(plan: &Plan, node: usize) -> Result<()> {
         let mut furthest = [None::<usize>; Mode::RawWrite as usize + 1];
         for &at in allocation {
             for &other in furthest.iter().flatten() {
-                let (a, b) = (&accesses[at.min(other)], &accesses[at.max(other)]);
+                let [a, b] = [at.min(other), at.max(other)].map(|at| &accesses[at]);
                 if conflict(a.mode, b.mode)
                     && let Some(common) = overlap(&a.range(), &b.range())
                 {
-                    let (first, second) = (verb(a.mode), verb(b.mode));
-                    let (label, bytes) = (plan.label(node), describe(a.slot, common));
                     return Err(error!(
                         Race,
-                        "{label} both {first} and {second} {bytes}; pass disjoint slices"
+                        "{} both {} and {} {}; pass disjoint slices",
+                        plan.label(node),
+                        verb(a.mode),
+                        verb(b.mode),
+                        describe(a.slot, common)
                     ));
                 }
             }
@@ -97,72 +79,22 @@ fn check_within(plan: &Plan, node: usize) -> Result<()> {
     Ok(())
 }
 
-/// For one allocation, chain and mode: the latest node that touched each byte. Nodes of a chain are
-/// ordered, so if that one precedes a new node, all the earlier ones do.
-struct Track {
-    chain: usize,
-    mode: Mode,
-    latest: u32,
-    nodes: LatestNodes,
-}
-
 fn check_between(plan: &Plan, order: &Order) -> Result<()> {
-    // Allocations that are only read cannot race.
-    let written = (plan.accesses.iter()).filter(|access| conflict(access.mode, Mode::Read));
-    let mut accesses: HashMap<Slot, Vec<usize>> =
-        written.map(|access| (access.slot, Vec::new())).collect();
-    for (index, access) in plan.accesses.iter().enumerate() {
-        accesses
-            .entry(access.slot)
-            .and_modify(|list| list.push(index));
-    }
-    let mut allocations: HashMap<Slot, (Pieces, Vec<Track>)> = (accesses.into_iter())
-        .map(|(slot, accesses)| (slot, (Pieces::of(plan, &accesses), Vec::new())))
-        .collect();
+    let mut touches = Touches::new(plan, 0..plan.accesses.len(), |mode| mode);
     for node in 0..plan.len() as u32 {
-        let chain = order.chain_of(node);
-        for index in plan.access_span(node as usize) {
-            let Access { slot, mode, .. } = plan.accesses[index];
-            let Some((pieces, tracks)) = allocations.get_mut(&slot) else {
-                continue;
-            };
-            let is_open = |track: &&Track| {
-                track.chain != chain
-                    && conflict(track.mode, mode)
-                    && !order.precedes(track.latest, node)
-            };
-            for track in tracks.iter().filter(is_open) {
-                for row in pieces.rows(plan, index) {
-                    let latest = track.nodes.within(&pieces.within(&row));
-                    if let Some(other) = latest.filter(|&other| !order.precedes(other, node)) {
-                        let is_theirs = |&at: &usize| {
-                            (plan.accesses[at].slot, plan.accesses[at].mode) == (slot, track.mode)
-                        };
-                        let common = (plan.access_span(other as usize).filter(is_theirs))
-                            .flat_map(|theirs| pieces.rows(plan, theirs))
-                            .find_map(|theirs| overlap(&theirs, &row));
-                        let bytes = describe(slot, common.unwrap_or(row));
-                        return Err(race(plan, (other, track.mode), (node, mode), &bytes));
-                    }
+        let accesses = plan.access_span(node as usize);
+        for access in accesses.clone() {
+            let mut unordered = None;
+            touches.find_conflicts(access, |earlier| {
+                if !order.precedes(earlier, node) {
+                    unordered = unordered.max(Some(earlier));
                 }
-            }
-            let own = tracks
-                .iter()
-                .position(|track| track.chain == chain && track.mode == mode);
-            let own = own.unwrap_or_else(|| {
-                tracks.push(Track {
-                    chain,
-                    mode,
-                    latest: node,
-                    nodes: LatestNodes::new(pieces.len()),
-                });
-                tracks.len() - 1
             });
-            tracks[own].latest = node;
-            for row in pieces.rows(plan, index) {
-                tracks[own].nodes.note(&pieces.within(&row), node);
+            if let Some(earlier) = unordered {
+                return Err(race(plan, earlier as usize, node as usize, access));
             }
         }
+        accesses.for_each(|access| touches.note(access, node, order));
     }
     Ok(())
 }
@@ -186,23 +118,41 @@ fn describe(slot: Slot, range: Range<u64>) -> String {
     }
 }
 
+/// The first bytes that two accesses of one allocation share.
+fn common_bytes(plan: &Plan, accesses: [usize; 2]) -> Option<Range<u64>> {
+    let pieces = Pieces::of(plan, &accesses);
+    let [ours, theirs] = accesses.map(|access| Vec::from_iter(pieces.rows(plan, access)));
+    ours.iter().find_map(|row| {
+        let next = theirs.partition_point(|it| it.end <= row.start);
+        overlap(row, theirs.get(next)?)
+    })
+}
+
+/// The error for an `access` of node `later` that conflicts with one of node `earlier`.
 #[cold]
-fn race(
-    plan: &Plan,
-    (earlier, first): (u32, Mode),
-    (later, second): (u32, Mode),
-    bytes: &str,
-) -> Error {
-    let (earlier, later) = (plan.label(earlier as usize), plan.label(later as usize));
+fn race(plan: &Plan, earlier: usize, later: usize, access: usize) -> Error {
+    let second = &plan.accesses[access];
+    let clash = plan.access_span(earlier).find_map(|at| {
+        let first = &plan.accesses[at];
+        let may_clash = first.slot == second.slot && conflict(first.mode, second.mode);
+        Some((
+            first.mode,
+            may_clash.then(|| common_bytes(plan, [at, access]))??,
+        ))
+    });
+    let (first_mode, common) = clash.unwrap_or((Mode::Write, second.range()));
+    let earlier = plan.label(earlier);
+    let later = plan.label(later);
     let wait = match earlier.parting_streams(&later) {
         Some((from, to)) => format!("`wait!({to}, record!({from}));`"),
         None => "a `wait!`".to_owned(),
     };
     error!(
         Race,
-        "race: {earlier} {} {bytes}, which {later} {}, and nothing orders the two; put {wait} \
-         between them, or give each its own",
-        verb(first),
-        verb(second)
+        "race: {earlier} {} {}, which {later} {}, and nothing orders the two; put {wait} between \
+         them, or give each its own",
+        verb(first_mode),
+        describe(second.slot, common),
+        verb(second.mode)
     )
 }

@@ -30,6 +30,12 @@ impl Provisional {
         Self::TAG << Self::TAG_SHIFT | (index as u64) << Self::OFFSET_BITS
     }
 
+    /// How far into its temporary an address lies.
+    #[inline(always)]
+    pub fn offset_of(address: u64) -> u64 {
+        address & Self::MAX_BYTES
+    }
+
     #[inline(always)]
     pub fn of(address: u64) -> Option<Self> {
         (address >> Self::TAG_SHIFT == Self::TAG).then_some(Self {

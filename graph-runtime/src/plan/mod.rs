@@ -267,3 +267,6 @@ impl Plan {
         (0..self.len()).find(|&node| self.accesses_of(node).iter().any(uses))
     }
 }
+
+#[cfg(test)]
+mod by_hand;

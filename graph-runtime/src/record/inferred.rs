@@ -1,7 +1,7 @@
 //! `streams(auto)`: marking the statements whose edges are inferred when the plan is complete.
 
 use super::{Hook, Node, Recorder};
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::plan::{Kind, Mark, Site};
 
 impl Recorder {
@@ -27,7 +27,8 @@ impl Recorder {
     /// A node that will follow all of the frame's marked statements.
     pub(super) fn join_statements(&mut self, site: &'static Site) -> Node {
         self.frame.has_marks = false;
-        let (len, marks) = (self.writer.plan.len() as u32, &mut self.writer.plan.marks);
+        let len = self.writer.plan.len() as u32;
+        let marks = &mut self.writer.plan.marks;
         marks.pop_if(|last| *last == Mark::Next(len));
         let is_empty = marks.pop_if(|last| *last == Mark::First(len)).is_some();
         let last = self.join_frame(site);
@@ -44,11 +45,23 @@ impl Recorder {
         self.push("join", site, None, Kind::Join, follows)
     }
 
+    /// Infers the current plan's edges and places its temporaries. Each depends on the other: edges
+    /// decide which temporaries can share bytes, and their sizes limit what may run side by side.
     #[inline]
-    pub(super) fn infer_edges(&mut self) -> Result<()> {
-        match self.writer.plan.marks.is_empty() {
-            true => Ok(()),
-            false => self.inferences.apply(&mut self.writer.plan),
+    pub(super) fn complete_plan(&mut self) -> Result<()> {
+        self.find_temporaries()?;
+        let plan = &mut self.writer.plan;
+        if !plan.marks.is_empty() {
+            let will_run = self.inspector.is_none();
+            self.inferences
+                .apply(plan, &self.temporaries.usage, will_run);
         }
+        let mut placed = self.place_temporaries();
+        let lacks_memory = |error: &Error| error.kind() == ErrorKind::OutOfMemory;
+        if placed.as_ref().is_err_and(lacks_memory) && self.inferences.undo(&mut self.writer.plan) {
+            placed = self.place_temporaries();
+        }
+        placed?;
+        self.finish_temporaries()
     }
 }

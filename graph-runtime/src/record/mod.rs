@@ -118,7 +118,7 @@ impl Drop for Running<'_> {
         engine.end(&mut writer.claims, &mut writer.plan);
         writer.resources.clear();
         *error = None;
-        self.0.temporaries.reclaim(false);
+        self.0.temporaries.end_all();
     }
 }
 
@@ -242,7 +242,7 @@ impl Recorder {
         if self.failed() {
             return;
         }
-        if let Err(error) = self.infer_edges().and_then(|()| self.place_temporaries()) {
+        if let Err(error) = self.complete_plan() {
             return self.fail(error);
         }
         let nodes = self.writer.plan.len();

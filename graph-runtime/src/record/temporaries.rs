@@ -8,15 +8,22 @@
 //! that have not been recorded yet, so it gets a block to itself.
 
 use super::{Recorder, Writer};
-use crate::check::{Demand, Placements};
+use crate::check::{Demand, Placements, Usage};
 use crate::context::Place;
 use crate::error::{Error, Result, error};
 use crate::memory::{
     Lease, Mode, Plain, Provisional, Region, Registration, SCRATCH_ALIGNMENT, Scratch, Slot,
     Storage, table,
 };
-use crate::plan::{Access, FirstUse, Plan, WaitingTable};
+use crate::plan::{Access, FirstUse, Mention, Plan, WaitingTable};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
 use std::sync::Arc;
+
+/// Looking at every survivor at every cut would be quadratic in a loop that keeps a temporary from
+/// each pass. So beyond a few, they are looked at when so many bytes for each have joined them.
+const FEW_SURVIVORS: u64 = 64;
+const BYTES_PER_LOOK: u64 = 16;
 
 type SourceLine = &'static (&'static str, u32);
 
@@ -24,29 +31,37 @@ type SourceLine = &'static (&'static str, u32);
 pub(crate) struct Temporaries {
     /// The slot of the provisional addresses.
     provisional: Option<Arc<Registration>>,
-    /// The first `count` are the current plan's, and the rest are kept for their leases.
+    /// The first `count` belong to the current launch, and the rest are kept for their leases.
     all: Vec<Temporary>,
     count: usize,
-    /// Indices below `count` that are free again since a cut, the lowest last.
-    vacant: Vec<usize>,
-    demands: Vec<Demand>,
-    /// Where each temporary of the current plan lies.
+    /// Each index below `count` is in one of these: made in the current plan, alive when it was last
+    /// looked at in a cut, or free again.
+    recent: Vec<usize>,
+    survivors: Vec<usize>,
+    vacant: BinaryHeap<Reverse<usize>>,
+    /// The size of the temporaries that have joined the survivors since those were looked at.
+    new_survivor_bytes: u64,
+    /// The temporaries that the current plan uses, and for each its index and where it lies.
+    pub(super) usage: Usage,
+    used: Vec<usize>,
     homes: Vec<Access>,
-    /// Whether the launch has been cut, so that temporaries may have blocks.
-    was_cut: bool,
     placements: Placements,
     arena: Option<Block>,
-    /// For temporaries that outlast a cut.
-    spare_blocks: Vec<Block>,
+    /// For temporaries that outlast a cut, by their sizes and addresses.
+    spare_blocks: SpareBlocks,
 }
+
+type SpareBlocks = BTreeMap<(u64, u64), Block>;
 
 struct Temporary {
     lease: Lease,
     bytes: u64,
     /// How many nodes the current plan had when it was made.
-    made_at: u64,
+    made_at: u32,
     location: SourceLine,
     own_block: Option<Block>,
+    /// Its place in [`Temporaries::used`], if it is there.
+    number: usize,
     /// Whether an earlier plan has used it.
     is_carried: bool,
 }
@@ -79,6 +94,28 @@ impl Temporary {
     fn padded_bytes(&self) -> u64 {
         self.bytes.max(1).next_multiple_of(SCRATCH_ALIGNMENT as u64)
     }
+
+    /// Takes the smallest spare block that it fills by half or more, or else a new one in place of
+    /// one that is too small.
+    fn take_block(&mut self, spare: &mut SpareBlocks, place: Place) -> Result<()> {
+        let bytes = self.padded_bytes();
+        let fitting = spare.range((bytes, 0)..(2 * bytes + 1, 0)).next();
+        let too_small = || spare.range(..(bytes, 0)).next_back();
+        let key = fitting.or_else(too_small).map(|(&key, _)| key);
+        let removed = key.and_then(|key| spare.remove(&key));
+        self.own_block = removed.filter(|block| block.bytes >= bytes);
+        if self.own_block.is_none() {
+            let block = Block::new(place, bytes, &self.lease);
+            self.own_block = Some(block.map_err(|error| no_room(Some(self), error))?);
+        }
+        Ok(())
+    }
+
+    fn give_up_block(&mut self, spare: &mut SpareBlocks) {
+        if let Some(block) = self.own_block.take() {
+            spare.insert((block.bytes, block.address), block);
+        }
+    }
 }
 
 #[cold]
@@ -110,8 +147,12 @@ impl Recorder {
         size: usize,
         location: SourceLine,
     ) -> (Option<Lease>, usize) {
-        let (bytes, temporaries) = (len.saturating_mul(size) as u64, &mut self.temporaries);
-        let index = temporaries.vacant.pop().unwrap_or(temporaries.count);
+        let bytes = len.saturating_mul(size) as u64;
+        let temporaries = &mut self.temporaries;
+        let Reverse(index) = temporaries
+            .vacant
+            .pop()
+            .unwrap_or(Reverse(temporaries.count));
         if index == temporaries.all.len() || bytes > Provisional::MAX_BYTES || size == 0 {
             let place = self.engine.device().place;
             if let Err(error) = temporaries.make_room(place, len, size, location) {
@@ -122,31 +163,59 @@ impl Recorder {
             }
         }
         temporaries.count = temporaries.count.max(index + 1);
+        temporaries.recent.push(index);
         let temporary = &mut temporaries.all[index];
         temporary.bytes = bytes;
-        temporary.made_at = self.writer.plan.len() as u64;
+        temporary.made_at = self.writer.plan.len() as u32;
         temporary.location = location;
-        temporary.is_carried = false;
         (Some(temporary.lease.clone()), index)
     }
 
-    /// Gives the current plan's temporaries their memory. An inspection only works out the offsets.
+    /// `None` for an inspection, which only works out the offsets.
+    fn place_for_temporaries(&self) -> Option<Place> {
+        self.inspector.is_none().then(|| self.engine.device().place)
+    }
+
+    /// Lists the temporaries that the current plan uses.
+    #[inline]
+    pub(super) fn find_temporaries(&mut self) -> Result<()> {
+        let Some(slot) = self.temporaries.provisional.as_ref().map(|it| it.slot()) else {
+            return Ok(());
+        };
+        self.temporaries.used.clear();
+        self.temporaries.usage.mentions.clear();
+        if self.writer.claims.unclaim(slot) {
+            self.temporaries.find_mentions(&self.writer.plan, slot)?;
+        }
+        let place_of_cut = self.place_for_temporaries().filter(|_| self.open_loops > 0);
+        self.temporaries.find_demands(place_of_cut)
+    }
+
+    /// Gives them their memory. If there is no room, the plan stays as it was.
     #[inline]
     pub(super) fn place_temporaries(&mut self) -> Result<()> {
+        if self.temporaries.used.is_empty() {
+            return Ok(());
+        }
+        let place = self.place_for_temporaries();
+        self.temporaries.place(&mut self.writer, place)
+    }
+
+    /// Uploads the tables that hold them, and at a cut ends those that have been dropped.
+    #[inline]
+    pub(super) fn finish_temporaries(&mut self) -> Result<()> {
         if self.temporaries.provisional.is_none() {
             return Ok(());
         }
-        let place = (self.inspector.is_none()).then(|| self.engine.device().place);
-        let is_cut = self.open_loops > 0;
-        self.temporaries.place(&mut self.writer, place, is_cut)?;
         let Writer { plan, claims, .. } = &mut self.writer;
         for WaitingTable { word, access, rows } in plan.waiting_tables.drain(..) {
             let placed = self.kernels.place_table(&plan.accesses[rows])?;
             claims.claim(placed.slot, placed.mode);
-            (plan.words[word], plan.accesses[access]) = (placed.address, placed);
+            plan.words[word] = placed.address;
+            plan.accesses[access] = placed;
         }
-        if is_cut {
-            self.temporaries.reclaim(true);
+        if self.open_loops > 0 {
+            self.temporaries.end_dropped();
         }
         Ok(())
     }
@@ -156,7 +225,11 @@ impl Temporaries {
     /// The size of the memory that is kept.
     pub fn bytes(&self) -> usize {
         let own = self.all.iter().flat_map(|it| &it.own_block);
-        let blocks = self.arena.iter().chain(&self.spare_blocks).chain(own);
+        let blocks = self
+            .arena
+            .iter()
+            .chain(self.spare_blocks.values())
+            .chain(own);
         blocks.map(|block| block.bytes as usize).sum()
     }
 
@@ -208,85 +281,137 @@ impl Temporaries {
                 made_at: 0,
                 location,
                 own_block: None,
+                number: 0,
                 is_carried: false,
             });
         }
         Ok(())
     }
 
-    /// Ends the temporaries of a plan. At a cut, those that are still alive stay.
+    /// Ends the temporaries of a launch.
     #[inline]
-    pub(super) fn reclaim(&mut self, is_cut: bool) {
-        if !std::mem::replace(&mut self.was_cut, is_cut) && !is_cut {
-            self.count = 0;
-            return;
+    pub(super) fn end_all(&mut self) {
+        for temporary in &mut self.all[..std::mem::take(&mut self.count)] {
+            temporary.give_up_block(&mut self.spare_blocks);
         }
+        self.recent.clear();
+        self.survivors.clear();
         self.vacant.clear();
-        for (index, temporary) in self.all[..self.count].iter_mut().enumerate().rev() {
-            temporary.made_at = 0;
-            temporary.is_carried = temporary.own_block.is_some();
-            if is_cut && temporary.is_alive() {
+        self.new_survivor_bytes = 0;
+    }
+
+    fn end_dropped(&mut self) {
+        let made = self.recent.len();
+        if self.survivors.len() as u64 <= FEW_SURVIVORS + self.new_survivor_bytes / BYTES_PER_LOOK {
+            self.recent.append(&mut self.survivors);
+            self.new_survivor_bytes = 0;
+        }
+        for (at, index) in self.recent.drain(..).enumerate() {
+            let temporary = &mut self.all[index];
+            if !temporary.is_alive() {
+                temporary.give_up_block(&mut self.spare_blocks);
+                self.vacant.push(Reverse(index));
                 continue;
             }
-            self.spare_blocks.extend(temporary.own_block.take());
-            match index + 1 == self.count {
-                true => self.count = index,
-                false => self.vacant.push(index),
+            self.survivors.push(index);
+            if at < made {
+                temporary.made_at = 0;
+                self.new_survivor_bytes += temporary.padded_bytes();
             }
         }
     }
 
-    fn place(&mut self, writer: &mut Writer, place: Option<Place>, is_cut: bool) -> Result<()> {
-        let is_used = |it: &&Arc<Registration>| writer.claims.unclaim(it.slot());
-        let Some(provisional) = self.provisional.as_ref().filter(is_used).cloned() else {
-            return Ok(());
-        };
-        let slot = provisional.slot();
-        let Writer { plan, claims, .. } = writer;
-        if let Some(place) = place.filter(|_| is_cut) {
-            self.give_blocks_to_survivors(plan, slot, place)?;
+    fn find_mentions(&mut self, plan: &Plan, slot: Slot) -> Result<()> {
+        let mut node = 0;
+        for (at, access) in plan.accesses.iter().enumerate() {
+            let place = Provisional::of(access.address).filter(|_| access.slot == slot);
+            let Some(Provisional { index }) = place else {
+                continue;
+            };
+            while plan.access_span(node).end <= at {
+                node += 1;
+            }
+            let temporary = self.all[..self.count].get_mut(index);
+            let temporary = temporary.ok_or_else(|| plan.stale(node))?;
+            if self.used.get(temporary.number) != Some(&index) {
+                temporary.number = self.used.len();
+                self.used.push(index);
+            }
+            self.usage.mentions.push(Mention {
+                node: node as u32,
+                access: at as u32,
+                temporary: temporary.number as u32,
+            });
         }
-        let all = &self.all[..self.count];
-        self.demands.clear();
-        self.demands.extend(all.iter().map(|it| match it.own_block {
-            Some(_) => [0, it.made_at],
-            None => [it.padded_bytes(), it.made_at],
-        }));
-        let placement = self.placements.of(plan, slot, &self.demands)?;
+        Ok(())
+    }
+
+    /// With a `place_of_cut`, the used temporaries that are still alive get blocks of their own.
+    fn find_demands(&mut self, place_of_cut: Option<Place>) -> Result<()> {
+        self.usage.demands.clear();
+        for &index in &self.used {
+            let temporary = &mut self.all[index];
+            temporary.is_carried = temporary.own_block.is_some();
+            if let Some(place) = place_of_cut
+                && !temporary.is_carried
+                && temporary.is_alive()
+            {
+                temporary.take_block(&mut self.spare_blocks, place)?;
+            }
+            let bytes = match temporary.own_block {
+                Some(_) => 0,
+                None => temporary.padded_bytes(),
+            };
+            let made_at = temporary.made_at;
+            self.usage.demands.push(Demand { bytes, made_at });
+        }
+        Ok(())
+    }
+
+    fn place(&mut self, writer: &mut Writer, place: Option<Place>) -> Result<()> {
+        let Writer { plan, claims, .. } = writer;
+        let used = || self.used.iter().map(|&index| &self.all[index]);
+        let provisional = &self.all[0].lease;
+        let placement = self.placements.of(plan, &self.usage)?;
         let held = self.arena.as_ref().map_or(0, |arena| arena.bytes);
         if let Some(place) = place.filter(|_| placement.bytes > held) {
             // The old arena goes first, so that the new one can have its memory. Growing moves every
             // temporary, so the arena grows by more than it must.
             self.arena = None;
             let generous = placement.bytes.max(held + held / 4);
-            let mut arena = Block::new(place, generous, &provisional);
+            let mut arena = Block::new(place, generous, provisional);
             if arena.is_err() && generous > placement.bytes {
-                arena = Block::new(place, placement.bytes, &provisional);
+                arena = Block::new(place, placement.bytes, provisional);
             }
-            let largest = all.iter().max_by_key(|it| it.bytes);
+            let largest = used().max_by_key(|it| it.bytes);
             self.arena = Some(arena.map_err(|error| no_room(largest, error))?);
         }
         let mut claim = |block: &Block| {
             claims.claim(block.registration.slot(), Mode::Write);
             (block.registration.slot(), block.address)
         };
-        let arena = (self.arena.as_ref()).map_or((slot, Provisional::start_of(0)), &mut claim);
+        let (arena_slot, arena_address) = match &self.arena {
+            Some(arena) => claim(arena),
+            None => (provisional.slot(), Provisional::start_of(0)),
+        };
         self.homes.clear();
-        self.homes
-            .extend(all.iter().zip(&placement.offsets).map(|(it, offset)| {
-                let (slot, address) =
-                    (it.own_block.as_ref()).map_or((arena.0, arena.1 + offset), &mut claim);
-                let len = it.bytes as usize;
-                Access::of::<u8>(Region { address, len, slot }, Mode::Write)
-            }));
-        plan.relocate(&placement.mentions, &self.homes)?;
+        for (temporary, offset) in used().zip(&placement.offsets) {
+            let (slot, address) = match &temporary.own_block {
+                Some(block) => claim(block),
+                None => (arena_slot, arena_address + offset),
+            };
+            let len = temporary.bytes as usize;
+            let region = Region { address, len, slot };
+            self.homes.push(Access::of::<u8>(region, Mode::Write));
+        }
+        plan.relocate(&self.usage.mentions, &self.homes)?;
         if let Some(Place::Host(_)) = place {
-            for &(node, index, has_rivals) in &placement.first_uses {
-                let Access { address, bytes, .. } = self.homes[index as usize];
-                if !all[index as usize].is_carried {
+            for &(node, number, has_rivals) in &placement.first_uses {
+                let Access { address, bytes, .. } = self.homes[number as usize];
+                if !self.all[self.used[number as usize]].is_carried {
                     plan.first_uses.push(FirstUse {
                         node: node as usize,
-                        temporary: index,
+                        temporary: number,
                         has_rivals,
                         address,
                         bytes: bytes as usize,
@@ -295,35 +420,6 @@ impl Temporaries {
             }
         }
         Ok(())
-    }
-
-    /// Those that the plan uses and that are still alive.
-    fn give_blocks_to_survivors(&mut self, plan: &Plan, slot: Slot, place: Place) -> Result<()> {
-        let accesses = plan.accesses.iter().filter(|access| access.slot == slot);
-        for Provisional { index, .. } in accesses.filter_map(|it| Provisional::of(it.address)) {
-            if let Some(temporary) = self.all[..self.count].get_mut(index)
-                && temporary.own_block.is_none()
-                && temporary.is_alive()
-            {
-                self.was_cut = true;
-                let block = take_block(&mut self.spare_blocks, place, temporary);
-                temporary.own_block = Some(block.map_err(|error| no_room(Some(temporary), error))?);
-            }
-        }
-        Ok(())
-    }
-}
-
-/// The smallest spare block that is large enough, or else a new one in place of one that is not.
-fn take_block(spare: &mut Vec<Block>, place: Place, temporary: &Temporary) -> Result<Block> {
-    let bytes = temporary.padded_bytes();
-    let fitting = (0..spare.len()).filter(|&at| spare[at].bytes >= bytes);
-    match fitting.min_by_key(|&at| (spare[at].bytes, spare[at].address)) {
-        Some(at) => Ok(spare.swap_remove(at)),
-        None => {
-            spare.pop();
-            Block::new(place, bytes, &temporary.lease)
-        }
     }
 }
 

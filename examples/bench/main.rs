@@ -12,6 +12,7 @@ mod habits;
 mod harness;
 mod large_kernels;
 mod llama_shapes;
+mod moving;
 mod overhead;
 mod pipeline;
 #[path = "../common/raw.rs"]
@@ -67,6 +68,7 @@ enum Case {
     SharedWeights,
     Halo,
     ManyShapes,
+    MovingSlices,
     SmallCopies,
     CheckedKernels,
     #[value(name = "llama_135m")]
@@ -114,6 +116,7 @@ impl Case {
             Self::SharedWeights => cublas_model::shared_weights(device),
             Self::Halo => changing::halo(device),
             Self::ManyShapes => changing::many_shapes(device),
+            Self::MovingSlices => moving::run(device),
             Self::SmallCopies => habits::small_copies(device),
             Self::CheckedKernels => habits::checked_kernels(device),
             Self::Llama135m => llama_shapes::run(device, "llama_135m", LLAMA_135M),

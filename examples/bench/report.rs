@@ -31,6 +31,7 @@ const TARGETS: &[(&str, &str, &str, f64)] = &[
     ("shared_weights", "launch", "kept", 0.97),
     ("halo", "launch", "replay", 0.95),
     ("many_shapes", "launch", "replay", 0.95),
+    ("moving_slices", "launch", "streams", 0.9),
     ("small_copies", "launch", "replay", 1.3),
     ("checked_kernels", "launch", "replay", 1.3),
     ("llama_135m", "launch", "replay", 1.28),

@@ -285,7 +285,35 @@ pub fn copy_2d(
     rows: usize,
     stream: &CudaStream,
 ) -> Result<()> {
+    let copy = rectangle(to, from, width, rows);
+    driver!(cuMemcpy2DAsync_v2(&copy, stream.cu_stream()));
+    Ok(())
+}
+
+/// As [`copy_2d`], from pinned memory whose rows have no gaps.
+pub fn upload_2d(
+    to: (u64, usize),
+    from: *const c_void,
+    width: usize,
+    rows: usize,
+    stream: &CudaStream,
+) -> Result<()> {
     let copy = sys::CUDA_MEMCPY2D {
+        srcMemoryType: sys::CUmemorytype::CU_MEMORYTYPE_HOST,
+        srcHost: from,
+        ..rectangle(to, (0, width), width, rows)
+    };
+    driver!(cuMemcpy2DAsync_v2(&copy, stream.cu_stream()));
+    Ok(())
+}
+
+fn rectangle(
+    to: (u64, usize),
+    from: (u64, usize),
+    width: usize,
+    rows: usize,
+) -> sys::CUDA_MEMCPY2D {
+    sys::CUDA_MEMCPY2D {
         srcXInBytes: 0,
         srcY: 0,
         srcMemoryType: sys::CUmemorytype::CU_MEMORYTYPE_DEVICE,
@@ -302,9 +330,7 @@ pub fn copy_2d(
         dstPitch: to.1,
         WidthInBytes: width,
         Height: rows,
-    };
-    driver!(cuMemcpy2DAsync_v2(&copy, stream.cu_stream()));
-    Ok(())
+    }
 }
 
 pub fn fill(to: u64, value: u32, words: usize, stream: &CudaStream) -> Result<()> {

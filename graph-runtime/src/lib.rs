@@ -25,9 +25,9 @@
 //! # Ok::<(), Error>(())
 //! ```
 //!
-//! The features `cublas` and `nccl` add typed library calls, `num-complex` makes that crate's
-//! numbers [`Plain`](trait@Plain), and `nvtx` marks launches and builds for NVIDIA's profilers.
-//! Builds and fallbacks to plain edges are reported through [`log`].
+//! The features `cublas` and `nccl` add typed library calls, `float8` and `num-complex` make those
+//! crates' numbers [`Plain`](trait@Plain), and `nvtx` marks launches and builds for NVIDIA's
+//! profilers. Builds and fallbacks to plain edges are reported through [`log`].
 
 // A module that needs `unsafe` says so at its top, with the reason.
 #![deny(unsafe_code)]

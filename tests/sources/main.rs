@@ -11,6 +11,8 @@ mod nvcc;
 mod ordinary;
 #[path = "../support/process.rs"]
 mod process;
+mod symbols;
+mod types;
 
 use graph_runtime::{ErrorKind, Module};
 

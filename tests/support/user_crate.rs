@@ -20,7 +20,7 @@ impl UserCrate {
             name = "{name}"
             edition = "{edition}"
             [dependencies]
-            graph-runtime = {{ path = {runtime:?}, features = ["cublas", "nccl", "num-complex"] }}
+            graph-runtime = {{ path = {runtime:?}, features = ["cublas", "float8", "nccl", "num-complex"] }}
             cudarc = {{ version = "0.19", default-features = false, features = ["cuda-13040"] }}
             [profile.dev]
             debug = "line-tables-only"

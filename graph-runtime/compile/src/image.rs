@@ -103,7 +103,12 @@ impl Unit<'_> {
     /// names for kernels; in other code they are still as the user gave them.
     fn code_and_names(&self, architecture: u32) -> Result<Compiled> {
         let image = match self.code {
-            Code::Source(text) => return source::compile(self, text, architecture, Output::Ptx),
+            Code::Source(text) => {
+                let Compiled { image, names } =
+                    source::compile(self, text, architecture, Output::Ptx)?;
+                let image = target::loosen(image);
+                return Ok(Compiled { image, names });
+            }
             Code::Cubin(bytes) => bytes.to_vec(),
             Code::Ptx(text) if !text.contains(".version") => {
                 return Err(error!(

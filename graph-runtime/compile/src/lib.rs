@@ -30,6 +30,7 @@ pub mod toolkit;
 mod edges;
 mod error;
 mod image;
+mod initializer;
 mod names;
 mod nvrtc;
 mod signature;

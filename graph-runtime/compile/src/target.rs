@@ -21,6 +21,17 @@ pub(crate) fn name(known: u32, card: u32) -> String {
     }
 }
 
+/// Compiled PTX without the `a` of `sm_90a` if it has no use for that, so that newer cards can
+/// also run what a user takes from here.
+pub(crate) fn loosen(ptx: Vec<u8>) -> Vec<u8> {
+    const ONLY_IN_SM_90A: [&str; 3] = ["wgmma", "setmaxnreg", "tensormap.replace"];
+    let text = String::from_utf8_lossy(&ptx);
+    match ONLY_IN_SM_90A.iter().any(|it| text.contains(it)) {
+        true => ptx,
+        false => text.replacen(".target sm_90a", ".target sm_90", 1).into(),
+    }
+}
+
 /// Refuses PTX that needs the features of another card, or does not ask for those of this one.
 pub(crate) fn check(unit: &Unit<'_>, module: &ptx::Module<'_>, card: u32) -> Result<()> {
     let path = unit.path;

@@ -26,6 +26,7 @@ fn hoppers_instructions_need_no_option() -> Result<(), Error> {
         assert!(ptx.contains("wgmma.fence"));
         assert_eq!(ptxas::assemble(&ptx), Ok(()));
     }
+    assert!(from_source("", &[], 90)?.contains(".target sm_90\n"));
     assert!(!from_source(&guarded, &[], 80)?.contains("wgmma"));
     Ok(())
 }

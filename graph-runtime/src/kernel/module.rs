@@ -99,7 +99,7 @@ impl Module {
         Ok(plain)
     }
 
-    fn unit(&self) -> Unit<'_> {
+    pub(super) fn unit(&self) -> Unit<'_> {
         Unit {
             path: self.path,
             code: (self.code)(),

@@ -8,35 +8,103 @@ use crate::error::Result;
 use crate::memory::{Buffer, Mode};
 use crate::plan::Access;
 use smallvec::SmallVec;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::hash::BuildHasher;
+use xxhash_rust::xxh3::Xxh3DefaultBuilder;
 
-/// A table is dropped once between this many others and twice as many have been used since.
-const GENERATION: usize = 1024;
+/// How many tables a generation holds at first.
+const LEAST_GENERATION: usize = 1024;
+/// The most that it grows to, and the most dropped tables that are remembered.
+const MAX_GENERATION: usize = 1 << 18;
 
 /// One graph's tables, by their contents.
+///
+/// When the `recent` generation is full, it replaces the `older` one. So a table is dropped once a
+/// whole generation of others has been used since. If a dropped table is asked for again, the
+/// program cycles through more tables than a generation holds, and the generations grow. Tables that
+/// never come back leave them small.
 #[derive(Default)]
 pub(crate) struct PointerTables {
     recent: HashMap<Box<[u64]>, Buffer<u64>>,
     older: HashMap<Box<[u64]>, Buffer<u64>>,
+    /// The hashes of dropped tables.
+    dropped: HashSet<u64>,
+    /// How many of those have been asked for again.
+    returned: usize,
+}
+
+fn hash(addresses: &[u64]) -> u64 {
+    Xxh3DefaultBuilder.hash_one(addresses)
 }
 
 impl PointerTables {
     /// The caller claims the memory before it asks for another table.
     pub fn place(&mut self, device: &Device, rows: &[Access]) -> Result<Access> {
         let addresses: SmallVec<[u64; 16]> = rows.iter().map(|row| row.address).collect();
+        self.place_addresses(&addresses, || device.upload(&addresses))
+    }
+
+    fn place_addresses(
+        &mut self,
+        addresses: &[u64],
+        upload: impl FnOnce() -> Result<Buffer<u64>>,
+    ) -> Result<Access> {
         let read = |buffer: &Buffer<u64>| Access::of::<u64>(buffer.region(), Mode::Read);
-        if let Some(buffer) = self.recent.get(&*addresses) {
+        if let Some(buffer) = self.recent.get(addresses) {
             return Ok(read(buffer));
         }
-        let buffer = match self.older.remove(&*addresses) {
+        let buffer = match self.older.remove(addresses) {
             Some(buffer) => buffer,
-            None => device.upload(&addresses)?,
+            None => {
+                self.returned += usize::from(self.dropped.remove(&hash(addresses)));
+                upload()?
+            }
         };
-        if self.recent.len() == GENERATION {
-            self.older = std::mem::take(&mut self.recent);
+        // With room for twice the tables that returned, those that had not been dropped yet fit too.
+        if self.recent.len() >= (LEAST_GENERATION + 2 * self.returned).min(MAX_GENERATION) {
+            self.start_generation();
         }
-        Ok(read(
-            self.recent.entry(addresses[..].into()).or_insert(buffer),
-        ))
+        Ok(read(self.recent.entry(addresses.into()).or_insert(buffer)))
+    }
+
+    fn start_generation(&mut self) {
+        if self.dropped.len() > MAX_GENERATION {
+            self.dropped.clear();
+        }
+        self.dropped.extend(self.older.keys().map(|it| hash(it)));
+        self.older = std::mem::take(&mut self.recent);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::ops::Range;
+
+    /// Uses a table for each of the `addresses`, and counts the uploads.
+    fn uploads(tables: &mut PointerTables, addresses: Range<u64>) -> usize {
+        let device = Device::host();
+        let mut count = 0;
+        for address in addresses {
+            let upload = || device.upload(&[address]).inspect(|_| count += 1);
+            tables.place_addresses(&[address], upload).unwrap();
+        }
+        count
+    }
+
+    #[test]
+    fn a_cycle_of_any_length_is_uploaded_at_most_twice() {
+        for len in [1000, 2049, 3000, 3100, 30_000] {
+            let mut tables = PointerTables::default();
+            let rounds = [(); 4].map(|()| uploads(&mut tables, 0..len));
+            assert_eq!(rounds[2..], [0, 0], "{len}: {rounds:?}");
+        }
+    }
+
+    #[test]
+    fn tables_that_never_return_are_not_kept() {
+        let mut tables = PointerTables::default();
+        uploads(&mut tables, 0..30_000);
+        assert!(tables.recent.len() + tables.older.len() <= 2 * LEAST_GENERATION);
     }
 }

@@ -3,9 +3,10 @@
 #![allow(unsafe_code, reason = "it makes buffers of variables")]
 
 use super::Module;
+use super::load::from_compiler;
 use crate::context::Place;
 use crate::device::Device;
-use crate::error::Result;
+use crate::error::{Result, error};
 use crate::memory::{Buffer, Plain, Registration, Storage, table};
 use crate::sync::lock;
 use graph_compile::Variable;
@@ -45,15 +46,35 @@ impl<T: Plain> Symbol<T> {
     }
 
     /// The variable's memory on `device`. Every call gives the same memory, and dropping the
-    /// buffer does not free it. On the host it starts as zeros, whatever the C++ initializer is.
+    /// buffer does not free it.
+    ///
+    /// It starts with the value of its C++ initializer, on the host too. There, an initializer in
+    /// source takes a compiler to read, and one that cannot be read is an error; see [`Self::set`].
     pub fn on(&self, device: &Device) -> Result<Buffer<T>> {
-        let Allocation {
-            registration,
-            address,
-            variable,
-        } = self.module.variable_on(device, self.name)?;
+        Ok(Self::buffer(self.module.variable_on(device, self.name)?))
+    }
+
+    /// Overwrites the whole variable on `device`, and returns its memory as [`Self::on`] does. The
+    /// host then has no need to read the initializer.
+    pub fn set(&self, device: &Device, values: &[T]) -> Result<Buffer<T>> {
+        let index = self.module.variable_index(self.name)?;
+        let len = self.module.variables[index].len;
+        if values.len() != len {
+            return Err(error!(
+                InvalidArgument,
+                "`{}` has {len} elements, not {}; give them all, or write a slice of `on(..)`",
+                self.name,
+                values.len()
+            ));
+        }
+        let mut buffer = Self::buffer(self.module.allocation(device, index, || Ok(Vec::new()))?);
+        buffer.copy_from_slice(values)?;
+        Ok(buffer)
+    }
+
+    fn buffer(found: Allocation) -> Buffer<T> {
         // SAFETY: the size was checked at load, and the element type by the contract of `new`.
-        Ok(unsafe { Buffer::from_parts(registration, address, variable.len) })
+        unsafe { Buffer::from_parts(found.registration, found.address, found.variable.len) }
     }
 }
 
@@ -76,24 +97,53 @@ impl Allocation {
 }
 
 impl Module {
+    fn variable_index(&self, name: &str) -> Result<usize> {
+        self.position(name, self.variables.iter().map(|it| it.name))
+    }
+
     pub(super) fn variable_on(&'static self, device: &Device, name: &str) -> Result<Allocation> {
-        let index = self.position(name, self.variables.iter().map(|it| it.name))?;
+        let index = self.variable_index(name)?;
+        let (file, line) = self.variables[index].location;
+        let explain = |error| {
+            from_compiler(error).at(format_args!(
+                "{file}:{line}: the host cannot tell what `{name}` starts as, so first give it \
+                 its value with `{name}.set(&device, ..)`"
+            ))
+        };
+        let initializer = || self.unit().initial_bytes(index).map_err(explain);
+        self.allocation(device, index, initializer)
+    }
+
+    /// On the host, a variable's first use allocates it and asks `initializer` for its first bytes.
+    fn allocation(
+        &'static self,
+        device: &Device,
+        index: usize,
+        initializer: impl FnOnce() -> Result<Vec<u8>>,
+    ) -> Result<Allocation> {
         if let Some(gpu) = device.place.gpu() {
             return Ok(self.loaded_on(gpu)?.variables[index].clone());
         }
         let variable = &self.variables[index];
         let key = std::ptr::from_ref(variable).addr();
         let mut symbols = lock(&device.host_symbols);
-        let Some(registration) = symbols.get(&key).cloned() else {
-            let storage = Storage::zeros(device.place, variable.layout, variable.len, false)?;
-            let allocation = Allocation::new(device.place, storage, variable)?;
-            symbols.insert(key, allocation.registration.clone());
-            return Ok(allocation);
-        };
-        Ok(Allocation {
-            address: table::describe(registration.slot()).1,
-            registration,
-            variable,
-        })
+        if let Some(registration) = symbols.get(&key).cloned() {
+            return Ok(Allocation {
+                address: table::describe(registration.slot()).1,
+                registration,
+                variable,
+            });
+        }
+        let bytes = initializer()?;
+        let storage = Storage::zeros(device.place, variable.layout, variable.len, false)?;
+        let len = bytes.len().min(variable.bytes());
+        if len > 0 {
+            // SAFETY: the storage is new host memory of the variable's size, and any bytes are
+            // valid as plain data.
+            unsafe { (storage.address() as *mut u8).copy_from(bytes.as_ptr(), len) };
+        }
+        let allocation = Allocation::new(device.place, storage, variable)?;
+        symbols.insert(key, allocation.registration.clone());
+        Ok(allocation)
     }
 }

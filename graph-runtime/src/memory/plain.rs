@@ -128,3 +128,22 @@ unsafe impl<T: Plain> Plain for num_complex::Complex<T> {
         [self.re, self.im].write_bytes(bytes);
     }
 }
+
+#[cfg(feature = "float8")]
+macro_rules! small_floats {
+    ($($class:literal: $name:ident),+) => {$(
+        // SAFETY: it is a transparent `u8`, and every bit pattern is a valid number.
+        #[diagnostic::do_not_recommend]
+        unsafe impl Plain for float8::$name {
+            const TYPE: Type = Type::Scalar { name: stringify!($name), class: $class, size: 1 };
+
+            #[inline(always)]
+            fn write_bytes(&self, bytes: &mut [u8]) {
+                bytes[0] = self.to_bits();
+            }
+        }
+    )+};
+}
+
+#[cfg(feature = "float8")]
+small_floats!('4': F8E4M3, '5': F8E5M2);

@@ -10,11 +10,13 @@ mod lex;
 mod outline;
 mod prologue;
 mod scan;
+mod variables;
 
 pub use control::{CONTROL_WORDS, Control, Errand, PREFETCHES, Trigger};
 pub use outline::for_driver;
 
 pub(crate) use outline::origin;
+pub(crate) use variables::initial_bytes;
 
 use lex::Token;
 use scan::Function;

@@ -30,13 +30,6 @@ pub(super) fn parameter_sizes(list: &[Token<'_>]) -> Option<Vec<usize>> {
 
 /// The size of a parameter such as `.param .align 8 .b8 name[24]`.
 fn size_of(parameter: &[Token<'_>]) -> Option<usize> {
-    let bits = |token: &Token<'_>| {
-        let rest = token
-            .text
-            .strip_prefix('.')?
-            .strip_prefix(['b', 'u', 's', 'f'])?;
-        rest.parse::<usize>().ok()
-    };
     let count = match parameter {
         _ if parameter.iter().any(|token| token.text.starts_with(".v")) => return None,
         [.., open, count, close] if (open.text, close.text) == ("[", "]") => {
@@ -44,7 +37,16 @@ fn size_of(parameter: &[Token<'_>]) -> Option<usize> {
         }
         _ => 1,
     };
-    (parameter.iter().find_map(bits)? / 8).checked_mul(count)
+    parameter.iter().find_map(element_bytes)?.checked_mul(count)
+}
+
+/// The size of a type such as `.u32`.
+pub(super) fn element_bytes(of: &Token<'_>) -> Option<usize> {
+    let bits = of
+        .text
+        .strip_prefix('.')?
+        .strip_prefix(['b', 'u', 's', 'f'])?;
+    Some(bits.parse::<usize>().ok()? / 8)
 }
 
 /// The newest PTX that a driver such as 12040 takes.

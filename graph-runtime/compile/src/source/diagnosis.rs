@@ -127,6 +127,10 @@ fn mismatch((name, location): (&str, Option<(&str, u32)>), message: &str) -> Str
                  or an overload, as in `{name}(const float*, int)`"
             )
         }
+        None if message.contains(" bind") => format!(
+            "a struct of `{name}` may have more fields in C++ ({message}); give both the same \
+             fields, or mark the parameter `#[unchecked]`"
+        ),
         None if message.contains("member") && !message.contains("namespace") => format!(
             "{message}; give both structs the same fields, or mark the parameter `#[unchecked]`"
         ),

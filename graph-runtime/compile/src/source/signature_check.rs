@@ -6,7 +6,7 @@
 
 use super::literal;
 use crate::unit::{Unit, Wanted};
-use crate::{Signature, Type, Variable};
+use crate::{Field, Signature, Type, Variable};
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
@@ -28,7 +28,10 @@ pub(super) struct Checks {
 }
 
 pub(super) fn generate(unit: &Unit<'_>) -> Checks {
-    let (mut before, mut open, mut after) = <(Lines, Lines, Lines)>::default();
+    let mut before = Lines::default();
+    // The lines that hold the user's names, and so must see the user's macros.
+    let mut open = Lines::default();
+    let mut after = Lines::default();
     let mut names = Vec::new();
     for (index, kernel) in unit.kernels.iter().enumerate() {
         (before.item, open.item, after.item) = (index, index, index);
@@ -52,7 +55,8 @@ pub(super) fn generate(unit: &Unit<'_>) -> Checks {
     }
     for (index, variable) in (unit.kernels.len()..).zip(unit.variables) {
         (open.item, after.item) = (index, index);
-        let (name, alias) = (variable.cuda_name, format!("__graph_variable_{index}"));
+        let name = variable.cuda_name;
+        let alias = format!("__graph_variable_{index}");
         open.line(&format!("typedef decltype({name}) {alias};"));
         names.push(format!("&{name}"));
         after.variable(variable, &alias);
@@ -108,6 +112,8 @@ fn spelling(of: &Type, long: &str) -> Option<String> {
         ('f', _) => "double".into(),
         ('h', _) => "__half".into(),
         ('g', _) => "__nv_bfloat16".into(),
+        ('4', _) => "__nv_fp8_e4m3".into(),
+        ('5', _) => "__nv_fp8_e5m2".into(),
         ('b', _) => "bool".into(),
         _ => return None,
     })
@@ -147,7 +153,8 @@ impl Lines {
             return;
         };
         for (rank, long) in [(2, Some("long long")), (1, Some("long")), (0, None)] {
-            let (mut holes, mut parameters) = (String::new(), Vec::new());
+            let mut holes = String::new();
+            let mut parameters = Vec::new();
             for (index, (_, of)) in declared.parameters.iter().enumerate() {
                 let (qualifier, pointee, star) = match (of, long) {
                     // C++ has many spellings of a table, so any type will do for one.
@@ -168,7 +175,8 @@ impl Lines {
     }
 
     fn kernel(&mut self, kernel: &Signature, function: &str) {
-        let (name, count) = (kernel.name, kernel.parameters.len());
+        let name = kernel.name;
+        let count = kernel.parameters.len();
         let counted = format!("{NS}::kernel<{function}>::count == {count}");
         self.assert(
             &counted,
@@ -189,10 +197,8 @@ impl Lines {
     }
 
     fn variable(&mut self, variable: &Variable, cpp: &str) {
-        let (what, of) = (
-            format!("static `{}`", variable.name),
-            innermost(&variable.element),
-        );
+        let what = format!("static `{}`", variable.name);
+        let of = innermost(&variable.element);
         let bytes = variable.bytes();
         self.assert(
             &format!("sizeof({cpp}) == {bytes}"),
@@ -203,6 +209,23 @@ impl Lines {
             false => format!("{NS}::innermost<{cpp}>::type"),
         };
         self.same_type(&element, of, &what, true);
+        self.same_numbers(cpp, of, &what);
+    }
+
+    /// Compares the numbers of a Rust array with those in a C++ struct, such as `float4`, that it
+    /// stands for. Bytes may stand for any struct.
+    fn same_numbers(&mut self, cpp: &str, of: &Type, what: &str) {
+        if let Type::Scalar { class, size, .. } = *of
+            && (class, size) != ('u', 1)
+        {
+            self.assert(
+                &format!("!{NS}::has_other_numbers<{cpp}, '{class}', {size}>::value"),
+                &format!(
+                    "{what} is `{of}` in Rust, but C++ has a struct or a vector of other numbers; \
+                     make the two agree, or mark the parameter `#[unchecked]`"
+                ),
+            );
+        }
     }
 
     fn pointer(&mut self, cpp: &str, is_const: bool, element: &Type, what: &str) {
@@ -231,54 +254,42 @@ impl Lines {
 
     /// `cpp` is a type name that needs `typename` in front where it depends on a template.
     fn same_type(&mut self, cpp: &str, of: &Type, what: &str, in_memory: bool) {
-        let (kind, size) = (class(of), of.size());
+        let kind = class(of);
+        let size = of.size();
         self.assert(
             &format!("{NS}::matches<typename {cpp}>('{kind}', {size}, {in_memory})"),
             &format!(
                 "{what} is `{of}` ({size} bytes) in Rust, but another type in C++; make the two \
-                 agree"
+                 agree, or mark the parameter `#[unchecked]`"
             ),
         );
         match *of {
             Type::Scalar { .. } => {}
             Type::Pointer { is_const, element } => self.pointer(cpp, is_const, element, what),
             Type::Array { .. } => {
-                let (of, what) = (innermost(of), format!("an element of {what}"));
+                let of = innermost(of);
+                let what = format!("an element of {what}");
                 let bare = format!("typename {NS}::bare<typename {cpp}>::type");
                 let element = format!("{NS}::array_elements<{bare}, '{}'>::type", class(of));
                 self.same_type(&element, of, &what, true);
+                self.same_numbers(&bare, of, &what);
             }
-            Type::Struct { name, fields, .. } => {
-                // A `Plain` struct may leave out a field that only pads, and one of slices may not.
-                self.same_fields(cpp, name, fields, of.pointers(false) > 0);
-            }
+            Type::Struct { name, fields, .. } => self.same_fields(cpp, name, size, fields),
         }
     }
 
-    /// This is a template, so that `void*` and types that have already failed are passed over.
-    fn same_fields(&mut self, cpp: &str, name: &str, fields: &[(&str, usize, Type)], all: bool) {
+    /// The checks are in a template, so that `void*` and types that have already failed are passed
+    /// over.
+    fn same_fields(&mut self, cpp: &str, name: &str, size: usize, fields: &[Field]) {
         self.structs += 1;
-        let (check, own) = (
-            format!("__graph_fields_{}", self.structs),
-            format!("__graph_struct_{}", self.structs),
-        );
+        let check = format!("__graph_fields_{}", self.structs);
+        let own = format!("__graph_struct_{}", self.structs);
         self.line(&format!(
             "template <class {own}, char = {NS}::about<{own}>::kind> struct {check} {{}}; \
              template <class {own}> struct {check}<{own}, 's'> {{"
         ));
-        if all {
-            let values = "{}, ".repeat(fields.len() + 1);
-            self.line(&format!(
-                "template <class __T, class = decltype(__T{{{values}}})> static char __more(int); \
-                 template <class> static short __more(...);"
-            ));
-            self.assert(
-                &format!("sizeof(__more<{own}>(0)) == 2"),
-                &format!(
-                    "`{name}` has more fields in C++, or a base; give both the same fields, or \
-                     mark the parameter `#[unchecked]`"
-                ),
-            );
+        if fields.iter().map(|(.., of)| of.size()).sum::<usize>() < size {
+            self.no_more_fields(&own, name, fields.len());
         }
         for (field, offset, of) in fields {
             let what = format!("field `{field}` of `{name}`");
@@ -296,5 +307,42 @@ impl Lines {
             "}}; static_assert(sizeof({check}<typename {NS}::bare<typename {cpp}>::type>) > 0, \
              \"\");"
         ));
+    }
+
+    /// Checks that C++ has no field in the padding of a Rust struct with `count` fields.
+    ///
+    /// Braces count the fields of an ordinary struct. For one with a constructor or a base, a
+    /// structured binding does, which is an error of the compiler's own and needs C++17.
+    fn no_more_fields(&mut self, cpp: &str, name: &str, count: usize) {
+        for (test, count) in [("__all", count), ("__more", count + 1)] {
+            let values = "{}, ".repeat(count);
+            self.line(&format!(
+                "template <class __T, class = decltype(__T{{{values}}})> static char {test}(int); \
+                 template <class> static short {test}(...);"
+            ));
+        }
+        self.line(&format!(
+            "enum : bool {{ __counted = __is_aggregate({cpp}) && __is_standard_layout({cpp}) && \
+             sizeof(__all<{cpp}>(0)) == 1 }};"
+        ));
+        let advice = "give both the same fields, or mark the parameter `#[unchecked]`";
+        self.assert(
+            &format!("!__counted || sizeof(__more<{cpp}>(0)) == 2"),
+            &format!("`{name}` has more fields in C++, or a base; {advice}"),
+        );
+        let names: Vec<_> = (0..count).map(|index| format!("__{index}")).collect();
+        self.line("#if __cplusplus >= 201703L");
+        self.line(&format!(
+            "template <class __T> __device__ static auto __bind(__T& __value) {{ \
+             if constexpr (!__counted) {{ [[maybe_unused]] auto& [{}] = __value; }} return 0; }} \
+             static_assert(sizeof(__bind(*({cpp}*)8)) > 0, \"\");",
+            names.join(", ")
+        ));
+        self.line("#else");
+        self.assert(
+            "__counted",
+            &format!("`{name}` may have more fields in C++, which only C++17 can tell; {advice}"),
+        );
+        self.line("#endif");
     }
 }

@@ -64,6 +64,10 @@ impl Device {
                  move between threads; pass `context.new_stream()` or `context.default_stream()`"
             ));
         }
+        Self::from_any_stream(stream)
+    }
+
+    pub(crate) fn from_any_stream(stream: &Arc<CudaStream>) -> Result<Self> {
         let gpu = Gpu::of(stream.context())?;
         Ok(Self::on_stream(
             gpu,

@@ -1,6 +1,7 @@
 //! What the macros' output and this workspace's tests use. Nothing here is public API.
 
 pub use crate::driver::Hold;
+pub use crate::interop::raw::{RawCall, RawConfig, RawFailure, RawKernel, RawStream};
 pub use crate::kernel::builtin::{BASIC, CONDITIONS};
 pub use crate::kernel::{
     Argument, Atomic, Declaration, Module, Packer, Twin, TwinArguments, field_layout, field_offset,

@@ -186,6 +186,12 @@ impl Function {
         }
     }
 
+    /// # Safety
+    /// The function stays loaded while the result is used.
+    pub unsafe fn borrow(raw: sys::CUfunction) -> Self {
+        Self { raw, _owner: None }
+    }
+
     pub fn keep(&mut self, module: Arc<Unloader>) {
         self._owner = Some(module);
     }

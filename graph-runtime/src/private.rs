@@ -15,7 +15,7 @@ pub use Result::{Err, Ok};
 pub use graph_compile::{Code, DeclaredEdges, Parameter, Signature, Text, Type, Variable};
 
 use crate::device::Device;
-use crate::error::{BoxedError, Error};
+use crate::error::Error;
 
 /// Keeps the runtime's calls that wait for the whole GPU away from a capture in `device`'s context.
 pub fn capturing(device: &Device) -> Option<Hold> {
@@ -31,7 +31,7 @@ pub fn exclude_captures(device: &Device) -> Result<Option<Hold>, Error> {
 /// The traits whose methods generated code calls. Where two have one method, the first applies if
 /// it can, because it needs no extra reference.
 pub mod probes {
-    use super::{BoxedError, Error};
+    use crate::error::{BoxedError, Error, ErrorKind};
 
     /// Makes `&mut x` work also where `x` is a `&mut` that is not declared `mut`.
     pub trait Reborrow {
@@ -48,7 +48,7 @@ pub mod probes {
     pub trait KeepsError: Into<BoxedError> {
         /// The conversion.
         fn error_conversion(&self) -> fn(Self) -> Error {
-            |error| Error::__from_body(error.into())
+            |error| Error::returned(ErrorKind::Body, error.into())
         }
     }
 
@@ -58,7 +58,7 @@ pub mod probes {
     pub trait KeepsText<E: std::fmt::Debug> {
         /// The conversion.
         fn error_conversion(&self) -> fn(E) -> Error {
-            |error| Error::__from_body(format!("{error:?}").into())
+            |error| Error::returned(ErrorKind::Body, format!("{error:?}").into())
         }
     }
 

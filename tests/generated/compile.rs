@@ -8,7 +8,7 @@ pub fn run(source: &str) -> String {
     user.write("src/set.rs", include_str!("../random/set.rs"));
     user.write("src/unfold.rs", include_str!("../random/unfold.rs"));
     user.write("src/main.rs", source);
-    let output = scratch
+    let output = user
         .cargo("run")
         .arg("--quiet")
         .env("CARGO_INCREMENTAL", "0")

@@ -1,7 +1,7 @@
 //! The typed cuBLAS calls.
 
 use crate::rig::*;
-use graph_runtime::cublas::{Cublas, Element, Real};
+use graph_runtime::cublas::{Cublas, Real};
 use graph_runtime::cudarc::cublas::sys::cublasOperation_t::{CUBLAS_OP_N as N, CUBLAS_OP_T as T};
 use graph_runtime::cudarc::cublas::{GemmConfig, GemvConfig, StridedBatchedConfig};
 use graph_runtime::{bf16, f16};
@@ -15,7 +15,7 @@ on_every_executor!(
 );
 
 fn products_with_sums_in_f32(rig: &Rig) -> Outcome {
-    fn check<E: Element>(rig: &Rig, of: fn(f32) -> E) -> Outcome {
+    fn check<E: Real<Scalar = f32> + Into<f32>>(rig: &Rig, of: fn(f32) -> E) -> Outcome {
         let (blas, mut graph) = (Cublas::new(&rig.device)?, rig.graph());
         let upload = |values: &[f32]| {
             rig.device

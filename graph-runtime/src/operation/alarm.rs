@@ -13,7 +13,7 @@ pub struct Alarm(Arc<Mutex<State>>);
 
 struct State {
     error: Option<Error>,
-    /// Those that calls of the library have been recorded for.
+    /// The queues that calls of the library have been recorded for.
     queues: Vec<Weak<Queue>>,
 }
 
@@ -35,7 +35,9 @@ impl Alarm {
         let queues = std::mem::take(&mut state.queues);
         let queues: Vec<_> = queues.iter().filter_map(Weak::upgrade).collect();
         // Under the lock, so that a second caller does not return before the queues know.
-        (queues.iter()).for_each(|queue| queue.fail_unfinished(error.clone()));
+        for queue in &queues {
+            queue.fail_unfinished(error.clone());
+        }
         drop(state);
     }
 

@@ -4,16 +4,17 @@
 
 use super::{for_borrows, for_tuples};
 use crate::memory::{Buffer, Mode, Plain, Region, Scratch, Slice};
-use crate::plan::{SliceArgument, take};
+use crate::plan::{Access, SliceArgument, take};
 use crate::record::Writer;
 use std::marker::PhantomData;
 use std::mem::offset_of;
 
 /// Arguments that state their accesses and can be compared from launch to launch: plain data,
-/// `&x` to read device memory, `&mut x` to write it, and tuples and `Vec`s of those.
+/// `&x` to read device memory, `&mut x` to write it, and tuples, `Vec`s and `Option`s
+/// of those. A kernel gets a null pointer for `None`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be an argument of a library call or a `CudaFunction`",
-    note = "pass plain data by value and device memory by `&` or `&mut`, alone, in a tuple or in a `Vec`"
+    note = "pass plain data by value and device memory by `&` or `&mut`, alone or in a tuple, `Vec` or `Option`"
 )]
 pub trait Arguments {
     /// What a library function receives: the same values, with a [`Pointer`] for each slice.
@@ -133,11 +134,35 @@ impl<A: Arguments> Arguments for Vec<A> {
         if with_lengths {
             writer.value(&self.len());
         }
-        (self.into_iter()).for_each(|item| item.write(writer, with_lengths, size));
+        for item in self {
+            item.write(writer, with_lengths, size);
+        }
     }
 
     fn read(words: &mut &[u64]) -> Self::Raw {
         (0..take::<usize>(words)).map(|_| A::read(words)).collect()
+    }
+}
+
+impl<A: Arguments> Arguments for Option<A> {
+    type Raw = Option<A::Raw>;
+
+    fn write(self, writer: &mut Writer, with_lengths: bool, size: &mut impl FnMut(usize)) {
+        if with_lengths {
+            writer.value(&u64::from(self.is_some()));
+        }
+        match self {
+            Some(argument) => argument.write(writer, with_lengths, size),
+            None if with_lengths => {}
+            None => {
+                writer.accesses([Access::ABSENT]);
+                0u64.write(writer, with_lengths, size);
+            }
+        }
+    }
+
+    fn read(words: &mut &[u64]) -> Self::Raw {
+        (take::<u64>(words) != 0).then(|| A::read(words))
     }
 }
 

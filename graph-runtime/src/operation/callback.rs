@@ -2,8 +2,8 @@
 
 #![allow(unsafe_code, reason = "it makes slices of pinned memory")]
 
-use super::{Operation, for_borrows, for_tuples, operation};
-use crate::memory::{Mode, OnHost, Pinned, Plain, Region, Slice};
+use super::{Operation, Pointer, for_borrows, for_tuples, operation};
+use crate::memory::{Mode, OnHost, Pinned, Plain, Slice};
 use crate::plan::{CallbackParameters, Kind};
 use crate::record::Writer;
 use crate::resources::Job;
@@ -36,18 +36,12 @@ where
             let parts = memory.record(writer);
             let job = writer.resources.jobs.len();
             writer.value(&CallbackParameters { job });
-            writer.resources.jobs.push(Some(new_job(parts, function)));
+            // SAFETY: only `Job::run` calls this, and its caller vouches for the memory.
+            let run = move || function(unsafe { parts.slices() });
+            writer.resources.jobs.push(Some(Job(Box::new(run))));
             Ok(Kind::Callback)
         })
     })
-}
-
-fn new_job<P: Parts>(
-    parts: P,
-    function: impl for<'s> FnOnce(P::Slices<'s>) + Send + 'static,
-) -> Job {
-    // SAFETY: only `Job::run` calls this, and its caller vouches for the memory.
-    Job(Box::new(move || function(unsafe { parts.slices() })))
 }
 
 /// The pinned memory that a [`callback`] uses: `&x`, `&mut x`, or a tuple of those.
@@ -73,15 +67,15 @@ pub trait Parts: Send + 'static {
     unsafe fn slices<'s>(self) -> Self::Slices<'s>;
 }
 
-pub struct Read<T>(Region, std::marker::PhantomData<T>);
-pub struct Write<T>(Region, std::marker::PhantomData<T>);
+pub struct Read<T>(Pointer<T>);
+pub struct Write<T>(Pointer<T>);
 
 impl<T: Plain> Parts for Read<T> {
     type Slices<'s> = &'s [T];
 
     unsafe fn slices<'s>(self) -> &'s [T] {
         // SAFETY: by the caller's promise.
-        unsafe { std::slice::from_raw_parts(self.0.address as *const T, self.0.len) }
+        unsafe { self.0.as_slice() }
     }
 }
 
@@ -89,8 +83,8 @@ impl<T: Plain> Parts for Write<T> {
     type Slices<'s> = &'s mut [T];
 
     unsafe fn slices<'s>(self) -> &'s mut [T] {
-        // SAFETY: by the caller's promise; the region came from an exclusive borrow.
-        unsafe { std::slice::from_raw_parts_mut(self.0.address as *mut T, self.0.len) }
+        // SAFETY: by the caller's promise; the pointer came from an exclusive borrow.
+        unsafe { self.0.as_mut_slice() }
     }
 }
 
@@ -102,7 +96,7 @@ macro_rules! borrows {
 
             fn record(self, writer: &mut Writer) -> $mode<T> {
                 writer.access::<T>(self.region(), Mode::$mode);
-                $mode(self.region(), std::marker::PhantomData)
+                $mode(Pointer::new(self.region().address, self.len()))
             }
         }
     )+};

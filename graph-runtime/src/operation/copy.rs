@@ -44,12 +44,8 @@ pub fn copy<'a, T: Plain, To: Memory, From: Memory>(
                 ));
             }
             let sides = [to, from].map(Side::flat);
-            Ok(write_copy::<T, To, From>(
-                writer,
-                place,
-                sides,
-                [to.len, 1, 1],
-            ))
+            let extent = [to.len, 1, 1];
+            Ok(write_copy::<T, To, From>(writer, place, sides, extent))
         })
     })
 }
@@ -191,7 +187,9 @@ fn simplify<T>(sides: &mut [Side; 2], [mut width, mut rows, mut planes]: [usize;
     if planes == 1 || sides.iter().all(|side| side.height == rows) {
         (rows, planes) = (rows * planes, 1);
     } else if (rows == 1 || is_dense(sides, width))
-        && (sides.iter()).all(|side| plane(side).saturating_mul(size_of::<T>()) <= MAX_PITCH)
+        && sides
+            .iter()
+            .all(|side| plane(side).saturating_mul(size_of::<T>()) <= MAX_PITCH)
     {
         sides.iter_mut().for_each(|side| side.pitch = plane(side));
         (width, rows, planes) = (width * rows, planes, 1);
@@ -226,11 +224,9 @@ fn write_copy<T, To: Memory, From: Memory>(
     ];
     for (side, (mode, offset)) in sides.into_iter().zip(roles) {
         if pitched {
-            let (rows, height) = if planes > 1 {
-                (rows, side.height)
-            } else {
-                (1, 1)
-            };
+            // Within one plane, the pattern of bytes repeats with every row.
+            let rows = if planes > 1 { rows } else { 1 };
+            let height = if planes > 1 { side.height } else { 1 };
             writer.plan.pitches.push(Pitch {
                 access: writer.plan.accesses.len(),
                 width: bytes(width),

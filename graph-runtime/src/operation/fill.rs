@@ -19,45 +19,42 @@ use std::mem::offset_of;
 #[track_caller]
 pub fn fill<T: Plain, M: Memory>(to: &mut Slice<T, M>, value: T) -> impl Operation + '_ {
     operation("fill", move |mut hook| {
-        let (region, size) = (to.region(), size_of::<T>());
+        let region = to.region();
+        let size = size_of::<T>();
+        if region.len * size == 0 {
+            return hook.emit("fill", |_, _| Ok(Kind::Join));
+        }
         let is_memset = matches!(size, 1 | 2 | 4) && region.address.is_multiple_of(size as u64);
+        let on_host = M::ON_HOST;
+        let kind = if is_memset {
+            Kind::Memset { on_host }
+        } else {
+            Kind::Fill
+        };
         let mut large = Vec::new();
         if size > PATTERN_BYTES {
             push_value(&mut large, &value);
         }
         // The kernel takes its pattern by value, so a large element is one node for each piece.
         let mut last = None;
-        for offset in (0..size.max(1)).step_by(PATTERN_BYTES) {
+        for offset in (0..size).step_by(PATTERN_BYTES) {
             let width = PATTERN_BYTES.min(size - offset);
-            last = Some(hook.then(last, |hook| {
-                hook.emit("fill", |writer, _| {
-                    if region.len * size == 0 {
-                        return Ok(Kind::Join);
-                    }
-                    writer.pointer::<T>(region, Mode::Write, offset_of!(FillHeader, to));
-                    writer.value_with_allocations(&FillHeader {
-                        allocation: region.slot.index() as u64,
-                        to: region.address + offset as u64,
-                        count: region.len,
-                        stride: size,
-                        width,
-                    });
-                    match large.is_empty() {
-                        true => writer.value(&value),
-                        false => writer
-                            .plan
-                            .words
-                            .extend(&large[offset / 8..][..width.div_ceil(8)]),
-                    }
-                    Ok(if is_memset {
-                        Kind::Memset {
-                            on_host: M::ON_HOST,
-                        }
-                    } else {
-                        Kind::Fill
-                    })
-                })
-            }));
+            let node = hook.next(last.as_ref()).emit("fill", |writer, _| {
+                writer.pointer::<T>(region, Mode::Write, offset_of!(FillHeader, to));
+                writer.value_with_allocations(&FillHeader {
+                    allocation: region.slot.index() as u64,
+                    to: region.address + offset as u64,
+                    count: region.len,
+                    stride: size,
+                    width,
+                });
+                match large.get(offset / 8..(offset + width).div_ceil(8)) {
+                    Some(piece) => writer.plan.words.extend(piece),
+                    None => writer.value(&value),
+                }
+                Ok(kind)
+            });
+            last = Some(node);
         }
         last.expect("there is at least one piece")
     })

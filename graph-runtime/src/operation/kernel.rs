@@ -2,7 +2,7 @@
 
 use super::Bind;
 use crate::kernel::{Dim, Request};
-use crate::record::{Hook, Node, Operation, Unrecorded, sealed};
+use crate::record::{Hook, Node, Operation, Unrecorded};
 use cudarc::driver::LaunchConfig;
 use std::marker::PhantomData;
 
@@ -130,8 +130,6 @@ impl<A, Grid, Block> std::fmt::Debug for Kernel<A, Grid, Block> {
         f.debug_tuple("Kernel").field(&self.request).finish()
     }
 }
-
-impl<A, Grid, Block> sealed::Operation for Kernel<A, Grid, Block> {}
 
 impl<A: Bind, Grid: HasGrid, Block: HasBlock> Operation for Kernel<A, Grid, Block> {
     #[inline(always)]

@@ -9,12 +9,12 @@ use crate::error::{BoxedError, Error, ErrorKind, Result, error};
 use crate::kernel::Kernels;
 use crate::memory::{Buffer, Mode, Registration, Storage, table};
 use crate::plan::{Kind, LibraryHeader, LibraryWork};
-use crate::record::{Hook, Node, Unrecorded, Writer, sealed};
+use crate::record::{Hook, Node, Unrecorded, Writer};
 use crate::resources::{LibraryHandle, LibraryRunner};
-use crate::sync::{lock, outside_node, run_as_node};
+use crate::sync::{forbid_in_node, lock, outside_node, run_as_node};
 use cudarc::driver::CudaStream;
 use std::any::Any;
-use std::mem::needs_drop;
+use std::mem::{needs_drop, transmute};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -93,6 +93,17 @@ impl<H: Send + 'static> Library<H> {
         })))
     }
 
+    /// Lets `ask` look at the handle now, with its device's context current, as for the size of the
+    /// workspace that a call needs. [`scratch!`](crate::scratch) then gives that much memory.
+    pub fn query<R>(&self, ask: impl FnOnce(&H) -> Result<R, BoxedError>) -> Result<R> {
+        forbid_in_node()?;
+        self.0
+            .place
+            .gpu()
+            .map_or(Ok(()), |gpu| gpu.context.bind())?;
+        self.0.run(|handle| ask(handle))
+    }
+
     /// For reporting a failure of work that has been issued already.
     pub fn alarm(&self) -> Alarm {
         let new = || Alarm::new(&table::uses(self.0.registration.slot()));
@@ -140,6 +151,15 @@ impl<H: Send + 'static> std::fmt::Debug for Library<H> {
     }
 }
 
+impl<H: Send + 'static> Inner<H> {
+    /// Runs a user's function, which has the handle to itself and may not call the runtime.
+    fn run<R>(&self, function: impl FnOnce(&mut H) -> Result<R, BoxedError>) -> Result<R> {
+        let mut handle = lock(&self.handle);
+        let handle = handle.as_mut().expect("present until the drop");
+        run_as_node("the library function", || function(handle))?.map_err(returned)
+    }
+}
+
 impl<H: Send + 'static> Drop for Inner<H> {
     fn drop(&mut self) {
         let owned = (lock(&self.handle).take(), self.workspace.take());
@@ -169,11 +189,9 @@ pub struct LibraryCall<'a, H: Send + 'static, A: Arguments> {
 
 impl<H: Send + 'static, A: Arguments> LibraryCall<'_, H, A> {
     /// Gives the call a stand-in for [`Device::host`].
-    pub fn twin(self, twin: Twin<H, A>) -> Self {
-        Self {
-            twin: Some(twin),
-            ..self
-        }
+    pub fn twin(mut self, twin: Twin<H, A>) -> Self {
+        self.twin = Some(twin);
+        self
     }
 
     /// Runs the function at each launch, on a stream between two parts of the graph, instead of
@@ -181,19 +199,15 @@ impl<H: Send + 'static, A: Arguments> LibraryCall<'_, H, A> {
     ///
     /// Such a call cannot stand under `on_device!`. If its function fails, the nodes before it have
     /// been submitted.
-    pub fn uncaptured(self) -> Self {
-        Self {
-            is_captured: false,
-            ..self
-        }
+    pub fn uncaptured(mut self) -> Self {
+        self.is_captured = false;
+        self
     }
 
     /// Names the node in errors and drawings, instead of after the statement that makes it.
-    pub fn named(self, name: &'static str) -> Self {
-        Self {
-            name: Some(name),
-            ..self
-        }
+    pub fn named(mut self, name: &'static str) -> Self {
+        self.name = Some(name);
+        self
     }
 
     #[inline(always)]
@@ -206,17 +220,16 @@ impl<H: Send + 'static, A: Arguments> LibraryCall<'_, H, A> {
                  or use `Device::cuda`"
             ));
         }
-        let (inner, call) = (&self.library.0, run::<H, A> as LibraryRunner);
+        let inner = &self.library.0;
+        let call: LibraryRunner = run::<H, A>;
         // A run of like calls shares an entry, which saves an atomic count for each.
         let is_same = |it: &LibraryHandle| {
             std::ptr::addr_eq(&*it.handle, &**inner) && std::ptr::fn_addr_eq(it.call, call)
         };
-        if !writer.resources.libraries.last().is_some_and(is_same) {
+        let libraries = &mut writer.resources.libraries;
+        if !libraries.last().is_some_and(is_same) {
             let handle = inner.clone();
-            writer
-                .resources
-                .libraries
-                .push(LibraryHandle { handle, call });
+            libraries.push(LibraryHandle { handle, call });
         }
         writer.value(&LibraryHeader {
             library: writer.resources.libraries.len() - 1,
@@ -232,8 +245,6 @@ impl<H: Send + 'static, A: Arguments> LibraryCall<'_, H, A> {
         })
     }
 }
-
-impl<H: Send + 'static, A: Arguments> sealed::Operation for LibraryCall<'_, H, A> {}
 
 #[diagnostic::do_not_recommend]
 impl<H: Send + 'static, A: Arguments> Operation for LibraryCall<'_, H, A> {
@@ -261,27 +272,19 @@ unsafe fn run<H: Send + 'static, A: Arguments>(
     let inner = inner
         .downcast_ref::<Inner<H>>()
         .expect("`record` pairs this function with its handle");
-    let LibraryHeader { function, twin, .. } = work.header;
-    // SAFETY: `record` took these addresses from functions of these types.
-    let (function, twin) = unsafe {
-        let function = std::mem::transmute::<*const (), Issue<H, A>>(function as *const ());
-        (
-            function,
-            std::mem::transmute::<*const (), Option<Twin<H, A>>>(twin as *const ()),
-        )
-    };
+    let function = work.header.function as *const ();
+    let twin = work.header.twin as *const ();
+    // SAFETY: `LibraryCall::write` took this address from a function of this type.
+    let function = unsafe { transmute::<*const (), Issue<H, A>>(function) };
+    // SAFETY: likewise, or it is null.
+    let twin = unsafe { transmute::<*const (), Option<Twin<H, A>>>(twin) };
     let arguments = A::read(&mut &work.arguments[..]);
-    let mut handle = lock(&inner.handle);
-    let handle = handle
-        .as_mut()
-        .expect("the handle is present until its last owner goes");
-    let outcome = run_as_node("the library function", || match stream {
+    inner.run(|handle| match stream {
         Some(stream) => function(handle, arguments, stream),
         None => twin
             .map(|twin| twin(handle, arguments))
             .ok_or("it has no twin".into()),
-    })?;
-    outcome.map_err(returned)
+    })
 }
 
 fn returned(error: BoxedError) -> Error {

@@ -8,7 +8,6 @@ mod copy;
 mod fill;
 mod kernel;
 pub(crate) mod library;
-mod optional;
 mod shared_library;
 mod timer;
 

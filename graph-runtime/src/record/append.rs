@@ -1,6 +1,6 @@
 //! Appending a node with its dependencies, and keeping track of the nodes that end a frame.
 
-use super::{Node, Recorder};
+use super::{Node, Origin, Recorder};
 use crate::error::error;
 use crate::plan::{Details, Kind, Site};
 
@@ -80,16 +80,11 @@ impl Recorder {
 
     /// Completes a node from the words and accesses added since the last one.
     #[inline(always)]
-    pub(super) fn push(
-        &mut self,
-        name: &'static str,
-        site: &'static Site,
-        lane: Option<u32>,
-        kind: Kind,
-        follows: Follows,
-    ) -> Node {
+    pub(super) fn push(&mut self, origin: Origin, kind: Kind, follows: Follows) -> Node {
+        let Origin { name, site, lane } = origin;
         let plan = &mut self.writer.plan;
-        let (index, words) = (plan.len(), plan.words.len());
+        let index = plan.len();
+        let words = plan.words.len();
         plan.shape.push(site, kind, follows == Follows::Latest);
         plan.ends.push([words as u32, plan.accesses.len() as u32]);
         plan.details.push(Details {
@@ -133,6 +128,6 @@ impl Recorder {
         }
         let ends = self.open.drain(from..).chain([len - 1]);
         self.writer.plan.shape.dependencies.extend(ends);
-        self.push("join", site, None, Kind::Join, Follows::Listed)
+        self.push(Origin::at("join", site), Kind::Join, Follows::Listed)
     }
 }

@@ -1,6 +1,6 @@
 //! [`BoxedOperation`]: an operation whose type is erased.
 
-use super::{Hook, Node, Operation, sealed};
+use super::{Hook, Node, Operation};
 
 /// Any operation, on the heap, from [`Operation::boxed`] or `#[cuda_graph(boxed)]`. It is what a
 /// method of a `dyn` trait returns, or a function that chooses between operations.
@@ -22,8 +22,6 @@ use super::{Hook, Node, Operation, sealed};
 /// ```
 #[must_use = "an operation does nothing until it is on a stream or launched"]
 pub struct BoxedOperation<'a>(pub(super) Box<dyn FnOnce(Hook<'_>) -> Node + 'a>);
-
-impl sealed::Operation for BoxedOperation<'_> {}
 
 #[diagnostic::do_not_recommend]
 impl Operation for BoxedOperation<'_> {

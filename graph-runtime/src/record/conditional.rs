@@ -3,7 +3,7 @@
 //! The arms are recorded one after another, so the race check sees them as ordered, which is as
 //! good as exclusive.
 
-use super::{Hook, Node, Recorder, Writer};
+use super::{Hook, Node, Origin, Recorder, Writer};
 use crate::error::{Result, error};
 use crate::memory::{Mode, Plain, Slice};
 use crate::plan::{Kind, MAX_CASES, ScopeKind, SelectCase, SelectHeader, Site, WhileParameters};
@@ -50,11 +50,9 @@ pub fn case<F: Flag>(range: impl RangeBounds<F>, arm: u32) -> Case<F> {
 #[must_use]
 pub struct Arms<'r> {
     recorder: &'r mut Recorder,
-    site: &'static Site,
-    lane: Option<u32>,
+    origin: Origin,
     last: Node,
     arms: u32,
-    is_timed: bool,
 }
 
 impl<'r> Hook<'r> {
@@ -97,10 +95,9 @@ impl<'r> Hook<'r> {
             let is_signed = F::SIGNED.into();
             writer.value(&SelectHeader { flag, is_signed });
             let no_arm = case::<F>(.., i32::MAX as u32);
-            cases
-                .iter()
-                .chain([&no_arm])
-                .for_each(|case| writer.value(&case.0));
+            for case in cases.iter().chain([&no_arm]) {
+                writer.value(&case.0);
+            }
             Ok(Kind::Select)
         })
     }
@@ -110,37 +107,28 @@ impl<'r> Hook<'r> {
         flag: &Slice<F>,
         write: impl FnOnce(&mut Writer, u64) -> Result<Kind>,
     ) -> Arms<'r> {
-        let Self {
-            recorder,
-            site,
-            after,
-            lane,
-        } = self;
-        let (mut last, mut is_timed) = (Node::NONE, false);
-        if !recorder.failed() {
-            let started = recorder.stamp(site.name, site, lane, after);
-            is_timed = started.is_some();
-            let follows = recorder.follow(if is_timed { started.as_slice() } else { after });
+        let origin = self.origin(self.site.name);
+        let write = |writer: &mut Writer, _: &mut _| {
             // The flag's address is the first word of every conditional.
-            recorder.writer.pointer::<F>(flag.region(), Mode::Read, 0);
-            let written = match flag.len() {
-                1 => write(&mut recorder.writer, flag.region().address),
+            writer.pointer::<F>(flag.region(), Mode::Read, 0);
+            match flag.len() {
+                1 => write(writer, flag.region().address),
                 len => Err(error!(
                     InvalidArgument,
-                    "a flag is one element, but this slice has {len}; pass `&flags[k..k \
-                     + 1]`"
+                    "a flag is one element, but this slice has {len}; pass `&flags[k..k + 1]`"
                 )),
-            };
-            last = recorder.complete(site.name, site, lane, follows, written);
-        }
-        recorder.open_conditionals += 1;
+            }
+        };
+        let last = match self.recorder.failed() {
+            true => Node::NONE,
+            false => self.recorder.add(origin, self.after, write),
+        };
+        self.recorder.open_conditionals += 1;
         Arms {
-            recorder,
-            site,
-            lane,
+            recorder: self.recorder,
+            origin,
             last,
             arms: 0,
-            is_timed,
         }
     }
 }
@@ -158,7 +146,7 @@ impl Recorder {
                  or keep the value in a buffer and change it in a kernel. To alternate between two \
                  buffers, write both steps in the body"
             );
-            self.fail_at(site.name, site, None, error);
+            self.fail_at(Origin::at(site.name, site), error);
         }
         self.open_conditionals > 0
     }
@@ -166,22 +154,20 @@ impl Recorder {
 
 impl Arms<'_> {
     fn marker(&mut self, kind: Kind) -> Node {
+        if self.recorder.failed() {
+            return Node::NONE;
+        }
         let follows = self.recorder.follow(&[self.last]);
-        self.recorder
-            .complete(self.site.name, self.site, self.lane, follows, Ok(kind))
+        self.recorder.push(self.origin, kind, follows)
     }
 
     /// Records the next arm, in which every stream starts afresh.
     pub fn arm(mut self, body: impl FnOnce(&mut Recorder)) -> Self {
-        if !self.recorder.failed() {
-            let start = self.marker(Kind::Arm);
-            if self
-                .recorder
-                .enter(ScopeKind::Arm(self.arms), self.site, self.lane, start, true)
-            {
-                body(self.recorder);
-                self.last = self.recorder.leave(self.site);
-            }
+        let start = self.marker(Kind::Arm);
+        let scope = ScopeKind::Arm(self.arms);
+        if self.recorder.enter(scope, self.origin, start, true) {
+            body(self.recorder);
+            self.last = self.recorder.leave(self.origin.site);
         }
         self.arms += 1;
         self
@@ -189,18 +175,8 @@ impl Arms<'_> {
 
     /// Returns a node that follows the whole conditional.
     pub fn end(mut self) -> Node {
-        let end = if self.recorder.failed() {
-            Node::NONE
-        } else {
-            self.marker(Kind::End)
-        };
+        let end = self.marker(Kind::End);
         self.recorder.open_conditionals -= 1;
-        let stamp = if self.is_timed {
-            self.recorder
-                .stamp(self.site.name, self.site, self.lane, &[end])
-        } else {
-            None
-        };
-        stamp.unwrap_or(end)
+        self.recorder.stamp(self.origin, &[end]).unwrap_or(end)
     }
 }

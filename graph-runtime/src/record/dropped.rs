@@ -1,27 +1,27 @@
 //! Noticing an operation that a body drops instead of recording it.
 //!
 //! Every operation holds an [`Unrecorded`], which recording forgets, so an operation that is used
-//! costs nothing. One that is dropped leaves its origin in a thread-local, and the recorder looks
+//! costs nothing. One that is dropped leaves its name and line in a thread-local, and the recorder looks
 //! there before each submission.
 
 use crate::error::{Error, error};
 use std::cell::Cell;
 use std::panic::Location;
 
-/// What an operation is called, and where it was made.
+/// The call that made an operation.
 #[derive(Clone, Copy)]
-struct Origin {
+struct Maker {
     name: &'static str,
     location: &'static Location<'static>,
 }
 
 thread_local! {
     /// The first operation that was dropped since the innermost [`DropWatch`] began.
-    static DROPPED: Cell<Option<Origin>> = const { Cell::new(None) };
+    static DROPPED: Cell<Option<Maker>> = const { Cell::new(None) };
 }
 
 /// The part of an operation that reports its being dropped.
-pub(crate) struct Unrecorded(Origin);
+pub(crate) struct Unrecorded(Maker);
 
 impl Unrecorded {
     /// Every function between the user's call and this one must be `#[track_caller]` too.
@@ -29,7 +29,7 @@ impl Unrecorded {
     #[inline(always)]
     pub fn new(name: &'static str) -> Self {
         let location = Location::caller();
-        Self(Origin { name, location })
+        Self(Maker { name, location })
     }
 
     #[inline(always)]
@@ -48,12 +48,12 @@ impl Drop for Unrecorded {
 
 #[cold]
 fn note(name: &'static str, location: &'static Location<'static>) {
-    DROPPED.set(DROPPED.get().or(Some(Origin { name, location })));
+    DROPPED.set(DROPPED.get().or(Some(Maker { name, location })));
 }
 
 /// Keeps the drops during its life apart from those before and after, as a launch within another
 /// launch's body needs.
-pub(super) struct DropWatch(Option<Origin>);
+pub(super) struct DropWatch(Option<Maker>);
 
 impl DropWatch {
     #[inline]
@@ -64,7 +64,7 @@ impl DropWatch {
     /// The refusal for the first operation that the innermost watch has seen dropped.
     #[inline]
     pub fn refusal() -> Option<Error> {
-        let Origin { name, location } = DROPPED.get()?;
+        let Maker { name, location } = DROPPED.get()?;
         Some(error!(
             InvalidArgument,
             "`{name}` at {}:{} was dropped, so it would never run; make it a call or variable \

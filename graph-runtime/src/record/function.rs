@@ -1,7 +1,7 @@
 //! Graph functions as operations, inlined into their caller's graph.
 
-use super::{Frame, Node, Operation, Recorder, operation};
-use crate::error::{Error, ErrorKind, Result, error};
+use super::{Frame, Node, Operation, Origin, Recorder, operation};
+use crate::error::{Error, Result, error};
 use crate::plan::{Scope, ScopeKind, Site};
 
 const MAX_DEPTH: usize = 256;
@@ -14,15 +14,11 @@ pub fn graph_function(
     streams: usize,
     body: impl FnOnce(&mut Recorder),
 ) -> impl Operation {
-    fallible_graph_function(
-        name,
-        streams,
-        |graph| {
-            body(graph);
-            Ok::<_, Error>(())
-        },
-        |error| error,
-    )
+    let body = |graph: &mut Recorder| {
+        body(graph);
+        Ok(())
+    };
+    fallible_graph_function(name, streams, body, |error| error)
 }
 
 /// As [`graph_function`], for a body that returns a `Result`.
@@ -35,26 +31,19 @@ pub fn fallible_graph_function<E>(
     convert: impl FnOnce(E) -> Error,
 ) -> impl Operation {
     operation(name, move |hook| {
-        let (recorder, site, lane) = (hook.recorder, hook.site, hook.lane);
+        let origin = hook.origin(name);
+        let recorder = hook.recorder;
         let start = recorder.join(hook.after);
-        if !recorder.enter(ScopeKind::Function(name), site, lane, start, streams > 1) {
+        if !recorder.enter(ScopeKind::Function(name), origin, start, streams > 1) {
             return Node::NONE;
         }
         let returned = body(recorder).map_err(convert);
-        let end = recorder.leave(site);
+        let end = recorder.leave(origin.site);
         if let Err(error) = returned {
-            recorder.fail_at(name, site, lane, error);
+            recorder.fail_at(origin, error);
         }
         end
     })
-}
-
-impl Error {
-    /// Wraps the `Err` of a graph function.
-    #[doc(hidden)]
-    pub fn __from_body(error: crate::error::BoxedError) -> Self {
-        Self::returned(ErrorKind::Body, error)
-    }
 }
 
 impl Recorder {
@@ -62,18 +51,17 @@ impl Recorder {
     pub(super) fn enter(
         &mut self,
         kind: ScopeKind,
-        site: &'static Site,
-        lane: Option<u32>,
+        call: Origin,
         start: Node,
         forks: bool,
     ) -> bool {
+        let Origin { site, lane, .. } = call;
         if self.outer_frames.len() >= MAX_DEPTH {
             let error = error!(
                 Limit,
-                "graph functions nest more than {MAX_DEPTH} deep; turn the recursion \
-                 into a loop"
+                "graph functions nest more than {MAX_DEPTH} deep; turn the recursion into a loop"
             );
-            self.fail_at(site.name, site, lane, error);
+            self.fail_at(call, error);
         }
         if self.failed() {
             return false;
@@ -81,17 +69,13 @@ impl Recorder {
         self.pin_priority(site);
         let scope = self.writer.plan.scopes.len() as u32;
         let is_arm = matches!(kind, ScopeKind::Arm(_));
-        let arm = if is_arm {
-            scope
-        } else {
-            self.current_scope().arm
-        };
+        let outer_arm = self.current_scope().arm;
         self.writer.plan.scopes.push(Scope {
             parent: self.frame.scope,
             kind,
             site,
             lane,
-            arm,
+            arm: if is_arm { scope } else { outer_arm },
         });
         let is_alone = self.frame.is_alone && !self.frame.forks && !is_arm;
         let frame = Frame {
@@ -107,7 +91,8 @@ impl Recorder {
         true
     }
 
-    /// A node's site does not show the priority of a call around it, so the shape notes the call's ends.
+    /// A node's site does not show the priority of a call around it. So where such a call begins
+    /// and ends is made part of the shape.
     #[inline]
     pub(super) fn pin_priority(&mut self, site: &'static Site) {
         if site.priority.is_some() {

@@ -1,7 +1,6 @@
 //! A node's update hook: the place where an operation puts this launch's parameters.
 
-use super::append::Follows;
-use super::{Node, Operation, Recorder, Writer};
+use super::{Node, Operation, Origin, Recorder, Writer};
 use crate::device::Device;
 use crate::error::{Error, Result, error};
 use crate::kernel::{Declaration, Kernels, Request};
@@ -28,47 +27,14 @@ impl Recorder {
             lane: None,
         }
     }
-
-    /// Adds a timestamp for the profile, if one is being taken and events are allowed here.
-    #[cold]
-    pub(super) fn stamp(
-        &mut self,
-        name: &'static str,
-        site: &'static Site,
-        lane: Option<u32>,
-        after: &[Node],
-    ) -> Option<Node> {
-        let stopwatch = self
-            .stopwatch
-            .as_mut()
-            .filter(|_| self.open_conditionals == 0)?;
-        let label = self
-            .writer
-            .plan
-            .label_in(self.frame.scope, name, site, lane);
-        match Timestamp::new(self.engine.device()) {
-            Ok(timestamp) => {
-                self.writer.timestamp(&timestamp);
-                stopwatch.push((timestamp, label));
-            }
-            Err(error) => {
-                self.fail_at(name, site, lane, error);
-                return None;
-            }
-        }
-        let follows = self.follow(after);
-        Some(self.push("timestamp", site, lane, Kind::Timestamp, follows))
-    }
 }
 
-impl<'r> Hook<'r> {
+impl Hook<'_> {
     /// Notes which stream of a stream array this is.
     #[inline]
     pub fn lane(self, index: usize) -> Self {
-        Self {
-            lane: Some(index as u32),
-            ..self
-        }
+        let lane = Some(index as u32);
+        Self { lane, ..self }
     }
 
     /// Gives the node its operation for this launch, and returns what follows it.
@@ -86,32 +52,27 @@ impl<'r> Hook<'r> {
         self.recorder.engine.device()
     }
 
+    #[inline(always)]
+    pub(super) fn origin(&self, name: &'static str) -> Origin {
+        let Self { site, lane, .. } = *self;
+        Origin { name, site, lane }
+    }
+
     /// What the source calls the operation, if a graph function called it.
     pub(crate) fn name_or(&self, otherwise: &'static str) -> &'static str {
-        if self.site.name.is_empty() {
-            otherwise
-        } else {
-            self.site.name
+        match self.site.name {
+            "" => otherwise,
+            name => name,
         }
     }
 
-    /// Runs `add` on the place after `previous`, for operations that are several nodes in a row.
-    pub(crate) fn then(
-        &mut self,
-        previous: Option<Node>,
-        add: impl FnOnce(Hook<'_>) -> Node,
-    ) -> Node {
-        let after = if previous.is_some() {
-            previous.as_slice()
-        } else {
-            self.after
-        };
-        add(Hook {
+    /// The place after `previous`, if there is one, for operations that are several nodes in a row.
+    pub(crate) fn next<'a>(&'a mut self, previous: Option<&'a Node>) -> Hook<'a> {
+        Hook {
             recorder: self.recorder,
-            site: self.site,
-            after,
-            lane: self.lane,
-        })
+            after: previous.map_or(self.after, std::slice::from_ref),
+            ..*self
+        }
     }
 
     /// See [`Kernels::simple_call`]. No call is simple while a profile is being taken.
@@ -135,10 +96,10 @@ impl<'r> Hook<'r> {
         kind: KernelKind,
         write: impl FnOnce(&mut Writer),
     ) -> Node {
+        let origin = self.origin(name);
         let follows = self.recorder.follow(self.after);
         write(&mut self.recorder.writer);
-        self.recorder
-            .push(name, self.site, self.lane, Kind::Kernel(kind), follows)
+        self.recorder.push(origin, Kind::Kernel(kind), follows)
     }
 
     /// Runs `add` in a cold function, so that the caller's inlined path stays short.
@@ -146,27 +107,17 @@ impl<'r> Hook<'r> {
     pub(crate) fn out_of_line(self, add: impl FnOnce(Hook<'_>) -> Node) -> Node {
         #[cold]
         #[inline(never)]
-        fn call(
-            recorder: &mut Recorder,
-            site: &'static Site,
-            after: &[Node],
-            lane: Option<u32>,
-            add: impl FnOnce(Hook<'_>) -> Node,
-        ) -> Node {
-            add(Hook {
-                recorder,
-                site,
-                after,
-                lane,
-            })
+        fn call(work: impl FnOnce() -> Node) -> Node {
+            work()
         }
-        call(self.recorder, self.site, self.after, self.lane, add)
+        // A copy, so that only this path puts the hook in memory.
+        let hook = Hook { ..self };
+        call(move || add(hook))
     }
 
     #[inline(always)]
     pub(crate) fn refuse(self, name: &'static str, error: Error) -> Node {
-        self.recorder.fail_at(name, self.site, self.lane, error);
-        Node::NONE
+        self.recorder.fail_at(self.origin(name), error)
     }
 
     /// Adds the node that `write` describes. For empty work it writes nothing, and returns
@@ -177,48 +128,64 @@ impl<'r> Hook<'r> {
         name: &'static str,
         write: impl FnOnce(&mut Writer, &mut Kernels) -> Result<Kind>,
     ) -> Node {
-        let Self {
-            recorder,
-            site,
-            after,
-            lane,
-        } = self;
-        let is_timed =
-            recorder.stopwatch.is_some() && recorder.stamp(name, site, lane, after).is_some();
-        let written = write(&mut recorder.writer, &mut recorder.kernels);
-        let follows = match is_timed {
-            true => Follows::Latest,
-            false => recorder.follow(after),
-        };
-        let node = recorder.complete(name, site, lane, follows, written);
-        if recorder.stopwatch.is_some() {
-            return recorder.stamp(name, site, lane, &[node]).unwrap_or(node);
-        }
-        node
+        let origin = self.origin(name);
+        let node = self.recorder.add(origin, self.after, write);
+        self.recorder.stamp(origin, &[node]).unwrap_or(node)
     }
 }
 
 impl Recorder {
+    /// As [`Hook::emit`], but leaves out a profile's closing timestamp.
     #[inline(always)]
-    pub(super) fn complete(
+    pub(super) fn add(
         &mut self,
-        name: &'static str,
-        site: &'static Site,
-        lane: Option<u32>,
-        follows: Follows,
-        written: Result<Kind>,
+        origin: Origin,
+        after: &[Node],
+        write: impl FnOnce(&mut Writer, &mut Kernels) -> Result<Kind>,
     ) -> Node {
-        let allowed = written.and_then(|kind| match barred_from_conditionals(kind) {
-            Some(what) if self.open_conditionals > 0 => Err(not_in_conditional(what)),
-            _ => Ok(kind),
-        });
-        match allowed {
-            Ok(kind) => self.push(name, site, lane, kind, follows),
-            Err(error) => {
-                self.fail_at(name, site, lane, error);
-                Node::NONE
-            }
+        let started = self.stamp(origin, after);
+        let follows = self.follow(started.as_ref().map_or(after, std::slice::from_ref));
+        match write(&mut self.writer, &mut self.kernels) {
+            Ok(kind) => match barred_from_conditionals(kind) {
+                Some(what) if self.open_conditionals > 0 => {
+                    self.refuse_in_conditional(origin, what)
+                }
+                _ => self.push(origin, kind, follows),
+            },
+            Err(error) => self.fail_at(origin, error),
         }
+    }
+
+    #[cold]
+    fn refuse_in_conditional(&mut self, origin: Origin, what: &str) -> Node {
+        let error = error!(
+            Unsupported,
+            "CUDA does not allow {what} under `on_device!`; move it before or after that statement"
+        );
+        self.fail_at(origin, error)
+    }
+
+    /// Adds a timestamp for the profile, if one is being taken and events are allowed here.
+    #[inline(always)]
+    pub(super) fn stamp(&mut self, origin: Origin, after: &[Node]) -> Option<Node> {
+        let is_timed = self.stopwatch.is_some() && self.open_conditionals == 0 && !self.failed();
+        is_timed.then(|| self.add_timestamp(origin, after))
+    }
+
+    #[cold]
+    fn add_timestamp(&mut self, origin: Origin, after: &[Node]) -> Node {
+        let timestamp = match Timestamp::new(self.engine.device()) {
+            Ok(timestamp) => timestamp,
+            Err(error) => return self.fail_at(origin, error),
+        };
+        let label = self.label(origin);
+        self.writer.timestamp(&timestamp);
+        self.stopwatch
+            .get_or_insert_default()
+            .push((timestamp, label));
+        let follows = self.follow(after);
+        let name = "timestamp";
+        self.push(Origin { name, ..origin }, Kind::Timestamp, follows)
     }
 }
 
@@ -236,13 +203,4 @@ fn barred_from_conditionals(kind: Kind) -> Option<&'static str> {
         }
         _ => None,
     }
-}
-
-#[cold]
-fn not_in_conditional(what: &str) -> Error {
-    error!(
-        Unsupported,
-        "CUDA does not allow {what} under `on_device!`; move it before or after that \
-         statement"
-    )
 }

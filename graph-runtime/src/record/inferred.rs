@@ -1,6 +1,6 @@
 //! `streams(auto)`: marking the statements whose edges are inferred when the plan is complete.
 
-use super::{Hook, Node, Recorder};
+use super::{Hook, Node, Origin, Recorder};
 use crate::error::{Error, ErrorKind, Result};
 use crate::plan::{Kind, Mark, Site};
 
@@ -42,7 +42,7 @@ impl Recorder {
             join: plan.len() as u32,
         });
         let follows = self.follow(&[last]);
-        self.push("join", site, None, Kind::Join, follows)
+        self.push(Origin::at("join", site), Kind::Join, follows)
     }
 
     /// Infers the current plan's edges and places its temporaries. Each depends on the other: edges

@@ -25,12 +25,12 @@ pub use streams::Event;
 pub use writer::Writer;
 
 pub(crate) use dropped::Unrecorded;
-pub(crate) use operation::{operation, sealed};
+pub(crate) use operation::operation;
 
 use crate::check::{Inferences, Layout};
 use crate::context::Launch;
 use crate::device::Device;
-use crate::error::{Error, Result, error};
+use crate::error::{Error, ErrorKind, Result};
 use crate::executor::Engine;
 use crate::kernel::Kernels;
 use crate::options::Settings;
@@ -49,6 +49,23 @@ impl Node {
     const NONE: Self = Self(0);
     /// Equal to no handle that a body can hold.
     const NEVER: Self = Self(u64::MAX);
+}
+
+/// The statement that a node or an error comes from.
+#[derive(Clone, Copy)]
+struct Origin {
+    name: &'static str,
+    site: &'static Site,
+    /// Which stream of a stream array it is on.
+    lane: Option<u32>,
+}
+
+impl Origin {
+    /// For what the recorder adds or refuses itself.
+    fn at(name: &'static str, site: &'static Site) -> Self {
+        let lane = None;
+        Self { name, site, lane }
+    }
 }
 
 /// A running graph function, or arm of a conditional.
@@ -103,22 +120,23 @@ pub struct Recorder {
     pub(crate) stopwatch: Option<Vec<(Arc<Timestamp>, Label)>>,
 }
 
-/// Ends a launch, also when its body panics. The flag says whether it is inside another's body.
-struct Running<'r>(&'r mut Recorder, bool);
+/// Ends a launch, also when its body panics.
+struct Running<'r> {
+    recorder: &'r mut Recorder,
+    /// Whether this launch was made by another's body.
+    is_nested: bool,
+}
 
 impl Drop for Running<'_> {
     fn drop(&mut self) {
-        crate::sync::set_in_body(self.1);
-        let Recorder {
-            engine,
-            writer,
-            error,
-            ..
-        } = &mut *self.0;
-        engine.end(&mut writer.claims, &mut writer.plan);
+        crate::sync::set_in_body(self.is_nested);
+        let writer = &mut self.recorder.writer;
+        self.recorder
+            .engine
+            .end(&mut writer.claims, &mut writer.plan);
         writer.resources.clear();
-        *error = None;
-        self.0.temporaries.end_all();
+        self.recorder.error = None;
+        self.recorder.temporaries.end_all();
     }
 }
 
@@ -161,11 +179,12 @@ impl Recorder {
         }
         let _range = crate::trace::range("launch");
         self.begin(location);
-        let running = Running(self, crate::sync::set_in_body(true));
-        running.0.node(&ROOT, &[]).update(operation);
-        let launched = running.0.finish();
-        drop(running);
-        launched
+        let running = Running {
+            recorder: self,
+            is_nested: crate::sync::set_in_body(true),
+        };
+        running.recorder.node(&ROOT, &[]).update(operation);
+        running.recorder.finish()
     }
 
     fn begin(&mut self, location: &'static Location<'static>) {
@@ -173,12 +192,10 @@ impl Recorder {
         self.writer.resources.clear();
         self.writer.claims.begin();
         self.engine.begin();
-        (
-            self.base,
-            self.frame,
-            self.open_loops,
-            self.open_conditionals,
-        ) = (1, ROOT_FRAME, 0, 0);
+        self.base = 1;
+        self.frame = ROOT_FRAME;
+        self.open_loops = 0;
+        self.open_conditionals = 0;
         self.outer_frames.clear();
         self.forget_nodes();
         let kind = ScopeKind::Launch(location);
@@ -216,28 +233,23 @@ impl Recorder {
         self.error.get_or_insert(error);
     }
 
+    /// Returns what stands in for the statement's node.
     #[cold]
-    fn fail_at(
-        &mut self,
-        name: &'static str,
-        site: &'static Site,
-        lane: Option<u32>,
-        error: Error,
-    ) {
-        let label = self
-            .writer
-            .plan
-            .label_in(self.frame.scope, name, site, lane);
-        self.fail(error.at(label));
+    fn fail_at(&mut self, origin: Origin, error: Error) -> Node {
+        self.fail(error.at(self.label(origin)));
+        Node::NONE
+    }
+
+    fn label(&self, Origin { name, site, lane }: Origin) -> Label {
+        let scope = self.frame.scope;
+        self.writer.plan.label_in(scope, name, site, lane)
     }
 
     /// Ends the current plan, which completes `passes` passes, and checks it.
     fn seal(&mut self, passes: u64) {
         if self.open_conditionals > 0 {
-            self.fail(error!(
-                Unsupported,
-                "an `on_device!` statement was left unfinished"
-            ));
+            let cause = "an `on_device!` statement was left unfinished";
+            self.fail(Error::new(ErrorKind::Unsupported, cause));
         }
         if self.failed() {
             return;
@@ -250,16 +262,16 @@ impl Recorder {
         self.forget_nodes();
         let frames = self.outer_frames.iter_mut().chain([&mut self.frame]);
         // The next plan starts with the scopes of the frames that are still running.
-        let Writer {
-            plan, resources, ..
-        } = &mut self.writer;
+        let plan = &mut self.writer.plan;
+        let resources = &mut self.writer.resources;
         let sealed = self.engine.seal(plan, resources, passes, |old, new| {
             for (depth, frame) in (0u32..).zip(frames) {
                 new.push(Scope {
                     parent: depth.saturating_sub(1),
                     ..old[frame.scope as usize]
                 });
-                (frame.scope, frame.first) = (depth, 0);
+                frame.scope = depth;
+                frame.first = 0;
             }
         });
         match sealed {

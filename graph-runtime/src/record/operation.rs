@@ -2,11 +2,7 @@
 
 use super::dropped::{DropWatch, Unrecorded};
 use super::{BoxedOperation, Hook, Node};
-
-pub(crate) mod sealed {
-    /// Other crates cannot name this.
-    pub trait Operation {}
-}
+use crate::plan::Kind;
 
 /// Work that does nothing until it is launched, as a future does nothing until it is awaited.
 ///
@@ -37,7 +33,8 @@ pub(crate) mod sealed {
     note = "operations are kernel calls, `copy`, `fill`, `callback`, library calls and \
         `#[cuda_graph]` functions"
 )]
-pub trait Operation: sealed::Operation + Sized {
+pub trait Operation: Sized {
+    /// Other crates cannot name these types, and so cannot implement the trait.
     #[doc(hidden)]
     fn record(self, hook: Hook<'_>) -> Node;
 
@@ -87,13 +84,26 @@ pub(crate) fn operation(
     Recorded(record, Unrecorded::new(name))
 }
 
-impl<F> sealed::Operation for Recorded<F> {}
-
 #[diagnostic::do_not_recommend]
 impl<F: FnOnce(Hook<'_>) -> Node> Operation for Recorded<F> {
     #[inline(always)]
     fn record(self, hook: Hook<'_>) -> Node {
         self.1.recorded();
         self.0(hook)
+    }
+}
+
+/// `None` is empty work, which keeps the ordering through it.
+#[diagnostic::do_not_recommend]
+impl<O: Operation> Operation for Option<O> {
+    #[inline(always)]
+    fn record(self, hook: Hook<'_>) -> Node {
+        match self {
+            Some(operation) => operation.record(hook),
+            None => {
+                let name = hook.name_or("None");
+                hook.emit(name, |_, _| Ok(Kind::Join))
+            }
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! Events, waits and stream arrays, where the macro cannot resolve them from the text.
 
-use super::{Node, Recorder};
+use super::{Node, Origin, Recorder};
 use crate::error::error;
 use crate::plan::{Kind, Site, WAIT};
 use std::cell::RefCell;
@@ -97,20 +97,18 @@ impl Recorder {
     where
         I: TryInto<usize> + Copy + std::fmt::Display,
     {
-        index
-            .try_into()
-            .ok()
-            .filter(|&index| index < lanes.len())
-            .unwrap_or_else(|| {
-                let (name, count) = (site.stream, lanes.len());
-                let error = error!(
-                    InvalidArgument,
-                    "there is no stream `{name}[{index}]`, as `{name}` has {count}; take the \
-                     index modulo {count}"
-                );
-                self.fail_at(site.name, site, None, error);
-                0
-            })
+        let count = lanes.len();
+        if let Some(index) = index.try_into().ok().filter(|&index| index < count) {
+            return index;
+        }
+        let name = site.stream;
+        let error = error!(
+            InvalidArgument,
+            "there is no stream `{name}[{index}]`, as `{name}` has {count}; take the index modulo \
+             {count}"
+        );
+        self.fail_at(Origin::at(site.name, site), error);
+        0
     }
 
     /// One node that stands for all of `nodes`.
@@ -122,7 +120,8 @@ impl Recorder {
             _ if self.failed() => Node::NONE,
             _ => {
                 let follows = self.follow_all(nodes, None);
-                self.push("join", self.current_scope().site, None, Kind::Join, follows)
+                let origin = Origin::at("join", self.current_scope().site);
+                self.push(origin, Kind::Join, follows)
             }
         }
     }
@@ -130,11 +129,6 @@ impl Recorder {
     /// An event that follows `nodes`.
     #[inline]
     pub fn record(&mut self, nodes: &[Node]) -> Event {
-        let arm = if self.open_conditionals > 0 {
-            self.current_scope().arm
-        } else {
-            0
-        };
         let mut node = self.join(nodes);
         // Under `streams(auto)` a function's start is yet to be replaced, so the event needs a node.
         if node.0 == self.frame.start.0 && !self.writer.plan.marks.is_empty() {
@@ -143,7 +137,7 @@ impl Recorder {
         Event {
             launch: self.writer.claims.id(),
             node,
-            arm,
+            arm: self.current_scope().arm,
         }
     }
 
@@ -166,10 +160,9 @@ impl Recorder {
              statement, or record it after"
         } else {
             let follows = self.follow_all(stream, Some(event.node));
-            return self.push(WAIT, site, None, Kind::Join, follows);
+            return self.push(Origin::at(WAIT, site), Kind::Join, follows);
         };
-        self.fail_at(WAIT, site, None, error!(InvalidArgument, "{refusal}"));
-        Node::NONE
+        self.fail_at(Origin::at(WAIT, site), error!(InvalidArgument, "{refusal}"))
     }
 
     pub(super) fn current_scope(&self) -> &crate::plan::Scope {

@@ -54,14 +54,8 @@ impl Writer {
     /// Notes that the node uses something that has a slot but no bytes, such as a library handle.
     #[inline]
     pub(crate) fn access_object(&mut self, slot: Slot, mode: Mode) {
-        self.access::<u8>(
-            Region {
-                address: 1,
-                len: 1,
-                slot,
-            },
-            mode,
-        );
+        let (address, len) = (1, 1);
+        self.access::<u8>(Region { address, len, slot }, mode);
     }
 
     /// As [`Writer::value`]. The node then counts as changed when it gets another allocation.

@@ -21,7 +21,7 @@ mod real;
 mod vectors;
 
 pub use products::linear;
-pub use real::{Element, Real};
+pub use real::Real;
 
 use super::{Outcome, invalid};
 use crate::{Device, Error, ErrorKind, Library, Pointer, SharedLibrary};
@@ -59,13 +59,10 @@ impl Drop for Handle {
     }
 }
 
-fn check(status: sys::cublasStatus_t) -> Result<(), Error> {
+fn check(status: sys::cublasStatus_t) -> Outcome {
     match status {
         sys::cublasStatus_t::CUBLAS_STATUS_SUCCESS => Ok(()),
-        failure => Err(Error::new(
-            ErrorKind::Driver,
-            format!("cuBLAS failed with {failure:?}"),
-        )),
+        failure => Err(format!("cuBLAS failed with {failure:?}").into()),
     }
 }
 

@@ -1,7 +1,7 @@
 //! Products of matrices. Each is a strided batch, most often of one.
 
-use super::real::sealed::Scalar;
-use super::{Cublas, Element, Handle, Outcome, Real, check, invalid, ready};
+use super::real::{sealed::Scalar, wide};
+use super::{Cublas, Handle, Outcome, Real, check, invalid, ready};
 use crate::{Error, Operation, Plain, Pointer, Slice, checked};
 use cudarc::cublas::sys::cublasOperation_t::{CUBLAS_OP_CONJG, CUBLAS_OP_N, CUBLAS_OP_T};
 use cudarc::cublas::sys::cublasPointerMode_t::CUBLAS_POINTER_MODE_HOST;
@@ -72,7 +72,7 @@ impl Cublas {
 
     /// As [`gemm`](Self::gemm), but the `f32` sums are stored without being rounded to `T`.
     #[track_caller]
-    pub fn gemm_mixed<'a, T: Element>(
+    pub fn gemm_mixed<'a, T: Real<Scalar = f32>>(
         &'a self,
         config: GemmConfig<f32>,
         a: &'a Slice<T>,
@@ -96,7 +96,7 @@ impl Cublas {
 
     /// A [`gemm_mixed`](Self::gemm_mixed) for each of a batch.
     #[track_caller]
-    pub fn gemm_strided_batched_mixed<'a, T: Element>(
+    pub fn gemm_strided_batched_mixed<'a, T: Real<Scalar = f32>>(
         &'a self,
         config: StridedBatchedConfig<f32>,
         a: &'a Slice<T>,
@@ -144,15 +144,13 @@ impl Cublas {
         names: [&'static str; 3],
         config: StridedBatchedConfig<C>,
         (a, b, c): (&'a Slice<T>, &'a Slice<T>, &'a mut Slice<C>),
-    ) -> impl Operation + 'a
-    where
-        T::Scalar: From<C>,
-    {
+    ) -> impl Operation + 'a {
         checked(
             name,
             #[inline(always)]
             move || {
-                let (gemm, batch) = (config.gemm, config.batch_size);
+                let gemm = config.gemm;
+                let batch = config.batch_size;
                 let operands = [
                     Matrices::new(gemm.transa, [gemm.m, gemm.k], gemm.lda, config.stride_a),
                     Matrices::new(gemm.transb, [gemm.k, gemm.n], gemm.ldb, config.stride_b),
@@ -161,13 +159,15 @@ impl Cublas {
                 operands[0].check(names[0], batch, a.len())?;
                 operands[1].check(names[1], batch, b.len())?;
                 operands[2].check(names[2], batch, c.len())?;
-                if gemm.m == 0 || gemm.n == 0 || batch == 0 {
+                let factors = [wide(&gemm.alpha), wide(&gemm.beta)];
+                let adds_nothing = gemm.k == 0 || factors[0] == Scalar::nearest(0.0);
+                let keeps_c = adds_nothing && factors[1] == Scalar::nearest(1.0);
+                if gemm.m == 0 || gemm.n == 0 || batch == 0 || keeps_c {
                     return Ok(None);
                 }
                 if batch > 1 {
                     operands[2].check_apart(batch)?;
                 }
-                let factors = [gemm.alpha, gemm.beta].map(T::Scalar::from);
                 let arguments = (operands, batch, factors, (a, b, c));
                 // SAFETY: all matrices lie within their slices, only `c` and the workspace are
                 // written, and the work goes to the given stream.
@@ -298,12 +298,14 @@ fn issue<T: Real, C: Real>(
     stream: &CudaStream,
 ) -> Outcome {
     let raw = ready(handle, stream, CUBLAS_POINTER_MODE_HOST)?;
-    let ([m, k], n) = (of_a.size(), of_c.columns);
+    let [m, k] = of_a.size();
+    let n = of_c.columns;
     let (alpha, beta) = ((&raw const alpha).cast(), (&raw const beta).cast());
     let (a, b, c) = (a.as_ptr().cast(), b.as_ptr().cast(), c.as_ptr().cast());
     let [lda, ldb, ldc] = [of_a, of_b, of_c].map(|it| it.leading);
     let [stride_a, stride_b, stride_c] = [of_a, of_b, of_c].map(|it| it.batch_stride);
-    let (transa, transb, input, output) = (of_a.op(), of_b.op(), T::DATA_TYPE, C::DATA_TYPE);
+    let [transa, transb] = [of_a.op(), of_b.op()];
+    let [input, output] = [T::DATA_TYPE, C::DATA_TYPE];
     let sums = T::Scalar::COMPUTE_TYPE;
     let algorithm = sys::cublasGemmAlgo_t::CUBLAS_GEMM_DEFAULT;
     // SAFETY: the handle is ready, and `product` has checked the matrices.
@@ -318,36 +320,29 @@ fn issue<T: Real, C: Real>(
                 stride_b, beta, c, output, ldc, stride_c, batch, sums, algorithm,
             ),
         }
-    })?;
-    Ok(())
+    })
 }
 
 fn multiply<T: Real, C: Real<Scalar = T::Scalar>>(
     _: &mut Option<Handle>,
     ([of_a, of_b, of_c], batch, [alpha, beta], (a, b, c)): Product<T, C>,
-) where
-    T::Scalar: From<C>,
-{
+) {
     // SAFETY: this is a twin, and `c` was passed as `&mut`.
     let (a, b, c) = unsafe { (a.as_slice(), b.as_slice(), c.as_mut_slice()) };
     let [m, k] = of_a.size();
     for matrix in 0..batch {
         for (column, row) in (0..of_c.columns).flat_map(|it| (0..m).map(move |row| (it, row))) {
-            let term = |i| {
-                <T::Scalar as From<T>>::from(a[of_a.index(matrix, row, i)])
-                    * <T::Scalar as From<T>>::from(b[of_b.index(matrix, i, column)])
-            };
+            let term =
+                |i| wide(&a[of_a.index(matrix, row, i)]) * wide(&b[of_b.index(matrix, i, column)]);
             // As in BLAS, an `alpha` of 0 does not read `a` or `b`.
             let terms = if alpha == Default::default() { 0 } else { k };
             let sum = (0..terms).fold(0.0, |sum, i| sum + term(i).into());
-            let (new, to) = (
-                alpha * Scalar::nearest(sum),
-                &mut c[of_c.index(matrix, row, column)],
-            );
+            let new = alpha * Scalar::nearest(sum);
+            let to = &mut c[of_c.index(matrix, row, column)];
             // As in cuBLAS, a `beta` of 0 does not read `c`, which may hold NaN.
             *to = C::narrow(match beta == Default::default() {
                 true => new,
-                false => new + beta * <T::Scalar as From<C>>::from(*to),
+                false => new + beta * wide(to),
             });
         }
     }

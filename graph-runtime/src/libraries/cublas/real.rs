@@ -13,8 +13,9 @@ pub trait Real: Plain + sealed::Real {
     fn narrow(value: Self::Scalar) -> Self;
 }
 
-/// The element types whose sums are in `f32`.
-pub trait Element: Real<Scalar = f32> + Into<f32> {}
+pub(super) fn wide<T: Real>(value: &T) -> T::Scalar {
+    T::Scalar::from(*value)
+}
 
 pub(super) mod sealed {
     use super::{Add, Mul, cublasComputeType_t, cudaDataType};
@@ -50,10 +51,6 @@ reals! {
     f32: CUDA_R_32F, f32, f32::from;
     f64: CUDA_R_64F, f64, f64::from;
 }
-
-impl Element for f16 {}
-impl Element for bf16 {}
-impl Element for f32 {}
 
 impl sealed::Scalar for f32 {
     const COMPUTE_TYPE: cublasComputeType_t = cublasComputeType_t::CUBLAS_COMPUTE_32F;

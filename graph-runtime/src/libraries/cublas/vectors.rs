@@ -1,11 +1,13 @@
 //! Operations on whole slices. Their scalars stay on the device, so they work under `on_device!`.
 
 use super::real::sealed::{Real as _, Scalar};
-use super::{Cublas, Handle, Outcome, Real, check, invalid, ready};
+use super::real::wide;
+use super::{Cublas, Outcome, Real, check, invalid, ready};
 use crate::{Error, Operation, Pointer, Slice, checked};
-use cudarc::cublas::sys;
-use cudarc::cublas::sys::cublasPointerMode_t::CUBLAS_POINTER_MODE_DEVICE;
-use cudarc::driver::CudaStream;
+use cudarc::cublas::sys::cublasPointerMode_t::CUBLAS_POINTER_MODE_DEVICE as ON_DEVICE;
+use cudarc::cublas::sys::{cublasAxpyEx, cublasDotEx, cublasNrm2Ex, cublasScalEx};
+use cudarc::driver::{CudaStream, result::memset_d8_async};
+use std::ffi::c_void;
 
 impl Cublas {
     /// Sets the one element of `result` to the sum of `x[i] * y[i]`.
@@ -16,23 +18,23 @@ impl Cublas {
         y: &'a Slice<T>,
         result: &'a mut Slice<T>,
     ) -> impl Operation + 'a {
-        checked("dot", move || {
+        // SAFETY: both functions read `x` and `y`, of one length, and write `result[0]`.
+        checked("dot", move || unsafe {
             check_lengths([x.len(), y.len()], ("result", result.len()))?;
-            // SAFETY: both functions read `x` and `y`, of one length, and write `result[0]`.
-            let call = unsafe {
-                let call = self.0.call((x, y, result), |handle, (x, y, to), stream| {
-                    reduce(handle, stream, x, to, |raw, n, [of, sums]| {
-                        let (x, y, to) = (x.as_ptr(), y.as_ptr(), to.as_ptr().cast());
-                        sys::cublasDotEx(raw, n, x.cast(), of, 1, y.cast(), of, 1, to, of, sums)
-                    })
-                });
-                call.twin(|_, (x, y, to)| {
-                    let terms = x.as_slice().iter().zip(y.as_slice());
-                    let sum = terms.fold(0.0, |sum, (x, y)| sum + (wide(x) * wide(y)).into());
-                    to.as_mut_slice()[0] = T::narrow(Scalar::nearest(sum));
-                })
-            };
-            Ok(call.named("dot"))
+            let call = self.0.call((x, y, result), |handle, (x, y, to), stream| {
+                if x.is_empty() {
+                    return clear(to, stream);
+                }
+                let (of, sums) = (T::DATA_TYPE, T::Scalar::DATA_TYPE);
+                let (blas, n) = (ready(handle, stream, ON_DEVICE)?, x.len() as i32);
+                let [x, y, to] = [x, y, to].map(untyped);
+                check(cublasDotEx(blas, n, x, of, 1, y, of, 1, to, of, sums))
+            });
+            Ok(call.named("dot").twin(|_, (x, y, to)| {
+                let terms = x.as_slice().iter().zip(y.as_slice());
+                let sum = terms.fold(0.0, |sum, (x, y)| sum + (wide(x) * wide(y)).into());
+                to.as_mut_slice()[0] = T::narrow(Scalar::nearest(sum));
+            }))
         })
     }
 
@@ -43,26 +45,22 @@ impl Cublas {
         x: &'a Slice<T>,
         result: &'a mut Slice<T>,
     ) -> impl Operation + 'a {
-        checked("nrm2", move || {
+        // SAFETY: both functions read `x` and write `result[0]`.
+        checked("nrm2", move || unsafe {
             check_lengths([x.len(); 2], ("result", result.len()))?;
-            // SAFETY: both functions read `x` and write `result[0]`.
-            let call = unsafe {
-                let call = self.0.call((x, result), |handle, (x, to), stream| {
-                    reduce(handle, stream, x, to, |raw, n, [of, sums]| {
-                        let (x, to) = (x.as_ptr().cast(), to.as_ptr().cast());
-                        sys::cublasNrm2Ex(raw, n, x, of, 1, to, of, sums)
-                    })
-                });
-                call.twin(|_, (x, to)| {
-                    let norm = x
-                        .as_slice()
-                        .iter()
-                        .map(|x| wide(x).into())
-                        .fold(0.0, f64::hypot);
-                    to.as_mut_slice()[0] = T::narrow(Scalar::nearest(norm));
-                })
-            };
-            Ok(call.named("nrm2"))
+            let call = self.0.call((x, result), |handle, (x, to), stream| {
+                if x.is_empty() {
+                    return clear(to, stream);
+                }
+                let (of, sums) = (T::DATA_TYPE, T::Scalar::DATA_TYPE);
+                let (blas, n) = (ready(handle, stream, ON_DEVICE)?, x.len() as i32);
+                let [x, to] = [x, to].map(untyped);
+                check(cublasNrm2Ex(blas, n, x, of, 1, to, of, sums))
+            });
+            Ok(call.named("nrm2").twin(|_, (x, to)| {
+                let terms = x.as_slice().iter().map(|x| wide(x).into());
+                to.as_mut_slice()[0] = T::narrow(Scalar::nearest(terms.fold(0.0, f64::hypot)));
+            }))
         })
     }
 
@@ -74,38 +72,23 @@ impl Cublas {
         x: &'a Slice<T>,
         y: &'a mut Slice<T>,
     ) -> impl Operation + 'a {
-        checked("axpy", move || {
+        // SAFETY: both functions read `alpha[0]` and `x`, and write `y`, which is as long.
+        checked("axpy", move || unsafe {
             check_lengths([x.len(), y.len()], ("alpha", alpha.len()))?;
             if x.is_empty() {
                 return Ok(None);
             }
-            // SAFETY: both functions read `alpha[0]` and `x`, and write `y`, which is as long.
-            let call = unsafe {
-                let call = self.0.call((alpha, x, y), |handle, (alpha, x, y), stream| {
-                    on_device::<T>(handle, stream, x.len(), |raw, n, [of, sums]| {
-                        let (alpha, x, y) = (alpha.as_ptr().cast(), x.as_ptr(), y.as_ptr());
-                        sys::cublasAxpyEx(
-                            raw,
-                            n,
-                            alpha,
-                            sums,
-                            x.cast(),
-                            of,
-                            1,
-                            y.cast(),
-                            of,
-                            1,
-                            sums,
-                        )
-                    })
-                });
-                call.twin(|_, (alpha, x, y)| {
-                    for (y, x) in y.as_mut_slice().iter_mut().zip(x.as_slice()) {
-                        *y = T::narrow(alpha.as_slice()[0] * wide(x) + wide(y));
-                    }
-                })
-            };
-            Ok(Some(call.named("axpy")))
+            let call = self.0.call((alpha, x, y), |handle, (alpha, x, y), stream| {
+                let (of, sums) = (T::DATA_TYPE, T::Scalar::DATA_TYPE);
+                let (blas, n) = (ready(handle, stream, ON_DEVICE)?, x.len() as i32);
+                let [alpha, x, y] = [untyped(alpha), untyped(x), untyped(y)];
+                check(cublasAxpyEx(blas, n, alpha, sums, x, of, 1, y, of, 1, sums))
+            });
+            Ok(Some(call.named("axpy").twin(|_, (alpha, x, y)| {
+                for (y, x) in y.as_mut_slice().iter_mut().zip(x.as_slice()) {
+                    *y = T::narrow(alpha.as_slice()[0] * wide(x) + wide(y));
+                }
+            })))
         })
     }
 
@@ -116,32 +99,29 @@ impl Cublas {
         alpha: &'a Slice<T::Scalar>,
         x: &'a mut Slice<T>,
     ) -> impl Operation + 'a {
-        checked("scal", move || {
+        // SAFETY: both functions read `alpha[0]` and write `x`.
+        checked("scal", move || unsafe {
             check_lengths([x.len(); 2], ("alpha", alpha.len()))?;
             if x.is_empty() {
                 return Ok(None);
             }
-            // SAFETY: both functions read `alpha[0]` and write `x`.
-            let call = unsafe {
-                let call = self.0.call((alpha, x), |handle, (alpha, x), stream| {
-                    on_device::<T>(handle, stream, x.len(), |raw, n, [of, sums]| {
-                        let (alpha, x) = (alpha.as_ptr().cast(), x.as_ptr().cast());
-                        sys::cublasScalEx(raw, n, alpha, sums, x, of, 1, sums)
-                    })
-                });
-                call.twin(|_, (alpha, x)| {
-                    for x in x.as_mut_slice() {
-                        *x = T::narrow(alpha.as_slice()[0] * wide(x));
-                    }
-                })
-            };
-            Ok(Some(call.named("scal")))
+            let call = self.0.call((alpha, x), |handle, (alpha, x), stream| {
+                let (of, sums) = (T::DATA_TYPE, T::Scalar::DATA_TYPE);
+                let (blas, n) = (ready(handle, stream, ON_DEVICE)?, x.len() as i32);
+                let [alpha, x] = [untyped(alpha), untyped(x)];
+                check(cublasScalEx(blas, n, alpha, sums, x, of, 1, sums))
+            });
+            Ok(Some(call.named("scal").twin(|_, (alpha, x)| {
+                for x in x.as_mut_slice() {
+                    *x = T::narrow(alpha.as_slice()[0] * wide(x));
+                }
+            })))
         })
     }
 }
 
-fn wide<T: Real>(value: &T) -> T::Scalar {
-    T::Scalar::from(*value)
+fn untyped<T>(pointer: Pointer<T>) -> *mut c_void {
+    pointer.as_ptr().cast()
 }
 
 fn check_lengths([x, y]: [usize; 2], (name, scalar): (&str, usize)) -> Result<(), Error> {
@@ -156,33 +136,12 @@ fn check_lengths([x, y]: [usize; 2], (name, scalar): (&str, usize)) -> Result<()
     }))
 }
 
-/// Gives `call` the handle, the length, and the types of `T` and of its scalars.
-fn on_device<T: Real>(
-    handle: &mut Option<Handle>,
-    stream: &CudaStream,
-    len: usize,
-    call: impl FnOnce(sys::cublasHandle_t, i32, [sys::cudaDataType; 2]) -> sys::cublasStatus_t,
-) -> Outcome {
-    let raw = ready(handle, stream, CUBLAS_POINTER_MODE_DEVICE)?;
-    let types = [T::DATA_TYPE, T::Scalar::DATA_TYPE];
-    Ok(check(call(raw, len as i32, types))?)
-}
-
-/// As [`on_device`]. A sum of nothing is 0, which cuBLAS may write at once instead of in its turn.
+/// Writes a sum of nothing. cuBLAS may write that 0 at once, instead of in the stream's order.
 ///
 /// # Safety
 /// `result` has one element, which the call may write.
-unsafe fn reduce<T: Real>(
-    handle: &mut Option<Handle>,
-    stream: &CudaStream,
-    x: Pointer<T>,
-    result: Pointer<T>,
-    call: impl FnOnce(sys::cublasHandle_t, i32, [sys::cudaDataType; 2]) -> sys::cublasStatus_t,
-) -> Outcome {
-    if !x.is_empty() {
-        return on_device::<T>(handle, stream, x.len(), call);
-    }
-    let (to, stream) = (result.as_ptr() as u64, stream.cu_stream());
+unsafe fn clear<T>(result: Pointer<T>, stream: &CudaStream) -> Outcome {
+    let address = result.as_ptr() as u64;
     // SAFETY: by the caller's promise.
-    Ok(unsafe { cudarc::driver::result::memset_d8_async(to, 0, size_of::<T>(), stream) }?)
+    Ok(unsafe { memset_d8_async(address, 0, size_of::<T>(), stream.cu_stream()) }?)
 }

@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 use crate::graph::Graph;
 use crate::kernel::{Function, Kernels, Request};
 use crate::plan::Kind;
-use crate::record::{Hook, Node, Operation, Writer, sealed};
+use crate::record::{Hook, Node, Operation, Writer};
 use cudarc::driver::{CudaStream, sys};
 use std::sync::Arc;
 
@@ -140,8 +140,6 @@ struct Chain<I> {
     calls: I,
 }
 
-impl<I> sealed::Operation for Chain<I> {}
-
 impl<'a, I: Iterator<Item = RawCall<'a>>> Operation for Chain<I> {
     fn record(self, mut hook: Hook<'_>) -> Node {
         let place = hook.device().place;
@@ -161,7 +159,7 @@ impl<'a, I: Iterator<Item = RawCall<'a>>> Operation for Chain<I> {
                 writer.plan.words.extend(call.arguments);
                 Ok(kind)
             };
-            previous = Some(hook.then(previous, |hook| hook.emit("traced kernel", write)));
+            previous = Some(hook.next(previous.as_ref()).emit("traced kernel", write));
         }
         previous.unwrap_or_else(|| hook.emit("traced kernel", |_, _| Ok(Kind::Join)))
     }

@@ -1,20 +1,26 @@
 //! What someone meets who wraps a library of their own.
 
+mod launchers;
+mod real;
+mod refusals;
+mod state;
+
 use crate::rig::*;
 use graph_runtime::cudarc::cublas::{CudaBlas, result::set_stream, sys::cublasSdot_v2};
 use graph_runtime::cudarc::driver::result::{
     free_async, malloc_async, memcpy_dtod_async, memset_d8_async,
 };
 use graph_runtime::cudarc::driver::{CudaStream, sys::CUstream};
-use graph_runtime::{Library, Pointer, SharedLibrary};
-use std::ffi::c_void;
+use graph_runtime::{Library, Pointer, RuntimeModule, SharedLibrary};
 use std::sync::Mutex;
 
 on_every_executor!(
     lists_of_slices_and_a_workspace,
+    an_optional_slice_and_a_workspace_that_the_handle_sizes,
+    a_query_cannot_use_the_runtime,
     an_alarm_refuses_later_calls
 );
-on_every_executor!(gpu: an_uncaptured_generator_advances_as_on_streams);
+on_every_executor!(gpu: a_kernel_gets_a_null_pointer_for_none);
 
 type Issued = Result<(), Box<dyn std::error::Error + Send + Sync>>;
 
@@ -60,6 +66,77 @@ fn lists_of_slices_and_a_workspace(rig: &Rig) -> Outcome {
     Ok(())
 }
 
+fn an_optional_slice_and_a_workspace_that_the_handle_sizes(rig: &Rig) -> Outcome {
+    /// Copies `from`, or else writes nines through the workspace.
+    #[cuda_graph]
+    fn copy_or_nines(
+        library: &Library<usize>,
+        to: &mut Slice<u8>,
+        from: Option<&Slice<u8>>,
+    ) -> Result<(), Error> {
+        let bytes = library.query(|padding| Ok(to.len() + padding))?;
+        let mut workspace = scratch!(u8, bytes);
+        // SAFETY: both functions read `from`, and write `to` and the workspace, which is longer.
+        unsafe {
+            let call = library.call(
+                (to, from, &mut workspace),
+                |_, (to, from, workspace), stream| {
+                    let Some(from) = from else {
+                        return set_through(workspace.as_ptr() as u64, to, 9, stream);
+                    };
+                    let [to, start] = [to, from].map(|it| it.as_ptr() as u64);
+                    Ok(memcpy_dtod_async(
+                        to,
+                        start,
+                        from.len(),
+                        stream.cu_stream(),
+                    )?)
+                },
+            );
+            call.twin(|padding, (to, from, workspace)| {
+                assert_eq!(workspace.len(), to.len() + *padding);
+                to.as_mut_slice()
+                    .copy_from_slice(from.map_or(&[9, 9], |it| it.as_slice()));
+            });
+        }
+        Ok(())
+    }
+    let (library, mut graph) = (Library::new(&rig.device, 5)?, rig.graph());
+    let (mut to, from) = (rig.device.zeros(2)?, rig.device.upload(&[1, 2])?);
+    for is_given in [true, false, false, true] {
+        graph.launch(copy_or_nines(&library, &mut to, is_given.then_some(&from)))?;
+        assert_eq!(to.to_vec()?, if is_given { [1, 2] } else { [9, 9] });
+    }
+    Ok(())
+}
+
+/// It holds the handle's lock, so a launch from it could wait for itself.
+fn a_query_cannot_use_the_runtime(rig: &Rig) -> Outcome {
+    let library = Library::new(&rig.device, ())?;
+    let nested = library.query(|()| Ok(library.query(|()| Ok(()))))?;
+    refused(nested, ErrorKind::Unsupported, &["library function"]);
+    let panicked = library.query::<()>(|()| panic!("on purpose"));
+    refused(panicked, ErrorKind::Panic, &["on purpose"]);
+    Ok(library.query(|()| Ok(()))?)
+}
+
+fn a_kernel_gets_a_null_pointer_for_none(rig: &Rig) -> Outcome {
+    let source = "__global__ void pick(int* to, const int* from) { *to = from ? *from : -1; }";
+    let module = RuntimeModule::from_source(&rig.device, source, &["pick"], &[])?;
+    let (mut to, from) = (rig.device.zeros::<i32>(1)?, rig.device.upload(&[5])?);
+    let mut graph = rig.graph();
+    for (from, expected) in [(Some(&from), 5), (None, -1), (Some(&from), 5)] {
+        // SAFETY: these are the kernel's types, and each slice has an element.
+        graph.launch(
+            unsafe { module.call("pick", (&mut to, from)) }
+                .grid(1)
+                .block(1),
+        )?;
+        assert_eq!(to.to_vec()?, [expected]);
+    }
+    Ok(())
+}
+
 fn an_alarm_refuses_later_calls(rig: &Rig) -> Outcome {
     let (library, mut graph) = (Library::new(&rig.device, ())?, rig.graph());
     let alarm = library.alarm();
@@ -98,11 +175,7 @@ fn a_library_that_allocates_is_told_what_to_do() -> Outcome {
     refused(
         captured,
         ErrorKind::Unsupported,
-        &[
-            "own_libraries.rs:",
-            "`Library::with_workspace`",
-            "`.uncaptured()`",
-        ],
+        &[file!(), "`Library::with_workspace`", "`.uncaptured()`"],
     );
     for value in [2, 3] {
         // SAFETY: as above.
@@ -202,44 +275,6 @@ fn a_plan_made_in_the_call_is_named_as_the_cause() -> Outcome {
     };
     let error = rig.graph().launch(call).expect_err("the plan is gone");
     assert!(error.to_string().contains("makes a plan"), "{error}");
-    Ok(())
-}
-
-fn an_uncaptured_generator_advances_as_on_streams(rig: &Rig) -> Outcome {
-    type Generator = *mut c_void;
-    // SAFETY: this is NVIDIA's library.
-    let curand = unsafe { SharedLibrary::open(&["libcurand.so.10"]) }?;
-    let library = Library::with_workspace(&rig.device, 0, |_| {
-        let mut generator = 0usize;
-        // SAFETY: the type is `curand.h`'s.
-        let create = unsafe {
-            curand.function::<extern "C" fn(&mut usize, i32) -> i32>("curandCreateGenerator")
-        }?;
-        const PHILOX: i32 = 161;
-        assert_eq!(create(&mut generator, PHILOX), 0);
-        Ok((curand, generator))
-    })?;
-    let (mut x, mut graph, mut seen) = (rig.device.zeros::<u32>(4)?, rig.graph(), Vec::new());
-    for _ in 0..3 {
-        // SAFETY: the types are `curand.h`'s, and it fills `x` on the given stream.
-        let call = unsafe {
-            library.call(&mut x, |(curand, generator), x, stream| {
-                let set_stream = curand
-                    .function::<extern "C" fn(Generator, CUstream) -> i32>("curandSetStream")?;
-                let generate = curand
-                    .function::<extern "C" fn(Generator, *mut u32, usize) -> i32>(
-                        "curandGenerate",
-                    )?;
-                assert_eq!(set_stream(*generator as _, stream.cu_stream()), 0);
-                assert_eq!(generate(*generator as _, x.as_ptr(), x.len()), 0);
-                Ok(())
-            })
-        };
-        graph.launch(call.uncaptured())?;
-        let numbers = x.to_vec()?;
-        assert!(!seen.contains(&numbers));
-        seen.push(numbers);
-    }
     Ok(())
 }
 

@@ -32,7 +32,55 @@ use proc_macro::TokenStream;
 /// | `#[relaunch] for` | packs passes into short graphs, and relaunches those |
 /// | `while`, `if` or `match` on `on_device!(&flag)` | the GPU decides |
 ///
-/// The function returns `()` or `Result<(), E>`. Its host code runs once for each launch.
+/// The host code runs once for each launch. As in an `async fn`, every parameter lives until the
+/// body ends, so an unused guard still guards. The index of `lane[k]` is evaluated once, before its
+/// statement. `#[cfg]` works as in Rust, and `#[cfg_attr]` also takes `stream`, `host` and `relaunch`.
+///
+/// # Errors
+///
+/// The function returns `()`, `Result<(), E>`, or an alias whose name ends in `Result`. An `E` that
+/// is `Error + Send + Sync` comes back from `launch` whole, and any other as its `Debug` text. A
+/// call of a nested graph function needs no `?`.
+///
+/// Once a launch has been refused, no more nodes are recorded. The functions that are still running
+/// go on until they end, or reach the next pass of a loop that holds operations.
+///
+/// # `&mut x` where `x` is a reference
+///
+/// In an operation's arguments this means `&mut *x`, with two exceptions. If `x` is declared `mut`,
+/// then inside a further call, struct, array or closure, as in `fill(&mut y, next(&mut x))`, it
+/// borrows the variable itself, as in plain Rust. And inside a macro, write `&mut *x` yourself.
+///
+/// # Priorities
+///
+/// A priority is a constant `i32` that names neither `Self` nor a generic parameter; an array takes
+/// one as `lane[4](priority = -2)`. As in CUDA, the default is 0, and a number outside the GPU's
+/// range stands for its nearest end. It adds no order, and stops no block that is running.
+///
+/// A function that is called on such a stream has its priority, unless its own stream declares one.
+/// Other streams keep that of the device's stream, which `Device::from_stream` chooses. Copies have
+/// no priority, and library calls have one only where they are captured.
+///
+/// # Boxed functions
+///
+/// All elided lifetimes get one name, `'operation`, so a trait's method or its implementation can
+/// also be written by hand, as `fn forward<'a>(&'a self, x: &'a mut Slice<f32>) ->
+/// BoxedOperation<'a>`. Write a type's hidden lifetime out, as in `Context<'_>`. A trait's or
+/// `impl`'s type parameter `T` that is passed by value needs `where T: 'operation`.
+///
+/// # Races that do not compile
+///
+/// The macro looks at `copy`, `fill`, and kernel calls with a `.grid`, `.block` or `.config`, and at
+/// their `&x` and `&mut x` arguments that are whole variables or fields. It leaves to the runtime
+/// any name that host code mentions or that is bound twice, and any statement under `#[cfg]`.
+///
+/// # Host code under `on_device!`
+///
+/// It runs once however often the GPU runs the body, so a function that is called there may change
+/// only its own variables. The launch is refused before a statement that changes anything else by
+/// an assignment, by a call or macro whose value is unused, by a closure that is bound `mut`, or by
+/// one of the standard library's mutators, such as `pop`, `next` or `mem::replace`. Any other call
+/// for a value, such as `self.width()`, is made once, and every pass gets that value.
 #[proc_macro_attribute]
 pub fn cuda_graph(arguments: TokenStream, item: TokenStream) -> TokenStream {
     let [arguments, item] = [arguments, item].map(|it| grouping::keep(it.into()));

@@ -222,7 +222,7 @@ fn a_callback_that_names_no_memory_keeps_its_place() -> Outcome {
     fn report([x, y]: &mut [Buffer<u32>; 2], pinned: &Slice<u32, OnHost>) {
         fill(&mut x, 1);
         callback(&pinned, |_| ());
-        callback((), |()| ());
+        both(callback((), |()| ()), fill(&mut x[..0], 1));
         fill(&mut y, 1);
     }
     let rig = Rig::host();

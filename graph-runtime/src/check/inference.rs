@@ -138,14 +138,13 @@ fn effect(mode: Mode) -> Mode {
 }
 
 /// A timer, or a callback that names no memory, is there for its place among the other statements.
-fn is_barrier(plan: &Plan, nodes: &Range<u32>) -> bool {
-    let node = nodes.start as usize;
-    nodes.len() == 1
-        && match plan.kind(node) {
-            Kind::Timestamp => true,
-            Kind::Callback => plan.accesses_of(node).is_empty(),
-            _ => false,
-        }
+/// A timer's node has an access, which the timestamps of a profile have not.
+fn is_barrier(plan: &Plan, node: usize) -> bool {
+    match plan.kind(node) {
+        Kind::Timestamp => !plan.accesses_of(node).is_empty(),
+        Kind::Callback => plan.accesses_of(node).is_empty(),
+        _ => false,
+    }
 }
 
 /// Replaces the edges into a function's statements, and into the join that follows them. `borders`
@@ -173,14 +172,12 @@ fn connect(plan: &Plan, start: Option<u32>, borders: &[u32], width: usize, edges
         for access in accesses_of(&nodes) {
             touches.find_conflicts(access, |earlier| after.push(earlier));
         }
+        let mut each_node = nodes.start as usize..nodes.end as usize;
         // Callbacks may share any of the host's state.
-        if nodes
-            .clone()
-            .any(|node| plan.kind(node as usize) == Kind::Callback)
-        {
+        if each_node.clone().any(|it| plan.kind(it) == Kind::Callback) {
             after.extend(callback.replace(statement));
         }
-        if is_barrier(plan, &nodes) {
+        if each_node.any(|node| is_barrier(plan, node)) {
             after.extend(order.tails());
             barrier = Some(statement);
         }

@@ -3,10 +3,12 @@
 use super::order::Order;
 use crate::error::{Result, error};
 use crate::plan::{Kind, Plan};
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 /// A join of more steps than this stays a step, so that edges do not multiply across it.
 const WIDE_JOIN: usize = 8;
+
+type Steps = SmallVec<[u32; 2]>;
 
 pub(crate) struct Layout {
     pub order: Order,
@@ -23,118 +25,99 @@ pub(crate) struct Section {
 pub(crate) struct Step {
     pub node: usize,
     /// Earlier steps of the same section.
-    pub after: SmallVec<[u32; 2]>,
+    pub after: Steps,
+    /// Whether no step of the section follows it.
     pub is_last: bool,
     pub arms: Vec<Section>,
 }
 
 impl Layout {
     pub fn of(plan: &Plan) -> Result<Self> {
-        let shape = &plan.shape;
-        let order = Order::of(shape)?;
+        let order = Order::of(&plan.shape)?;
         // The steps that each node stands for, in the section that it belongs to.
-        let mut stands_for = Vec::<SmallVec<[u32; 2]>>::with_capacity(plan.len());
-        let (mut section, mut enclosing) = (Section::default(), Vec::<Section>::new());
-        for (node, entry) in plan.details.iter().enumerate() {
-            if matches!(entry.kind, Kind::Arm | Kind::End) {
+        let mut stands_for = Vec::<Steps>::with_capacity(plan.len());
+        let mut section = Section::default();
+        let mut enclosing = Vec::<Section>::new();
+        for node in 0..plan.len() {
+            let kind = plan.kind(node);
+            if matches!(kind, Kind::Arm | Kind::End) {
                 let is_first_arm = matches!(plan.kind(node - 1), Kind::While { .. } | Kind::Select);
                 let finished = std::mem::take(&mut section);
-                match enclosing
-                    .last_mut()
-                    .and_then(|parent| parent.steps.last_mut())
-                {
+                match enclosing.last_mut().and_then(|it| it.steps.last_mut()) {
                     Some(conditional) if !is_first_arm => conditional.arms.push(finished),
                     _ => enclosing.push(finished),
                 }
-                if entry.kind == Kind::End {
+                if kind == Kind::End {
                     section = enclosing.pop().unwrap_or_default();
                 }
-                stands_for.push(
-                    section
-                        .steps
-                        .len()
-                        .checked_sub(1)
-                        .map(|last| last as u32)
-                        .into_iter()
-                        .collect(),
-                );
+                // An end stands for its conditional, and the start of an arm for nothing.
+                let conditional = (section.steps.len() as u32).checked_sub(1);
+                stands_for.push(Steps::from_iter(conditional));
                 continue;
             }
-            let dependencies = shape.dependencies_of(node);
-            // The macro never lets a node out of its arm, but its hidden interface is safe to call.
-            let arm_of = |node: usize| plan.scopes[plan.details[node].scope as usize].arm;
-            let is_near = |&at: &u32| match plan.kind(at as usize) {
-                Kind::Arm => arm_of(at as usize + 1) == arm_of(node),
-                _ => arm_of(at as usize) == arm_of(node),
-            };
-            if !dependencies.iter().all(is_near) {
-                return Err(error!(
-                    InvalidArgument,
-                    "{} depends on a node across `on_device!`",
-                    plan.label(node)
-                ));
+            let mut after = Steps::new();
+            for dependency in plan.shape.dependencies_of(node) {
+                check_same_arm(plan, dependency as usize, node)?;
+                after.extend_from_slice(&stands_for[dependency as usize]);
             }
-            let after = section.reduce(
-                dependencies
-                    .iter()
-                    .flat_map(|&at| stands_for[at as usize].clone())
-                    .collect(),
-                &order,
-            );
-            if entry.kind == Kind::Join && after.len() <= WIDE_JOIN {
+            section.drop_implied(&mut after, &order);
+            if kind == Kind::Join && after.len() <= WIDE_JOIN {
                 stands_for.push(after);
                 continue;
             }
-            after
-                .iter()
-                .for_each(|&step| section.steps[step as usize].is_last = false);
-            stands_for.push(smallvec::smallvec![section.steps.len() as u32]);
-            section.steps.push(Step {
-                node,
-                after,
-                is_last: true,
-                arms: Vec::new(),
-            });
+            stands_for.push(smallvec![section.steps.len() as u32]);
+            section.push(node, after);
         }
-        section.drop_last_joins(plan);
-        Ok(Self {
-            order,
-            root: section,
-        })
+        let root = section.without_last_joins(plan);
+        Ok(Self { order, root })
     }
 }
 
+/// The macro never lets a node out of its arm, but its hidden interface is safe to call.
+fn check_same_arm(plan: &Plan, dependency: usize, node: usize) -> Result<()> {
+    let arm_of = |node: usize| plan.scopes[plan.details[node].scope as usize].arm;
+    // The marker of an arm lies outside it, just before its first node.
+    let inside = dependency + usize::from(plan.kind(dependency) == Kind::Arm);
+    if arm_of(inside) == arm_of(node) {
+        return Ok(());
+    }
+    let label = plan.label(node);
+    Err(error!(
+        InvalidArgument,
+        "{label} depends on a node across `on_device!`"
+    ))
+}
+
 impl Section {
+    fn push(&mut self, node: usize, after: Steps) {
+        for &earlier in &after {
+            self.steps[earlier as usize].is_last = false;
+        }
+        self.steps.push(Step {
+            node,
+            after,
+            is_last: true,
+            arms: Vec::new(),
+        });
+    }
+
     /// The end of a plan joins all its steps anyway, and a join node there only costs time.
-    fn drop_last_joins(&mut self, plan: &Plan) {
-        while self
-            .steps
-            .pop_if(|it| plan.kind(it.node) == Kind::Join)
-            .is_some()
-        {}
+    fn without_last_joins(mut self, plan: &Plan) -> Self {
+        let is_join = |step: &mut Step| plan.kind(step.node) == Kind::Join;
+        while self.steps.pop_if(is_join).is_some() {}
         self.steps.iter_mut().for_each(|step| step.is_last = true);
         for index in 0..self.steps.len() {
             for earlier in self.steps[index].after.clone() {
                 self.steps[earlier as usize].is_last = false;
             }
         }
+        self
     }
 
-    /// Drops the steps that others in the list already follow.
-    fn reduce(&self, mut steps: SmallVec<[u32; 2]>, order: &Order) -> SmallVec<[u32; 2]> {
-        steps.sort_unstable();
-        steps.dedup();
-        let node = |step: u32| self.steps[step as usize].node as u32;
-        let mut kept = SmallVec::<[u32; 2]>::new();
-        for &step in steps.iter().rev() {
-            if !kept
-                .iter()
-                .any(|&later| order.precedes(node(step), node(later)))
-            {
-                kept.push(step);
-            }
-        }
-        kept.reverse();
-        kept
+    /// Drops the steps that others in the list already follow, and sorts the rest.
+    fn drop_implied(&self, steps: &mut Steps, order: &Order) {
+        let len = order.sift(steps, |step| self.steps[step as usize].node as u32);
+        steps.truncate(len);
+        steps.reverse();
     }
 }

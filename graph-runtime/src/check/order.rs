@@ -14,7 +14,7 @@ const MAX_CLOCK_ENTRIES: usize = 1 << 26;
 pub(crate) struct Order {
     /// For each node, its chain and the range of its clock in `entries`.
     chain: Vec<u32>,
-    clock: Vec<Range<u32>>,
+    clock: Vec<Range<usize>>,
     /// Each is one more than the index of a node, so that 0 is none.
     entries: Vec<u32>,
     tails: Vec<u32>,
@@ -42,11 +42,7 @@ impl Order {
     /// the node would make more than `width` chains, it also follows the chain that ended earliest.
     pub fn add_within(&mut self, width: usize, after: &mut Vec<u32>) {
         self.drop_implied(after);
-        let is_followed = |&tail: &u32| {
-            after
-                .iter()
-                .any(|&it| it == tail || self.precedes(tail, it))
-        };
+        let is_followed = |&tail: &u32| after.iter().any(|&it| self.leads_to(tail, it));
         if self.chains() == width && !self.tails.iter().any(is_followed) {
             after.extend(self.tails.iter().min());
             self.drop_implied(after);
@@ -56,38 +52,44 @@ impl Order {
 
     /// Drops the nodes that precede others in the list, and puts the latest first.
     pub fn drop_implied(&self, nodes: &mut Vec<u32>) {
-        nodes.sort_unstable_by(|a, b| b.cmp(a));
-        nodes.dedup();
+        let len = self.sift(nodes, |node| node);
+        nodes.truncate(len);
+    }
+
+    /// Moves the items whose nodes precede no other's to the front, the latest first, and counts
+    /// them. A larger item has a later node.
+    pub fn sift(&self, items: &mut [u32], node_of: impl Fn(u32) -> u32) -> usize {
+        items.sort_unstable_by(|a, b| b.cmp(a));
         let mut kept = 0;
-        for at in 0..nodes.len() {
-            let node = nodes[at];
-            if !nodes[..kept].iter().any(|&it| self.precedes(node, it)) {
-                nodes[kept] = node;
+        for at in 0..items.len() {
+            let node = node_of(items[at]);
+            let implies = |&later: &u32| self.leads_to(node, node_of(later));
+            if !items[..kept].iter().any(implies) {
+                items[kept] = items[at];
                 kept += 1;
             }
         }
-        nodes.truncate(kept);
+        kept
+    }
+
+    fn leads_to(&self, earlier: u32, later: u32) -> bool {
+        earlier == later || self.precedes(earlier, later)
     }
 
     fn add(&mut self, dependencies: &[u32]) {
         let node = self.chain.len() as u32;
         // Staying on the first dependency's chain keeps a stream on one chain.
-        let continued = dependencies
-            .first()
-            .filter(|&&first| self.tails[self.chain_of(first)] == first);
-        let continued = continued.map(|&first| self.chain_of(first));
+        let continued = match *dependencies {
+            [first, ..] if self.tails[self.chain_of(first)] == first => Some(self.chain_of(first)),
+            _ => None,
+        };
         let clock = match (dependencies, continued) {
             (&[only], Some(_)) => self.clock[only as usize].clone(),
             _ => self.merge(dependencies),
         };
-        let known = &self.entries[clock.start as usize..clock.end as usize];
         // A chain whose last node precedes this one can be used again.
-        let idle = || {
-            known
-                .iter()
-                .zip(&self.tails)
-                .position(|(&known, &tail)| known > tail)
-        };
+        let mut known = self.entries[clock.clone()].iter().zip(&self.tails);
+        let idle = || known.position(|(entry, tail)| entry > tail);
         let chain = continued.or_else(idle).unwrap_or(self.tails.len());
         match self.tails.get_mut(chain) {
             Some(tail) => *tail = node,
@@ -98,28 +100,21 @@ impl Order {
     }
 
     /// Adds the clock of a node that follows `dependencies`.
-    fn merge(&mut self, dependencies: &[u32]) -> Range<u32> {
+    fn merge(&mut self, dependencies: &[u32]) -> Range<usize> {
         let start = self.entries.len();
-        let width = |&dependency: &u32| {
-            self.clock[dependency as usize]
-                .len()
-                .max(self.chain_of(dependency) + 1)
-        };
-        self.entries
-            .resize(start + dependencies.iter().map(width).max().unwrap_or(0), 0);
+        let width_of = |&it: &u32| self.clock[it as usize].len().max(self.chain_of(it) + 1);
+        let width = dependencies.iter().map(width_of).max().unwrap_or(0);
+        self.entries.resize(start + width, 0);
         let (earlier, merged) = self.entries.split_at_mut(start);
         for &dependency in dependencies {
-            let Range { start, end } = self.clock[dependency as usize];
-            for (ours, &theirs) in merged
-                .iter_mut()
-                .zip(&earlier[start as usize..end as usize])
-            {
+            let clock = &earlier[self.clock[dependency as usize].clone()];
+            for (ours, &theirs) in merged.iter_mut().zip(clock) {
                 *ours = theirs.max(*ours);
             }
             let own = &mut merged[self.chain[dependency as usize] as usize];
             *own = (dependency + 1).max(*own);
         }
-        start as u32..self.entries.len() as u32
+        start..start + width
     }
 
     pub fn chains(&self) -> usize {
@@ -141,6 +136,6 @@ impl Order {
             return earlier < later;
         }
         let clock = &self.clock[later as usize];
-        chain < clock.len() && self.entries[clock.start as usize + chain] > earlier
+        chain < clock.len() && self.entries[clock.start + chain] > earlier
     }
 }

@@ -22,7 +22,7 @@ fn sorted(ranges: impl Iterator<Item = Range<u64>>) -> Vec<u64> {
 }
 
 fn least_common_multiple(a: u64, b: u64) -> u64 {
-    let (mut divisor, mut rest) = (a, b);
+    let [mut divisor, mut rest] = [a, b];
     while rest != 0 {
         (divisor, rest) = (rest, divisor % rest);
     }
@@ -40,11 +40,7 @@ impl Pieces {
             period: period.unwrap_or(0),
             cuts: Vec::new(),
         };
-        pieces.cuts = sorted(
-            accesses
-                .iter()
-                .flat_map(|&access| pieces.rows(plan, access)),
-        );
+        pieces.cuts = sorted(accesses.iter().flat_map(|&at| pieces.rows(plan, at)));
         pieces
     }
 
@@ -61,10 +57,10 @@ impl Pieces {
             let row_from = |least: u64| Some(address + pitch?.row_from(least - address));
             let next = row_from(row + 1).filter(|&next| next < address + bytes)?;
             let after = self.borders.partition_point(|&border| border <= next);
-            let (before, border) = (self.borders[after - 1], self.borders[after]);
-            match next - before < self.period {
+            // A whole period after a border, go on with the first row that reaches the next border.
+            match next - self.borders[after - 1] < self.period {
                 true => Some(next),
-                false => row_from(next.max(border.saturating_sub(width))),
+                false => row_from(next.max(self.borders[after].saturating_sub(width))),
             }
         };
         std::iter::successors((bytes > 0).then_some(address), next_row)

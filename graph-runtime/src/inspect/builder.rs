@@ -4,7 +4,7 @@ use super::{Access, AccessKind, Cluster, Node, Plan};
 use crate::check::{Layout, Section};
 use crate::memory::{Mode, Slot, table};
 use crate::plan::{self, Kind, ROOT, ScopeKind, Shape};
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 #[derive(Default)]
 pub(super) struct PlanBuilder {
@@ -21,10 +21,7 @@ pub(super) struct PlanBuilder {
 impl PlanBuilder {
     /// `passes` is the number of `#[relaunch]` passes that the plan completes.
     pub fn add(&mut self, plan: &plan::Plan, layout: &Layout, passes: u64) {
-        let continued = self
-            .passes
-            .take()
-            .filter(|(shape, ..)| *shape == plan.shape);
+        let continued = self.passes.take().filter(|run| run.0 == plan.shape);
         let (shape, cluster, count) = match continued {
             Some((shape, cluster, count)) => (shape, Some(cluster), count + 1),
             None => {
@@ -49,10 +46,8 @@ impl PlanBuilder {
     fn add_scopes(&mut self, plan: &plan::Plan, outermost: Option<usize>) {
         self.clusters.clear();
         for scope in &plan.scopes {
-            let parent = self
-                .clusters
-                .get(scope.parent as usize)
-                .map_or(outermost, |&parent| parent);
+            let parent = self.clusters.get(scope.parent as usize);
+            let parent = parent.copied().unwrap_or(outermost);
             let cluster = match scope.kind {
                 ScopeKind::Function(name) if !std::ptr::eq(scope.site, &ROOT) => {
                     Some(self.cluster(name.to_owned(), parent))
@@ -74,56 +69,41 @@ impl PlanBuilder {
 
     /// Adds a section after the nodes `start`, and returns the nodes that end it.
     fn section(&mut self, plan: &plan::Plan, section: &Section, start: &[usize]) -> Vec<usize> {
+        if section.steps.is_empty() {
+            return start.to_vec();
+        }
+        // For each step, the nodes that end it.
         let mut ends = Vec::<Vec<usize>>::new();
         for step in &section.steps {
             let after = match step.after.is_empty() {
                 true => start.to_vec(),
-                false => distinct(
-                    step.after
-                        .iter()
-                        .flat_map(|&earlier| ends[earlier as usize].clone()),
-                ),
+                false => distinct(step.after.iter().flat_map(|&at| ends[at as usize].clone())),
             };
             if plan.kind(step.node) == Kind::Join {
                 ends.push(after);
                 continue;
             }
             let index = self.node(plan, step.node);
-            self.plan
-                .edges
-                .extend(after.into_iter().map(|earlier| (earlier, index)));
-            let arms = distinct(
-                step.arms
-                    .iter()
-                    .flat_map(|arm| self.section(plan, arm, &[index])),
-            );
+            let edges = after.into_iter().map(|earlier| (earlier, index));
+            self.plan.edges.extend(edges);
+            let add_arm = |arm| self.section(plan, arm, &[index]);
+            let arms = distinct(step.arms.iter().flat_map(add_arm));
             ends.push(if arms.is_empty() { vec![index] } else { arms });
         }
-        let last = section
-            .steps
-            .iter()
-            .zip(ends)
-            .filter(|(step, _)| step.is_last);
-        if section.steps.is_empty() {
-            start.to_vec()
-        } else {
-            distinct(last.flat_map(|(_, ends)| ends))
-        }
+        let last = section.steps.iter().zip(ends).filter(|it| it.0.is_last);
+        distinct(last.flat_map(|(_, ends)| ends))
     }
 
     fn node(&mut self, plan: &plan::Plan, node: usize) -> usize {
         let label = plan.label(node);
+        let accesses = plan.accesses_of(node).iter();
         let node = Node {
             name: label.name,
             stream: label.stream(),
             file: label.file,
             line: label.line,
             geometry: plan.kernel_header(node).map(|header| header.geometry()),
-            accesses: plan
-                .accesses_of(node)
-                .iter()
-                .filter_map(|access| self.access(access))
-                .collect(),
+            accesses: accesses.filter_map(|it| self.access(it)).collect(),
             cluster: self.clusters[plan.details[node].scope as usize],
         };
         self.plan.nodes.push(node);
@@ -132,16 +112,15 @@ impl PlanBuilder {
 
     /// `None` for absent and empty slices, and for handles.
     fn access(&mut self, access: &plan::Access) -> Option<Access> {
-        let base = (access.bytes > 0)
-            .then(|| table::describe(access.slot).1)
-            .filter(|&base| base != 0)?;
-        let (start, next) = ((access.address - base) as usize, self.buffers.len());
+        let base = (access.bytes > 0).then(|| table::describe(access.slot).1);
+        let start = (access.address - base.filter(|&base| base != 0)?) as usize;
         let kind = match access.mode {
             Mode::Read => AccessKind::Read,
             Mode::Write => AccessKind::Write,
             Mode::Atomic => AccessKind::Atomic,
             Mode::RawRead | Mode::RawWrite => AccessKind::Unchecked,
         };
+        let next = self.buffers.len();
         let buffer = *self.buffers.entry(access.slot).or_insert(next);
         Some(Access {
             buffer,
@@ -152,8 +131,5 @@ impl PlanBuilder {
 }
 
 fn distinct(nodes: impl Iterator<Item = usize>) -> Vec<usize> {
-    nodes
-        .collect::<std::collections::BTreeSet<_>>()
-        .into_iter()
-        .collect()
+    Vec::from_iter(BTreeSet::from_iter(nodes))
 }

@@ -6,13 +6,8 @@ use std::fmt::{self, Write};
 
 /// Control characters have no spelling that every viewer shows.
 fn printable(text: &str) -> impl Iterator<Item = char> {
-    text.chars().map(|c| {
-        if c.is_control() {
-            char::REPLACEMENT_CHARACTER
-        } else {
-            c
-        }
-    })
+    let replace = |c: char| if c.is_control() { '\u{fffd}' } else { c };
+    text.chars().map(replace)
 }
 
 fn dot_text(text: &str) -> String {
@@ -26,16 +21,11 @@ fn dot_text(text: &str) -> String {
 
 /// Mermaid reads HTML, Markdown and its own syntax in labels, so only plain characters stay.
 fn mermaid_text(text: &str) -> String {
-    let is_plain = |c: char| c.is_alphanumeric() || matches!(c, ' ' | ',' | '.' | '/');
-    let text: String = printable(text)
-        .map(|c| {
-            if is_plain(c) {
-                c.to_string()
-            } else {
-                format!("#{};", c as u32)
-            }
-        })
-        .collect();
+    let escape = |c: char| match c.is_alphanumeric() || matches!(c, ' ' | ',' | '.' | '/') {
+        true => c.to_string(),
+        false => format!("#{};", c as u32),
+    };
+    let text: String = printable(text).map(escape).collect();
     // Its lexer takes any line with `direction LR` for that statement, even inside quotes.
     text.replace("direction ", "direction#32;")
 }
@@ -54,15 +44,10 @@ fn indented(lines: &[Line<'_>], mut depth: usize, render: impl Fn(&Line<'_>) -> 
     out
 }
 
-fn join(index: usize, text: &[String], escape: fn(&str) -> String, separator: &str) -> String {
-    format!(
-        "{index}{} {}",
-        escape(":"),
-        text.iter()
-            .map(|line| escape(line))
-            .collect::<Vec<_>>()
-            .join(separator)
-    )
+/// The index of a box and its lines of text.
+fn label(index: usize, text: &[String], escape: fn(&str) -> String, separator: &str) -> String {
+    let lines = Vec::from_iter(text.iter().map(|line| escape(line)));
+    format!("{index}{} {}", escape(":"), lines.join(separator))
 }
 
 impl Plan {
@@ -73,22 +58,19 @@ impl Plan {
         dot += "  graph [fontname=\"sans-serif\", labeljust=l, style=rounded, color=gray50];\n";
         dot += "  node [fontname=\"sans-serif\", shape=box];\n";
         dot += &indented(&outline.lines, 1, |line| match line {
-            Line::Open(cluster, name) => format!(
-                "subgraph cluster_{cluster} {{ label=\"{}\";",
-                dot_text(name)
-            ),
+            Line::Open(cluster, name) => {
+                let name = dot_text(name);
+                format!("subgraph cluster_{cluster} {{ label=\"{name}\";")
+            }
             Line::Close => "}".to_owned(),
-            Line::Box(index, text) => format!(
-                "n{index} [label=\"{}\"];",
-                join(*index, text, dot_text, "\\n")
-            ),
+            Line::Box(index, text) => {
+                let label = label(*index, text, dot_text, "\\n");
+                format!("n{index} [label=\"{label}\"];")
+            }
         });
-        dot.extend(
-            outline
-                .edges
-                .iter()
-                .map(|(from, to)| format!("  n{from} -> n{to};\n")),
-        );
+        for (from, to) in outline.edges {
+            dot += &format!("  n{from} -> n{to};\n");
+        }
         dot + "}\n"
     }
 
@@ -102,15 +84,13 @@ impl Plan {
             }
             Line::Close => "end".to_owned(),
             Line::Box(index, text) => {
-                format!("n{index}[\"{}\"]", join(*index, text, mermaid_text, "<br>"))
+                let label = label(*index, text, mermaid_text, "<br>");
+                format!("n{index}[\"{label}\"]")
             }
         });
-        chart.extend(
-            outline
-                .edges
-                .iter()
-                .map(|(from, to)| format!("  n{from} --> n{to}\n")),
-        );
+        for (from, to) in outline.edges {
+            chart += &format!("  n{from} --> n{to}\n");
+        }
         chart
     }
 }
@@ -119,19 +99,17 @@ impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let outline = self.outline(f.alternate());
         let mut after = vec![Vec::new(); self.nodes.len()];
-        outline
-            .edges
-            .iter()
-            .for_each(|&(from, to)| after[to].push(from));
+        for &(from, to) in &outline.edges {
+            after[to].push(from);
+        }
         let text = indented(&outline.lines, 0, |line| match line {
             Line::Open(_, name) => format!("{name}:"),
             Line::Close => String::new(),
             Line::Box(index, text) => {
-                let text = join(*index, text, |text| printable(text).collect(), ", ");
-                if after[*index].is_empty() {
-                    text
-                } else {
-                    format!("{text}, after {:?}", after[*index])
+                let label = label(*index, text, |text| printable(text).collect(), ", ");
+                match &after[*index][..] {
+                    [] => label,
+                    earlier => format!("{label}, after {earlier:?}"),
                 }
             }
         });

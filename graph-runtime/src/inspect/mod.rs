@@ -45,7 +45,8 @@ use std::sync::{Arc, Mutex};
 /// with `{:#}` also lists the accesses.
 ///
 /// Empty work has no node, and a run of like `#[relaunch]` passes appears once. The arms of a
-/// conditional follow its node, and what follows the conditional follows them.
+/// conditional follow its node, and what follows the conditional follows them. Under
+/// `streams(auto)` it has the edges of a steady launch, not those of one whose slices keep moving.
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
     nodes: Vec<Node>,

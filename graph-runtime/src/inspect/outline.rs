@@ -23,17 +23,18 @@ pub(super) struct Outline<'a> {
 
 impl Plan {
     pub(super) fn outline(&self, with_accesses: bool) -> Outline<'_> {
-        let (mut lines, mut open, mut shown_as) = (Vec::new(), Vec::new(), Vec::new());
+        let mut lines = Vec::new();
+        // The clusters around the latest box, and for each node so far the index of its box.
+        let mut open = Vec::new();
+        let mut shown_as = Vec::new();
         let mut folds = self.folds().into_iter().peekable();
         while let Some(node) = self.nodes.get(shown_as.len()) {
             let index = shown_as.len();
             let (end, text) = match folds.next_if(|(range, _)| range.start == index) {
                 Some((range, period)) => {
-                    let again = format!(
-                        "nodes {}..{index}, {} more times",
-                        index - period,
-                        range.len() / period
-                    );
+                    let first = index - period;
+                    let times = range.len() / period;
+                    let again = format!("nodes {first}..{index}, {times} more times");
                     (range.end, vec![again])
                 }
                 None => (index + 1, describe(node, with_accesses)),
@@ -42,24 +43,17 @@ impl Plan {
             path.truncate(common_len(&path, &self.path_to(&self.nodes[end - 1])));
             let kept = common_len(&open, &path);
             lines.extend(open.drain(kept..).map(|_| Line::Close));
-            lines.extend(
-                path[kept..]
-                    .iter()
-                    .map(|&cluster| Line::Open(cluster, &self.clusters[cluster].name)),
-            );
+            for &cluster in &path[kept..] {
+                lines.push(Line::Open(cluster, &self.clusters[cluster].name));
+            }
             lines.push(Line::Box(index, text));
             open = path;
             shown_as.resize(end, index);
         }
         lines.extend(open.iter().map(|_| Line::Close));
-        let edges = self
-            .edges
-            .iter()
-            .map(|&(from, to)| (shown_as[from], shown_as[to]));
-        Outline {
-            lines,
-            edges: edges.filter(|(from, to)| from != to).collect(),
-        }
+        let edges = self.edges.iter().map(|&(a, b)| (shown_as[a], shown_as[b]));
+        let edges = edges.filter(|(from, to)| from != to).collect();
+        Outline { lines, edges }
     }
 
     /// The clusters around a node, outermost first.
@@ -73,20 +67,19 @@ impl Plan {
     /// Each range of nodes that repeats the `period` nodes before it at least twice.
     fn folds(&self) -> Vec<(Range<usize>, usize)> {
         let same = |a: usize, b: usize| {
-            let (a, b) = (&self.nodes[a], &self.nodes[b]);
+            let [a, b] = [a, b].map(|node| &self.nodes[node]);
             (a.line, a.name, a.file, &a.stream) == (b.line, b.name, b.file, &b.stream)
         };
-        let (mut folds, mut start, len) = (Vec::new(), 0, self.nodes.len());
+        let len = self.nodes.len();
+        let mut folds = Vec::new();
+        let mut start = 0;
         while len > FOLD_ABOVE && start < len {
             let repeated = |period: usize| {
-                let matching = (start + period..len)
-                    .take_while(|&node| same(node - period, node))
-                    .count();
-                (matching / period * period, period)
+                let matching = (start + period..len).take_while(|&node| same(node - period, node));
+                let times = matching.count() / period;
+                (times >= 2).then_some((times * period, period))
             };
-            let candidates = (1..=MAX_PERIOD)
-                .map(repeated)
-                .filter(|&(nodes, period)| nodes >= 2 * period);
+            let candidates = (1..=MAX_PERIOD).filter_map(repeated);
             match candidates.max_by_key(|&(nodes, period)| (nodes, std::cmp::Reverse(period))) {
                 Some((nodes, period)) => {
                     folds.push((start + period..start + period + nodes, period));
@@ -117,19 +110,14 @@ fn describe(node: &Node, with_accesses: bool) -> Vec<String> {
         title += &format!(" on {stream}");
     }
     let mut text = vec![title, format!("{}:{}", node.file, node.line)];
-    text.extend(
-        node.accesses
-            .iter()
-            .filter(|_| with_accesses)
-            .map(|access| {
-                let verb = match access.kind {
-                    AccessKind::Read => "reads",
-                    AccessKind::Write => "writes",
-                    AccessKind::Atomic => "updates",
-                    AccessKind::Unchecked => "uses",
-                };
-                format!("{verb} b{}[{:?}]", access.buffer, access.bytes)
-            }),
-    );
+    for access in node.accesses.iter().filter(|_| with_accesses) {
+        let verb = match access.kind {
+            AccessKind::Read => "reads",
+            AccessKind::Write => "writes",
+            AccessKind::Atomic => "updates",
+            AccessKind::Unchecked => "uses",
+        };
+        text.push(format!("{verb} b{}[{:?}]", access.buffer, access.bytes));
+    }
     text
 }

@@ -38,6 +38,7 @@ impl Profile {
         let Some((first, _)) = stamps.first() else {
             return Ok(Profile { spans: Vec::new() });
         };
+        // On several streams the first node in the source need not be the first to begin.
         let mut origin = first;
         for (start, _) in stamps.iter().step_by(2) {
             if start.since(origin)?.is_none() {
@@ -45,7 +46,8 @@ impl Profile {
             }
         }
         let span = |pair: &[(Arc<Timestamp>, Label)]| {
-            let ((start, label), (stop, _)) = (&pair[0], &pair[1]);
+            let (start, label) = &pair[0];
+            let (stop, _) = &pair[1];
             Ok(Span {
                 statement: Statement {
                     name: label.name,
@@ -57,9 +59,8 @@ impl Profile {
                 duration: stop.since(start)?.unwrap_or_default(),
             })
         };
-        Ok(Profile {
-            spans: stamps.chunks_exact(2).map(span).collect::<Result<_>>()?,
-        })
+        let spans = stamps.chunks_exact(2).map(span).collect::<Result<_>>()?;
+        Ok(Profile { spans })
     }
 }
 
@@ -88,33 +89,24 @@ impl Profile {
         let mut spans: Vec<_> = self.spans.iter().collect();
         spans.sort_by_key(|span| span.start);
         let mut events = Vec::new();
-        for Span {
-            statement,
-            stream,
-            start,
-            duration,
-        } in spans
-        {
-            let stream = stream.as_deref().unwrap_or("stream");
-            let track = tracks
-                .iter()
-                .position(|&(name, busy_until)| name == stream && busy_until <= *start);
-            let track = track.unwrap_or_else(|| {
-                let (tid, name) = (tracks.len() + 1, json_string(stream));
-                let thread = format!(r#""ph":"M","pid":1,"tid":{tid},"name":"thread_name""#);
-                events.push(format!(r#"{{{thread},"args":{{"name":{name}}}}}"#));
-                tracks.push((stream, *start));
-                tid - 1
-            });
-            tracks[track].1 = *start + *duration;
-            let (tid, name) = (track + 1, json_string(statement.name));
-            let (start, duration) = (microseconds(*start), microseconds(*duration));
-            let source = json_string(&format!("{}:{}", statement.file, statement.line));
-            let slice = format!(r#""ph":"X","pid":1,"tid":{tid},"name":{name}"#);
+        for span in spans {
+            let stream = span.stream.as_deref().unwrap_or("stream");
+            let is_free = |&(name, end): &(&str, Duration)| name == stream && end <= span.start;
+            let track = tracks.iter().position(is_free).unwrap_or(tracks.len());
+            let thread = format!(r#""pid":1,"tid":{}"#, track + 1);
+            if track == tracks.len() {
+                tracks.push((stream, span.start));
+                let name = json_string(stream);
+                let fields = format!(r#""ph":"M",{thread},"name":"thread_name""#);
+                events.push(format!(r#"{{{fields},"args":{{"name":{name}}}}}"#));
+            }
+            tracks[track].1 = span.start + span.duration;
+            let Statement { name, file, line } = span.statement;
+            let [name, source] = [name, &format!("{file}:{line}")].map(json_string);
+            let [start, duration] = [span.start, span.duration].map(microseconds);
             let times = format!(r#""ts":{start:.3},"dur":{duration:.3}"#);
-            events.push(format!(
-                r#"{{{slice},{times},"args":{{"source":{source}}}}}"#
-            ));
+            let fields = format!(r#""ph":"X",{thread},"name":{name},{times}"#);
+            events.push(format!(r#"{{{fields},"args":{{"source":{source}}}}}"#));
         }
         format!("{{\"traceEvents\":[\n{}\n]}}\n", events.join(",\n"))
     }
@@ -122,26 +114,19 @@ impl Profile {
 
 impl fmt::Display for Profile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // Each statement with its count and its total time.
         let mut rows = Vec::<(Statement, u32, Duration)>::new();
         for span in &self.spans {
             match rows.iter_mut().find(|row| row.0 == span.statement) {
-                Some(row) => (row.1, row.2) = (row.1 + 1, row.2 + span.duration),
+                Some(row) => *row = (row.0, row.1 + 1, row.2 + span.duration),
                 None => rows.push((span.statement, 1, span.duration)),
             }
         }
         rows.sort_by_key(|row| std::cmp::Reverse(row.2));
-        write!(
-            f,
-            "{:>12} {:>7} {:>10}  node",
-            "total us", "count", "mean us"
-        )?;
+        f.write_str("    total us   count    mean us  node")?;
         rows.into_iter().try_for_each(|(statement, count, total)| {
-            write!(
-                f,
-                "\n{:12.2} {count:7} {:10.2}  {statement}",
-                microseconds(total),
-                microseconds(total / count)
-            )
+            let [total, mean] = [total, total / count].map(microseconds);
+            write!(f, "\n{total:12.2} {count:7} {mean:10.2}  {statement}")
         })
     }
 }

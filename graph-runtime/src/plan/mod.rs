@@ -1,5 +1,6 @@
 //! The plan: what a launch will do, as plain data that every executor reads.
 
+mod access;
 mod geometry;
 mod label;
 mod parameters;
@@ -10,6 +11,7 @@ mod words;
 pub use geometry::Geometry;
 pub use label::Statement;
 
+pub(crate) use access::{Access, Pitch};
 pub(crate) use geometry::volume;
 pub(crate) use label::{Label, Scope, ScopeKind};
 pub(crate) use parameters::*;
@@ -17,7 +19,7 @@ pub(crate) use relocate::{FirstUse, Mention, WaitingTable};
 pub(crate) use shape::{Difference, Edges, KernelKind, Kind, Shape};
 pub(crate) use words::{bytes_of, bytes_of_mut, push_value, take_value, write_value};
 
-use crate::memory::{Mode, Region, Slot};
+use crate::memory::Slot;
 use std::ops::Range;
 
 /// One statement of a graph function.
@@ -28,7 +30,7 @@ pub struct Site {
     pub(crate) stream: &'static str,
     pub(crate) file: &'static str,
     pub(crate) line: u32,
-    /// That of its stream.
+    /// The priority that its stream declares.
     pub(crate) priority: Option<i32>,
 }
 
@@ -82,85 +84,12 @@ pub(crate) struct PackNode {
     pub node: usize,
 }
 
-/// A byte range that a node touches. An absent argument has address 0.
-#[derive(Clone, Copy, Debug)]
-#[repr(C)]
-pub(crate) struct Access {
-    pub address: u64,
-    pub bytes: u64,
-    pub slot: Slot,
-    pub mode: Mode,
-    /// See [`Access::with_word`]. Three bytes, so that an access fills three words exactly.
-    word: [u8; 3],
-}
-
-impl Access {
-    const NO_WORD: usize = 0xff_ffff;
-    pub const ABSENT: Self = Self {
-        address: 0,
-        bytes: 0,
-        slot: Slot::UNUSED,
-        mode: Mode::RawRead,
-        word: [0xff; 3],
-    };
-
-    #[inline(always)]
-    pub fn of<T>(Region { address, len, slot }: Region, mode: Mode) -> Self {
-        Self {
-            address,
-            bytes: (len * size_of::<T>()) as u64,
-            slot,
-            mode,
-            ..Self::ABSENT
-        }
-    }
-
-    /// Notes which of the node's words holds the address. Only then can it be a temporary's.
-    #[inline(always)]
-    pub fn with_word(self, word: usize) -> Self {
-        let [low, middle, high, ..] = word.min(Self::NO_WORD).to_le_bytes();
-        let word = [low, middle, high];
-        Self { word, ..self }
-    }
-
-    fn word(&self) -> Option<usize> {
-        let [low, middle, high] = self.word;
-        Some(u32::from_le_bytes([low, middle, high, 0]) as usize).filter(|&it| it != Self::NO_WORD)
-    }
-
-    pub fn range(&self) -> Range<u64> {
-        self.address..self.address + self.bytes
-    }
-}
-
-/// Narrows an access to `width` bytes out of every `pitch`, for `rows` rows out of every `period`
-/// bytes. In two dimensions that is one row, and the period is the pitch.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Pitch {
-    pub access: usize,
-    pub width: u64,
-    pub pitch: u64,
-    pub rows: u64,
-    pub period: u64,
-}
-
-impl Pitch {
-    /// The start of the first row at or after `offset`, both counted from the start of the access.
-    pub fn row_from(&self, offset: u64) -> u64 {
-        let plane = offset - offset % self.period;
-        match (offset - plane).div_ceil(self.pitch) {
-            row if row < self.rows => plane + row * self.pitch,
-            _ => plane + self.period,
-        }
-    }
-}
-
-/// Borders the statements of a function with `streams(auto)`, by the index of the next node.
+/// Where a statement of a function with `streams(auto)` begins, by the index of its first node.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Mark {
     First(u32),
     Next(u32),
-    /// `start` is the node that the function follows, if that is in this plan.
+    /// The function ends in the node `join`. It follows the node `start`, if that is in this plan.
     End {
         start: Option<u32>,
         join: u32,
@@ -193,7 +122,7 @@ pub(crate) struct Plan {
     pub allocation_words: Vec<usize>,
     pub scopes: Vec<Scope>,
     pub marks: Vec<Mark>,
-    /// Only on a host device, which spoils a temporary before its first use.
+    /// Only on a host device, which fills a temporary with `0xff` before its first use.
     pub first_uses: Vec<FirstUse>,
     pub waiting_tables: Vec<WaitingTable>,
 }
@@ -227,7 +156,7 @@ impl Plan {
         &self.words[span(node, |node| self.ends[node][0])]
     }
 
-    /// Whether it may go on plain streams in place of a graph. There a conditional would block the
+    /// Whether the plan may go on plain streams in place of a graph. There a conditional would block the
     /// host, and collectives could overlap otherwise than on the other ranks.
     pub fn suits_streams(&self) -> bool {
         let is_unsuited =
@@ -244,7 +173,7 @@ impl Plan {
     }
 
     pub fn pitch_of(&self, access: usize) -> Option<&Pitch> {
-        let found = (self.pitches).binary_search_by_key(&access, |pitch| pitch.access);
+        let found = self.pitches.binary_search_by_key(&access, |it| it.access);
         found.ok().map(|at| &self.pitches[at])
     }
 
@@ -258,7 +187,8 @@ impl Plan {
         let scopes = std::iter::successors(Some(&self.scopes[scope as usize]), outward);
         // The statements in an arm name their streams themselves.
         let mut calls = scopes.filter(|scope| matches!(scope.kind, ScopeKind::Function(_)));
-        (site.priority).or_else(|| calls.find_map(|call| call.site.priority))
+        let inherited = || calls.find_map(|call| call.site.priority);
+        site.priority.or_else(inherited)
     }
 
     /// The first node that uses the allocation in `slot`.

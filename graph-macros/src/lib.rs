@@ -98,7 +98,8 @@ pub fn cuda_graph(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// | `source`, `ptx` or `cubin = "path"` | the file, from the crate's root or this file's folder |
 /// | `ptx` or `cubin = EXPRESSION` | a `&'static str` or a `&'static [u8]` that holds the code |
 /// | `code = "..."` | CUDA C++ in place |
-/// | `options = ["..."]` | for NVRTC |
+/// | `nvcc` | has nvcc compile the source instead of NVRTC, so that it can hold any host code |
+/// | `options = ["..."]` | for the compiler |
 /// | `include_dirs = ["folder"]`, `headers = ["path"]` | where `#include` looks, as nvcc's `-I` |
 /// | `dynamic_parallelism` | the kernels launch kernels |
 /// | `module = NAME` | names the block's `Module` |

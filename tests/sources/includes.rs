@@ -11,7 +11,27 @@ use graph_runtime::cuda_kernels;
 )]
 unsafe extern "C" {}
 
-fn headers_read(ptx: &str) -> Vec<&str> {
+/// The headers that `main.cu` leads to.
+pub const READ: [&str; 16] = [
+    "a_types",
+    "b_types",
+    "first_angled",
+    "first_layered",
+    "once",
+    "second_angled",
+    "second_layered",
+    "second_optional",
+    "second_probed",
+    "src_computed",
+    "src_config",
+    "src_helpers",
+    "src_spaced",
+    "src_twice_1",
+    "src_twice_2",
+    "vendor_config",
+];
+
+pub fn headers_read(ptx: &str) -> Vec<&str> {
     let definitions = ptx.lines().filter(|line| line.contains(".global"));
     let names = definitions.filter_map(|line| line.split_once(" read_")?.1.strip_suffix(';'));
     let mut names: Vec<_> = names.collect();
@@ -22,24 +42,6 @@ fn headers_read(ptx: &str) -> Vec<&str> {
 #[test]
 #[ignore = "needs NVRTC and nvcc"]
 fn includes_resolve_as_in_nvcc() {
-    let expected = [
-        "a_types",
-        "b_types",
-        "first_angled",
-        "first_layered",
-        "once",
-        "second_angled",
-        "second_layered",
-        "second_optional",
-        "second_probed",
-        "src_computed",
-        "src_config",
-        "src_helpers",
-        "src_spaced",
-        "src_twice_1",
-        "src_twice_2",
-        "vendor_config",
-    ];
     let theirs = nvcc::output(&[
         "-ptx",
         "-Itests/sources/includes/first",
@@ -47,8 +49,8 @@ fn includes_resolve_as_in_nvcc() {
         "-Xcompiler=-DFROM_OPTION='<optional.h>'",
         "tests/sources/includes/src/main.cu",
     ]);
-    assert_eq!(headers_read(str::from_utf8(&theirs).unwrap()), expected);
-    assert_eq!(headers_read(&compiled(&TREE)), expected);
+    assert_eq!(headers_read(str::from_utf8(&theirs).unwrap()), READ);
+    assert_eq!(headers_read(&compiled(&TREE)), READ);
 }
 
 #[cuda_kernels(

@@ -13,6 +13,7 @@ mod ordinary;
 mod process;
 mod symbols;
 mod types;
+mod with_nvcc;
 
 use graph_runtime::{ErrorKind, Module};
 

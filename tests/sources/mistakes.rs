@@ -65,9 +65,9 @@ mistakes! {
     an_integer_for_a_pointer("__global__ void k(float*) {}") {
         fn k(x: u64);
     } => ["parameter 'x' of 'k' is 'u64'"];
-    the_hosts_library("#include <vector>") {} => ["\"vector\"", "`include_dirs`", "`build.rs`"];
+    the_hosts_library("#include <vector>") {} => ["\"vector\"", "`include_dirs`", "add `nvcc`"];
     host_code("void make(void** x) { cudaMalloc(x, 4); }") {
-    } => ["\"cudaM", "`build.rs`"];
+    } => ["\"cudaM", "add `nvcc`"];
     a_launch_from_a_kernel("__global__ void a() {} __global__ void b() { a<<<1, 1>>>(); }") {
     } => ["`dynamic_parallelism`"];
     a_launch_from_a_disguised_kernel("#define KERNEL __global__

@@ -76,10 +76,10 @@ fn a_declaration_picks_its_overload() {
     let ptx = compiled(&OVERLOADS);
     for symbol in [
         "4normPf",
-        "3powPf",
+        "11__graph_powPf",
         "1kPf",
         "1kPKd",
-        "1kPx",
+        "1kPl",
         "1kPm",
         "1kPvc",
         "1kPc",
@@ -130,7 +130,8 @@ fn nvcc_takes_the_same_files() {
 unsafe extern "C" {}
 
 #[cuda_kernels(module = FOR_NVRTC, code = "
-    typedef unsigned long uint64_t;
+    typedef long long int64_t;
+    typedef unsigned long long uint64_t;
     constexpr float M_PI = 3;
     __global__ void k(float* x, uint64_t) { *x = M_PI; }")]
 unsafe extern "C" {}
@@ -144,6 +145,31 @@ unsafe extern "C" {}
     __global__ void k(float* x, uint32_t n, size_t) { *x = max(sqrt(*x), abs(*x)) + floor(n); }")]
 unsafe extern "C" {}
 
+#[cuda_kernels(module = UNINCLUDED, code = "__global__ void k(uint64_t* x) { *x = UINT64_MAX; }")]
+unsafe extern "C" {}
+
+#[derive(Clone, Copy, Plain)]
+#[repr(C)]
+struct Exponent {
+    pow: i32,
+}
+
+#[cuda_kernels(module = POW_AS_A_WORD, code = r#"
+    struct Exponent { int pow; };
+    #define FOR_TYPE(name, T) extern "C" __global__ void name##_##T(T* x, Exponent e) { \
+      static_assert(sizeof(name(*x, e.pow)) == 8, ""); *x = name(*x, e.pow); }
+    #define OPERATION(name) FOR_TYPE(name, float)
+    OPERATION(pow)"#)]
+unsafe extern "C" {
+    fn pow_float(x: &mut f32, e: Exponent);
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn a_function_that_is_renamed_can_still_name_a_field_or_part_of_a_kernel() {
+    assert!(compiled(&POW_AS_A_WORD).contains(".entry pow_float"));
+}
+
 #[test]
 #[ignore = "needs NVRTC"]
 fn what_nvcc_declares_unasked_is_there_unless_the_source_has_its_own() {
@@ -153,6 +179,7 @@ fn what_nvcc_declares_unasked_is_there_unless_the_source_has_its_own() {
         "{ptx}"
     );
     assert!(compiled(&FOR_NVRTC).contains("1077936128"));
+    assert!(compiled(&UNINCLUDED).contains("_Z1kPm"));
     assert!(compiled(&USING_STD).contains("sqrt.rn.f32"));
 }
 

@@ -23,7 +23,6 @@
 #include <cstdlib>
 #include <cstring>
 #include <limits>
-#include <tuple>
 #include <type_traits>
 #include <utility>
 
@@ -67,7 +66,7 @@ __global__ void standard(float* x, uint32_t n, std::size_t m) {
   assert(n > 0);
   std::array<float, twice(1)> two = {x[0], std::abs(x[1])};
   memcpy(x, two.data(), sizeof two);
-  x[2] = std::exp(x[2]) + log2(n) + pow(x[2], 2.0) + std::get<0>(std::make_tuple(m));
+  x[2] = std::exp(x[2]) + log2(n) + pow(x[2], 2.0) + std::get<0>(std::make_pair(m, n));
   if (std::isnan(x[2])) printf("%f\n", std::move(x[2]));
 }
 

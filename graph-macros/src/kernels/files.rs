@@ -23,7 +23,8 @@ pub fn embed(options: &Options, errors: &mut Errors) -> TokenStream {
     {
         errors.at(
             extra,
-            "`options`, `headers` and `include_dirs` are for compiling source; remove them here",
+            "`nvcc`, `options`, `headers` and `include_dirs` are for compiling source; remove them \
+             here",
         );
     }
     let literal = match (origin, given) {
@@ -77,7 +78,9 @@ fn source(
             .iter()
             .any(|it| flag.contains(it))
     };
-    if !options.dynamic_parallelism && !flags.iter().any(is_relocatable) {
+    let takes_launches =
+        options.dynamic_parallelism || flags.iter().any(|it| it == "nvcc" || is_relocatable(it));
+    if !takes_launches {
         let headers = resolved.headers.iter_mut().map(|(_, text)| text);
         launchers::remove(&mut headers.chain([&mut resolved.text]).collect::<Vec<_>>());
     }

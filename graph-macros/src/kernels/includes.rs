@@ -162,7 +162,8 @@ impl Resolver<'_> {
         }
         let index = self.headers.len();
         // With no folder in its name, NVRTC would search the working directory for its includes.
-        let name = format!("<memory>/header {index}");
+        // For nvcc the header becomes a file of this name.
+        let name = format!("__graph_headers/__graph_{index}");
         self.headers.push(Header {
             path: path.to_owned(),
             identity,

@@ -88,6 +88,11 @@ pub fn options(arguments: TokenStream, errors: &mut Errors) -> Options {
             ("include_dirs", _) => options.include_dirs.extend(strings(meta.value()?)?),
             ("options", _) => options.compiler_options.extend(strings(meta.value()?)?),
             ("module", _) => options.module = Some(meta.value()?.parse()?),
+            // The compiler crate looks for this word among the options.
+            ("nvcc", _) => {
+                let word = LitStr::new("nvcc", meta.path.require_ident()?.span());
+                options.compiler_options.push(word);
+            }
             ("dynamic_parallelism", _) => options.dynamic_parallelism = true,
             _ => {
                 return Err(unknown(
@@ -103,6 +108,7 @@ pub fn options(arguments: TokenStream, errors: &mut Errors) -> Options {
                         "options",
                         "module",
                         "dynamic_parallelism",
+                        "nvcc",
                     ],
                 ));
             }

@@ -2,7 +2,7 @@
 
 use crate::error::{Result, error};
 use crate::names::{self, Candidate};
-use crate::nvrtc::{Compiled, Output};
+use crate::nvrtc::Compiled;
 use crate::unit::trimmed;
 use crate::{Code, Edges, Unit, ptx, source, target};
 
@@ -71,20 +71,19 @@ impl Unit<'_> {
         })
     }
 
-    /// Source as a cubin, for a driver that is too old for its PTX. The names are those of
-    /// [`Unit::compile`]. `None` if the unit is not source, or does not compile.
-    pub fn compile_to_cubin(&self, architecture: u32) -> Option<Vec<u8>> {
+    /// Source as a cubin, for a driver that is too old for its `ptx`. The names are the same in both.
+    /// `None` if the unit is not source, or does not compile.
+    pub fn compile_to_cubin(&self, ptx: &str, architecture: u32) -> Option<Vec<u8>> {
         let Code::Source(text) = self.code else {
             return None;
         };
-        let compiled = source::compile(self, text, architecture, Output::Cubin);
-        Some(compiled.ok()?.image)
+        source::compile_to_cubin(self, text, ptx, architecture)
     }
 
     /// What to do about the unit's `ptx` being too new for a driver such as 12040.
     pub fn advice_for_old_driver(&self, ptx: &str, driver_version: i32) -> String {
         let remedy = match self.code {
-            Code::Source(_) => {
+            Code::Source(text) if text.compiler() == source::Compiler::Nvrtc => {
                 "put that version's NVRTC first in `LD_LIBRARY_PATH`, and its toolkit in \
                  `CUDA_PATH`"
             }
@@ -104,8 +103,7 @@ impl Unit<'_> {
     fn code_and_names(&self, architecture: u32) -> Result<Compiled> {
         let image = match self.code {
             Code::Source(text) => {
-                let Compiled { image, names } =
-                    source::compile(self, text, architecture, Output::Ptx)?;
+                let Compiled { image, names } = source::compile(self, text, architecture)?;
                 let image = target::loosen(image);
                 return Ok(Compiled { image, names });
             }

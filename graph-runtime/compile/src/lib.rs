@@ -32,6 +32,7 @@ mod error;
 mod image;
 mod initializer;
 mod names;
+mod nvcc;
 mod nvrtc;
 mod signature;
 mod source;

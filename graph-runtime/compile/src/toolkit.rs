@@ -70,6 +70,18 @@ pub fn device_runtime() -> Result<Vec<u8>> {
         .map_err(|error| error!(Unavailable, "cannot read {}: {error}", path.display()))
 }
 
+/// One of a toolkit's programs: in `CUDA_PATH`, on the `PATH`, or in another toolkit.
+pub(crate) fn program(name: &str) -> Option<PathBuf> {
+    let file = format!("{name}{}", std::env::consts::EXE_SUFFIX);
+    let chosen = variable("CUDA_PATH").map(|root| root.join("bin"));
+    let path = variable("PATH");
+    let on_path = path.iter().flat_map(std::env::split_paths);
+    let others = roots().into_iter().map(|root| root.join("bin"));
+    let folders = chosen.into_iter().chain(on_path).chain(others);
+    let mut paths = folders.map(|folder| folder.join(&file));
+    std::path::absolute(paths.find(|path| path.is_file())?).ok()
+}
+
 /// The folders of `cuda_fp16.h`, CUB and the other headers that NVRTC does not build in.
 pub(crate) fn include_folders() -> Vec<PathBuf> {
     let mut folders = under_roots(&["include", "Library/include"], "include").into_iter();

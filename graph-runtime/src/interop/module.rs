@@ -39,6 +39,7 @@ impl RuntimeModule {
     }
 
     /// Loads the `kernels` of `source`, such as `scale<float>`, compiled with NVRTC's `options`.
+    /// If one of those is the word `nvcc`, nvcc compiles the source with the others.
     pub fn from_source(
         device: &Device,
         source: &str,

@@ -95,7 +95,7 @@ fn load_image(unit: &Unit<'_>, image: &Image, gpu: &Gpu) -> Result<(driver::Modu
     // A driver runs the cubins of every toolkit that has its major version.
     if refusal.is_too_new
         && !image.launches_kernels
-        && let Some(cubin) = unit.compile_to_cubin(gpu.properties.architecture)
+        && let Some(cubin) = unit.compile_to_cubin(text, gpu.properties.architecture)
         && let Ok(module) = driver::Module::load(&cubin)
     {
         log::warn!(

@@ -4,6 +4,7 @@ mod declarations;
 mod mismatches;
 mod parameters;
 mod run_time;
+mod with_nvcc;
 
 use crate::rig::*;
 use declarations::*;

@@ -36,6 +36,10 @@ fn folder() -> Option<PathBuf> {
     }
 }
 
+pub(super) fn is_on() -> bool {
+    folder().is_some()
+}
+
 /// What a result depends on besides its source: NVRTC's exact build, which only the PTX that it
 /// writes tells, and the toolkit's headers.
 fn installation(nvrtc: Nvrtc) -> Option<u128> {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 /// From the bottom up. A module may import those before it.
-const LAYERS: &str = "error sync trace forms options ptx driver context memory device plan check \
+const LAYERS: &str = "statement error sync trace forms options ptx driver context memory device plan check \
     resources kernel lower executor record operation libraries interop inspect graph private lib";
 /// These are plain data, which a test can make without a GPU.
 const WITHOUT_DRIVER_OR_UNSAFE: [&str; 2] = ["check", "lower"];

@@ -1,5 +1,6 @@
 //! The one error type of the crate.
 
+use crate::statement::Statement;
 use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
@@ -54,6 +55,7 @@ struct Inner {
     message: String,
     driver_code: Option<u32>,
     passes_run: u64,
+    statements_run: Vec<(Statement, u64)>,
     returned: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
@@ -75,6 +77,7 @@ impl Error {
             message: message.into(),
             driver_code: None,
             passes_run: 0,
+            statements_run: Vec::new(),
             returned: None,
         }))
     }
@@ -119,8 +122,13 @@ impl Error {
         self
     }
 
-    pub(crate) fn after_passes(mut self, passes: u64) -> Self {
+    pub(crate) fn after_submitting(
+        mut self,
+        passes: u64,
+        statements: Vec<(Statement, u64)>,
+    ) -> Self {
         self.0.passes_run = passes;
+        self.0.statements_run = statements;
         self
     }
 
@@ -134,10 +142,19 @@ impl Error {
         self.0.driver_code
     }
 
-    /// How many passes of `#[relaunch]` loops were submitted before the launch failed. Nested
+    /// How many whole passes of `#[relaunch]` loops were submitted before the launch failed. Nested
     /// loops count by their outermost.
     pub fn passes_run(&self) -> u64 {
         self.0.passes_run
+    }
+
+    /// What was submitted after the last of those passes, or since the start of the launch if there
+    /// are none: each statement, with the number of its nodes. Nothing else was.
+    ///
+    /// A statement is one node each time that it runs, unless its work is empty. On a GPU these are
+    /// the first nodes that the body recorded, so a caller can resume by skipping them.
+    pub fn statements_run(&self) -> &[(Statement, u64)] {
+        &self.0.statements_run
     }
 
     /// The value that a graph function or a library function returned in its `Err`.
@@ -149,12 +166,26 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0.message)?;
-        match self.0.passes_run {
-            0 => Ok(()),
-            passes => write!(
-                f,
-                " (the first {passes} `#[relaunch]` passes were submitted)"
-            ),
+        const STATEMENTS_SHOWN: usize = 6;
+        let mut submitted = Vec::new();
+        if self.0.passes_run > 0 {
+            submitted.push(format!(
+                "the first {} `#[relaunch]` passes",
+                self.0.passes_run
+            ));
+        }
+        for (statement, count) in self.0.statements_run.iter().take(STATEMENTS_SHOWN) {
+            submitted.push(match count {
+                1 => statement.to_string(),
+                _ => format!("{statement} {count} times"),
+            });
+        }
+        if self.0.statements_run.len() > STATEMENTS_SHOWN {
+            submitted.push("and more, which `statements_run` lists".to_owned());
+        }
+        match submitted.is_empty() {
+            true => Ok(()),
+            false => write!(f, " (submitted before this: {})", submitted.join(", ")),
         }
     }
 }

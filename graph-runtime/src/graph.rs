@@ -57,20 +57,55 @@ impl Graph {
         self.recorder.as_ref().expect("present until the drop")
     }
 
+    #[inline]
+    pub(crate) fn recorder_mut(&mut self) -> &mut Recorder {
+        self.recorder.as_mut().expect("present until the drop")
+    }
+
     /// Runs the operation's host code, checks the result, and submits it without waiting for it.
     ///
-    /// A refused launch submits nothing, except for earlier passes of a `#[relaunch]` loop, and
-    /// leaves the graph usable. So does a panic in a body, which passes through this call.
+    /// A launch that fails has submitted nothing but what [`Error::passes_run`] and
+    /// [`Error::statements_run`] say, and leaves the graph usable. So does a panic in a body, which
+    /// passes through this call.
     #[track_caller]
     #[inline]
     pub fn launch(&mut self, operation: impl Operation) -> Result<Launch> {
         if let Some(error) = &self.misconfigured {
             return Err(error.clone());
         }
-        self.recorder
-            .as_mut()
-            .expect("present until the drop")
-            .launch(operation, Location::caller())
+        self.recorder_mut().launch(operation, Location::caller())
+    }
+
+    /// Does all that [`Graph::launch`] would, but launches nothing: it runs the operation's host
+    /// code, loads its modules, allocates its temporaries, and builds an executable that is kept for
+    /// these sizes and buffers. Callbacks are dropped without running.
+    ///
+    /// A library's function runs as it would in a launch, and the next launch uses that capture.
+    #[track_caller]
+    pub fn prepare(&mut self, operation: impl Operation) -> Result<()> {
+        self.recorder_mut().engine.is_preparing = true;
+        let prepared = self.launch(operation);
+        self.recorder_mut().engine.is_preparing = false;
+        prepared.map(drop)
+    }
+
+    /// Ends all building and tuning for good, so that no launch takes longer for them.
+    ///
+    /// Later launches patch the executables that the graph has. One that fits none goes on plain
+    /// streams, or is refused if it has `on_device!`, uncaptured calls or copies between devices.
+    ///
+    /// ```
+    /// # use graph_runtime::prelude::*;
+    /// let device = Device::host();
+    /// let (mut graph, mut x) = (Graph::new(&device), device.zeros::<u32>(8)?);
+    /// graph.prepare(fill(&mut x, 1))?;
+    /// graph.freeze();
+    /// graph.launch(fill(&mut x, 2))?;
+    /// assert_eq!((graph.stats().builds, x.to_vec()?[0]), (1, 2));
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn freeze(&mut self) {
+        self.recorder_mut().engine.runner.freeze();
     }
 
     /// Launches the operation with events around every node, waits for it, and returns the times.
@@ -78,7 +113,7 @@ impl Graph {
     #[track_caller]
     pub fn profile(&mut self, operation: impl Operation) -> Result<Profile> {
         let engine = &self.recorder().engine;
-        let mut recorder = Box::new(Recorder::new(engine.device(), engine.settings(), None));
+        let mut recorder = Box::new(Recorder::new(engine.device(), engine.runner.settings, None));
         recorder.stopwatch = Some(Vec::new());
         let mut timed = Self {
             recorder: Some(recorder),
@@ -101,9 +136,7 @@ impl Graph {
     /// Frees the memory of the temporaries after the launches that use it, without blocking. The
     /// next launch that has temporaries allocates it again.
     pub fn release_scratch(&mut self) {
-        if let Some(recorder) = &mut self.recorder {
-            recorder.temporaries.release();
-        }
+        self.recorder_mut().temporaries.release();
     }
 
     /// The nodes that the latest launch patched. After a `#[relaunch]` loop, those of its last
@@ -115,7 +148,7 @@ impl Graph {
     /// How the latest shape's kernels overlap, and what each candidate measured. `None` if it is
     /// not tuned: tuning is off, or it has conditionals or no programmatic edges.
     pub fn tuning(&self) -> Option<Tuning> {
-        self.recorder().engine.tuning()
+        self.recorder().engine.runner.tuning()
     }
 
     /// Why the latest executable was built, or `None` before the first.

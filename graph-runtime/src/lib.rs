@@ -61,6 +61,7 @@ mod options;
 mod plan;
 mod record;
 mod resources;
+mod statement;
 mod sync;
 mod trace;
 

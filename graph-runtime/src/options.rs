@@ -33,11 +33,9 @@ pub struct Options(Settings);
 pub(crate) struct Settings {
     pub executor: Executor,
     pub programmatic_edges: bool,
-    pub tuning: TuningMode,
-    pub cache_size: Option<usize>,
+    pub tuning: bool,
+    pub cache_size: usize,
     pub host_seed: Option<u64>,
-    /// Builds graphs as for a driver of this version, so that a newer one can test them.
-    pub older_driver: Option<i32>,
 }
 
 impl Settings {
@@ -53,23 +51,14 @@ impl Settings {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum TuningMode {
-    On,
-    Off,
-    /// For tests: launches take these strategies in turn, by index. One past the last is a survey.
-    Forced(&'static [usize]),
-}
-
 impl Default for Options {
     fn default() -> Self {
         Self(Settings {
             executor: Executor::Graph,
             programmatic_edges: true,
-            tuning: TuningMode::On,
-            cache_size: None,
+            tuning: true,
+            cache_size: usize::MAX,
             host_seed: None,
-            older_driver: None,
         })
     }
 }
@@ -95,32 +84,20 @@ impl Options {
     /// Whether a graph that is launched often tries several ways to overlap its kernels, on those
     /// launches, and keeps the fastest. Results are the same in each.
     pub fn tuning(mut self, on: bool) -> Self {
-        self.0.tuning = if on { TuningMode::On } else { TuningMode::Off };
+        self.0.tuning = on;
         self
     }
 
-    /// How many shapes keep their executables. The least recently used goes first. Without this
-    /// setting a graph keeps as many as have 65,536 nodes together, and 16 at least.
+    /// Caps the number of shapes that keep their executables, which is otherwise limited only by
+    /// their size. A shape that the cache turns away runs on plain streams.
     pub fn cache_size(mut self, shapes: usize) -> Self {
-        self.0.cache_size = Some(shapes);
+        self.0.cache_size = shapes;
         self
     }
 
     /// Makes a host device run nodes in a random order that the edges allow.
     pub fn shuffle_host_order(mut self, seed: u64) -> Self {
         self.0.host_seed = Some(seed);
-        self
-    }
-
-    #[doc(hidden)]
-    pub fn __for_driver(mut self, version: i32) -> Self {
-        self.0.older_driver = Some(version);
-        self
-    }
-
-    #[doc(hidden)]
-    pub fn __with_strategies(mut self, schedule: &'static [usize]) -> Self {
-        self.0.tuning = TuningMode::Forced(schedule);
         self
     }
 
@@ -134,13 +111,10 @@ impl Options {
             ("streams", Executor::Streams),
             ("streams-sync", Executor::SynchronizedStreams),
         ];
-        let edges = variable(
-            "GRAPH_RUNTIME_PROGRAMMATIC_EDGES",
-            &[("on", true), ("off", false)],
-        )?;
-        let modes = [("on", TuningMode::On), ("off", TuningMode::Off)];
+        let switch = [("on", true), ("off", false)];
+        let edges = variable("GRAPH_RUNTIME_PROGRAMMATIC_EDGES", &switch)?;
         Ok(Settings {
-            tuning: variable("GRAPH_RUNTIME_TUNING", &modes)?.unwrap_or(self.0.tuning),
+            tuning: variable("GRAPH_RUNTIME_TUNING", &switch)?.unwrap_or(self.0.tuning),
             executor: variable("GRAPH_RUNTIME_EXECUTOR", &executors)?.unwrap_or(self.0.executor),
             programmatic_edges: edges.unwrap_or(self.0.programmatic_edges),
             ..self.0

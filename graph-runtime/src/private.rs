@@ -1,6 +1,7 @@
 //! What the macros' output and this workspace's tests use. Nothing here is public API.
 
 pub use crate::driver::Hold;
+pub use crate::executor::every_turn;
 pub use crate::interop::raw::{RawCall, RawConfig, RawFailure, RawKernel, RawStream};
 pub use crate::kernel::builtin::{BASIC, CONDITIONS};
 pub use crate::kernel::{
@@ -16,6 +17,7 @@ pub use graph_compile::{Code, DeclaredEdges, Parameter, Signature, Text, Type, V
 
 use crate::device::Device;
 use crate::error::Error;
+use crate::graph::Graph;
 
 /// Keeps the runtime's calls that wait for the whole GPU away from a capture in `device`'s context.
 pub fn capturing(device: &Device) -> Option<Hold> {
@@ -26,6 +28,16 @@ pub fn capturing(device: &Device) -> Option<Hold> {
 pub fn exclude_captures(device: &Device) -> Result<Option<Hold>, Error> {
     let gpu = device.place.gpu();
     gpu.map(|gpu| gpu.context.exclude_captures()).transpose()
+}
+
+/// For tests: see `Runner::dictate_candidate`.
+pub fn dictate_candidate(graph: &mut Graph, name: &str) {
+    graph.recorder_mut().engine.runner.dictate_candidate(name);
+}
+
+/// For tests: see `Runner::assume_driver`.
+pub fn assume_driver(graph: &mut Graph, version: i32) {
+    graph.recorder_mut().engine.runner.assume_driver(version);
 }
 
 /// The traits whose methods generated code calls. Where two have one method, the first applies if

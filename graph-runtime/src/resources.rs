@@ -11,6 +11,7 @@ use crate::plan::{Label, LibraryWork};
 use crate::sync::{lock, run_as_node};
 use cudarc::driver::CudaStream;
 use std::any::Any;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -33,12 +34,12 @@ impl Resources {
     /// Issues a library call to `stream`, or runs its twin if there is no stream.
     ///
     /// # Safety
-    /// `work` is a node of the plan that these resources belong to. The stream is capturing, or it
-    /// is the node's turn.
+    /// `work` is a node of the plan that these resources belong to, and it is its turn.
     pub unsafe fn call(&self, work: LibraryWork<'_>, stream: Option<&CudaStream>) -> Result<()> {
         let library = &self.libraries[work.header.library];
-        // SAFETY: by the caller's promise, the node's words were written for this handle.
-        unsafe { (library.call)(&*library.handle, &work, stream) }
+        library.note_new_run();
+        // SAFETY: by the caller's promise.
+        unsafe { library.run(work, stream) }
     }
 }
 
@@ -55,11 +56,62 @@ impl Job {
     }
 }
 
+/// A library's handle, whatever its type.
+pub(crate) trait AnyHandle: Any + Send + Sync {
+    /// No other handle ever has it.
+    fn id(&self) -> u64;
+
+    fn history(&self) -> &HandleHistory;
+}
+
+/// What has been seen of a handle's functions, by any graph.
+#[derive(Default)]
+pub(crate) struct HandleHistory {
+    /// Set once a function has issued different work for the same arguments.
+    keeps_state: AtomicBool,
+    /// How many runs may have moved a state on: all but those that repeated an earlier capture.
+    new_runs: AtomicU64,
+}
+
 /// A library's handle, with the function that knows its type and that of a call's arguments.
 #[derive(Clone)]
 pub(crate) struct LibraryHandle {
-    pub handle: Arc<dyn Any + Send + Sync>,
+    pub handle: Arc<dyn AnyHandle>,
     pub call: LibraryRunner,
+    /// Whether the call was declared to issue the same work for the same arguments.
+    pub is_stateless: bool,
+}
+
+impl LibraryHandle {
+    pub fn id(&self) -> u64 {
+        self.handle.id()
+    }
+
+    pub fn keeps_state(&self) -> bool {
+        self.handle.history().keeps_state.load(Relaxed)
+    }
+
+    pub fn note_state(&self) {
+        self.handle.history().keeps_state.store(true, Relaxed);
+    }
+
+    pub fn new_runs(&self) -> u64 {
+        self.handle.history().new_runs.load(Relaxed)
+    }
+
+    pub fn note_new_run(&self) {
+        self.handle.history().new_runs.fetch_add(1, Relaxed);
+    }
+
+    /// Issues a call to `stream`, or runs its twin if there is no stream.
+    ///
+    /// # Safety
+    /// `work` is a node that was recorded with this handle. The stream is capturing, or it is the
+    /// node's turn.
+    pub unsafe fn run(&self, work: LibraryWork<'_>, stream: Option<&CudaStream>) -> Result<()> {
+        // SAFETY: by the caller's promise.
+        unsafe { (self.call)(&*self.handle, &work, stream) }
+    }
 }
 
 pub(crate) type LibraryRunner =

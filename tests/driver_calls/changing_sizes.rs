@@ -24,23 +24,32 @@ fn calls_of_length(library: &Library<()>, len: usize, x: &mut Slice<u8>) {
 }
 
 #[test]
-fn sizes_that_come_back_are_neither_patched_nor_built_and_count_as_before() -> Outcome {
+fn sizes_that_come_back_are_neither_patched_nor_built_and_the_counts_say_so() -> Outcome {
     A100.run(|driver| {
         let device = Device::cuda(0)?;
         let (library, mut x) = (Library::new(&device, ())?, device.zeros(64)?);
         let mut graph = Graph::new(&device);
-        for round in 0..6 {
+        let mut all_calls = String::new();
+        for round in 0..9 {
             for len in 1..=22 {
                 graph.launch(calls_of_length(&library, len, &mut x))?;
             }
             let calls = driver.calls();
-            if round >= 4 {
+            all_calls += &calls;
+            if round >= 7 {
                 let counts = ["instantiate", "patch", "launch"].map(|it| count(&calls, it));
                 assert_eq!(counts, [0, 0, 22]);
             }
         }
         let stats = graph.stats();
-        assert_eq!((stats.builds, stats.patches), (1, 20 * (6 * 22 - 1)));
+        assert_eq!(
+            [stats.builds, stats.patches, stats.launches],
+            ["instantiate", "patch", "launch"].map(|it| count(&all_calls, it) as u64)
+        );
+        assert_eq!(
+            (stats.builds, stats.launches + stats.stream_launches),
+            (22, 9 * 22)
+        );
         Ok(())
     })
 }
@@ -154,7 +163,7 @@ fn a_cycle_of_shapes_is_built_once_even_if_it_does_not_fit() -> Outcome {
         assert_eq!(builds_of_rounds(Options::new(), 600)?, [512, 0, 0]);
         assert_eq!(
             builds_of_rounds(Options::new().cache_size(16), 17)?,
-            [17; 3]
+            [16, 0, 0]
         );
         Ok(())
     })

@@ -159,7 +159,13 @@ fn a_library_call_is_captured_again_only_for_new_arguments() -> Outcome {
         }
         assert_eq!(
             outline(&driver.calls()),
-            ["instantiate 0", "launch 0 x 2", "patch 0", "launch 0"]
+            [
+                "instantiate 0",
+                "launch 0 x 2",
+                "patch 0",
+                "launch 0",
+                "record an event"
+            ]
         );
         Ok(())
     })

@@ -3,6 +3,7 @@
 
 use crate::programs::*;
 use crate::stand_in::{H100, Outcome};
+use graph_runtime::__private::dictate_candidate;
 use graph_runtime::cudarc::driver::result::memset_d8_async;
 use graph_runtime::prelude::*;
 use graph_runtime::{Library, Options};
@@ -18,7 +19,7 @@ fn controls(calls: &str) -> Vec<&str> {
 }
 
 #[test]
-fn trials_end_and_leave_the_counts_alone() -> Outcome {
+fn trials_end_and_have_counts_of_their_own() -> Outcome {
     H100.run(|driver| {
         let device = Device::cuda(0)?;
         let (mut graph, mut buffers) = (Graph::new(&device), buffers(&device));
@@ -33,7 +34,9 @@ fn trials_end_and_leave_the_counts_alone() -> Outcome {
         launch(300)?;
         assert!(!driver.calls().contains("patch"));
         let (stats, tuning) = (graph.stats(), graph.tuning().ok_or("it is not tuned")?);
-        assert_eq!((stats.builds, stats.patches, tuning.builds), (1, 0, 1));
+        assert_eq!((stats.builds, stats.patches, stats.trial_builds), (1, 0, 1));
+        assert_eq!(stats.trial_patches, trials.matches("patch").count() as u64);
+        assert!((24..150).contains(&stats.trials), "{stats}");
         let table = "cautious, settled\n     100.0 us  cautious\n     100.0 us  plain edges\n     100.0 us  wait only";
         assert_eq!(tuning.to_string(), table);
         Ok(())
@@ -65,9 +68,15 @@ fn a_variable_switches_it_off() -> Outcome {
 fn a_graph_that_was_left_behind_catches_up() -> Outcome {
     H100.run(|driver| {
         let device = Device::cuda(0)?;
-        let options = Options::new().__with_strategies(&[1, 0, 0, 1]);
-        let (mut graph, mut buffers) = (Graph::with_options(&device, options), buffers(&device));
-        for value in [1, 2, 3, 3] {
+        let (mut graph, mut buffers) = (Graph::new(&device), buffers(&device));
+        graph.prepare(fork_join(1, &mut buffers))?;
+        for (value, candidate) in [
+            (1, "plain edges"),
+            (2, "cautious"),
+            (3, "cautious"),
+            (3, "plain edges"),
+        ] {
+            dictate_candidate(&mut graph, candidate);
             driver.calls();
             graph.launch(fork_join(value, &mut buffers))?;
         }
@@ -88,7 +97,7 @@ fn a_kernel_stops_triggering_when_its_dependent_grows_wide() -> Outcome {
         assert_eq!(controls(&driver.calls()), ["triggers after", ""]);
         graph.launch(chain(&[1, 4096], 0, &mut buffers))?;
         assert_eq!(controls(&driver.calls()), ["", ""]);
-        assert_eq!((graph.stats().builds, graph.stats().patches), (1, 1));
+        assert_eq!((graph.stats().builds, graph.stats().patches), (1, 2));
         Ok(())
     })
 }
@@ -104,8 +113,10 @@ fn twice(x: &mut Slice<u32>, weights: &Slice<u32>) {
 fn a_prefetch_follows_a_length_that_no_parameter_holds() -> Outcome {
     H100.run(|driver| {
         let device = Device::cuda(0)?;
-        let mut graph = Graph::with_options(&device, Options::new().__with_strategies(&[5]));
+        let mut graph = Graph::new(&device);
         let (mut x, weights) = (device.zeros(1)?, device.zeros(2 << 20)?);
+        graph.prepare(twice(&mut x, &weights))?;
+        dictate_candidate(&mut graph, "prefetch");
         graph.launch(twice(&mut x, &weights))?;
         assert_eq!(
             controls(&driver.calls())[3..],
@@ -192,8 +203,9 @@ fn no_executable_is_patched_before_its_first_launch() -> Outcome {
 fn a_failed_timing_frees_the_surveys_memory_after_its_launch() -> Outcome {
     H100.run(|driver| {
         let device = Device::cuda(0)?;
-        let options = Options::new().__with_strategies(&[6]);
-        let (mut graph, mut buffers) = (Graph::with_options(&device, options), buffers(&device));
+        let (mut graph, mut buffers) = (Graph::new(&device), buffers(&device));
+        graph.prepare(chain(&[1; 3], 0, &mut buffers))?;
+        dictate_candidate(&mut graph, "survey");
         graph.launch(chain(&[1; 3], 0, &mut buffers))?;
         driver.refuse_next("cuEventQuery", 900);
         graph.launch(chain(&[1; 3], 0, &mut buffers))?;

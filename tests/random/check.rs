@@ -6,6 +6,7 @@ use crate::interpret::{Owners, single};
 use crate::model::{Action, Cut, Model};
 use crate::ordering;
 use crate::program::*;
+use graph_runtime::__private::{assume_driver, dictate_candidate};
 use graph_runtime::inspect::Plan;
 use graph_runtime::prelude::*;
 use graph_runtime::{ErrorKind, Options, Stats};
@@ -20,6 +21,25 @@ macro_rules! ensure {
     };
 }
 
+/// One way to run a case.
+pub struct Setup {
+    pub options: Options,
+    /// Its graphs are built as for a driver of this version.
+    pub driver: Option<i32>,
+    /// If there are any, each launch is prepared and then takes the next of these turns of tuning.
+    pub turns: Vec<&'static str>,
+}
+
+impl From<Options> for Setup {
+    fn from(options: Options) -> Self {
+        Self {
+            options,
+            driver: None,
+            turns: Vec::new(),
+        }
+    }
+}
+
 /// A device with its buffers, which serve one case after another.
 pub struct Bench {
     device: Device,
@@ -27,6 +47,8 @@ pub struct Bench {
     pub coverage: Coverage,
     /// The stand-in driver runs nothing, so there only the refusals and the counts are compared.
     computes: bool,
+    /// In the current case's graph.
+    has_several_executables: bool,
 }
 
 impl Bench {
@@ -38,6 +60,7 @@ impl Bench {
         };
         Ok(Self {
             computes: device.name() != "stand-in",
+            has_several_executables: false,
             device,
             buffers,
             coverage: Coverage::default(),
@@ -61,16 +84,28 @@ impl Bench {
         Ok(())
     }
 
-    pub fn run(&mut self, case: &Case, options: &Options) -> Verdict {
+    pub fn run(&mut self, case: &Case, setup: &Setup) -> Verdict {
         let mut memory: Memory = (0..=PINNED).map(|at| contents(case.seed, at)).collect();
         for (buffer, values) in self.buffers.on_device.iter_mut().zip(&memory) {
             buffer.copy_from_slice(values)?;
         }
         self.buffers.pinned.copy_from_slice(&memory[PINNED])?;
-        let options = options.clone().cache_size(case.cache_size);
+        self.has_several_executables = false;
+        let options = setup.options.clone().cache_size(case.cache_size);
         let (mut graph, mut previous) = (Graph::with_options(&self.device, options), None);
+        setup
+            .driver
+            .inspect(|&version| assume_driver(&mut graph, version));
+        let mut turns = setup.turns.iter().cycle();
         for (index, launch) in case.launches.iter().enumerate() {
-            let held = previous.take().filter(|_| case.cache_size > 0);
+            if let Some(turn) = turns.next() {
+                // The launch below checks the refusals.
+                let _ = graph.prepare(single(&launch.program, 0, &mut self.buffers.borrow()));
+                dictate_candidate(&mut graph, turn);
+            }
+            let held = previous
+                .take()
+                .filter(|_| setup.turns.is_empty() && case.cache_size > 0);
             previous = self
                 .launch(&mut graph, launch, held, &mut memory)
                 .map_err(|message| format!("launch {index}: {message}"))?;
@@ -117,11 +152,19 @@ impl Bench {
             "{passes} passes were counted, not {}",
             model.passes
         );
+        // A shape with several executables is patched from whichever is nearest.
+        let has_several = graph
+            .last_build_reason()
+            .is_some_and(|it| it.contains("coming back"));
+        self.has_several_executables |= has_several;
+        let is_predictable = launches > 0 && !self.has_several_executables;
+        let previous = previous.filter(|_| is_predictable);
         if let Some(expected) = previous.and_then(|old| patches_from(&old, &model, launch.renews)) {
-            // Only a driver may refuse a patch.
+            // Only a driver refuses patches, and needs some for the triggers of unchanged nodes.
             let was_refused = builds == 1 && !self.device.is_host();
+            let is_enough = patches == expected || (patches > expected && !self.device.is_host());
             ensure!(
-                was_refused || (builds, patches) == (0, expected),
+                was_refused || (builds == 0 && is_enough),
                 "{expected} nodes changed, but the counts are {counted}"
             );
             self.coverage
@@ -138,10 +181,12 @@ impl Bench {
         self.coverage
             .add("rebuilt", builds > 0 && before.builds > 0);
         self.coverage
-            .add("with packs", is_busy && launches < passes);
-        self.coverage
-            .add("with packs of 32", is_busy && 8 * launches < passes);
-        Ok(Some(model))
+            .add("with packs", is_busy && (1..passes).contains(&launches));
+        self.coverage.add(
+            "with packs of 32",
+            is_busy && (1..passes).contains(&(8 * launches)),
+        );
+        Ok(is_predictable.then_some(model))
     }
 
     /// Memory must be as it was, or as the reported passes before the race have left it.

@@ -18,9 +18,10 @@ mod shrink;
 mod stand_in;
 mod unfold;
 
-use check::{Bench, Verdict};
+use check::{Bench, Setup, Verdict};
 use coverage::Coverage;
 use graph_compile::ptx::rewrite;
+use graph_runtime::__private::every_turn;
 use graph_runtime::{Device, Executor, Options};
 use program::Case;
 use std::ops::Range;
@@ -33,9 +34,6 @@ const GPU_THREADS: usize = 6;
 /// Fewer programs than this say nothing about the generator.
 const FAIR_SAMPLE: u64 = 400;
 
-/// The six strategies of tuning, and its survey.
-const EVERY_TURN: &[usize] = &[0, 1, 2, 3, 4, 5, 6];
-
 type Check = (&'static str, fn(&mut Bench, &Case) -> Verdict);
 
 #[test]
@@ -47,7 +45,7 @@ fn plans_have_the_order_and_the_races_of_streams() {
 #[test]
 fn the_host_matches_the_model_in_any_legal_order() {
     let checks: [Check; 1] = [("the host in a random order", |bench, case| {
-        bench.run(case, &Options::new().shuffle_host_order(case.seed))
+        bench.run(case, &Options::new().shuffle_host_order(case.seed).into())
     })];
     let seeds = seeds(HOST_PROGRAMS);
     report(
@@ -61,19 +59,29 @@ fn the_host_matches_the_model_in_any_legal_order() {
 fn every_gpu_executor_matches_the_model() {
     let checks: [Check; 5] = [
         ("plain streams", |bench, case| {
-            bench.run(case, &Options::new().executor(Executor::Streams))
+            bench.run(case, &Options::new().executor(Executor::Streams).into())
         }),
         ("the graph with plain edges", |bench, case| {
-            bench.run(case, &graph_options(case).programmatic_edges(false))
-        }),
-        ("the graph with programmatic edges", |bench, case| {
-            bench.run(case, &graph_options(case))
-        }),
-        ("one of the candidates of tuning", |bench, case| {
-            let index = case.seed as usize / 4 % EVERY_TURN.len();
             bench.run(
                 case,
-                &graph_options(case).__with_strategies(&EVERY_TURN[index..=index]),
+                &Setup {
+                    options: Options::new().programmatic_edges(false),
+                    ..graph_setup(case)
+                },
+            )
+        }),
+        ("the graph with programmatic edges", |bench, case| {
+            bench.run(case, &graph_setup(case))
+        }),
+        ("one of the candidates of tuning", |bench, case| {
+            let turns = every_turn();
+            let turns = vec![turns[case.seed as usize / 4 % turns.len()]];
+            bench.run(
+                case,
+                &Setup {
+                    turns,
+                    ..graph_setup(case)
+                },
             )
         }),
         ("another candidate at each launch", |bench, case| {
@@ -105,7 +113,7 @@ mod with_nvrtc_the_graphs_are_built_and_patched {
         machine.run(|driver| {
             let checks: [Check; 2] = [
                 ("the stand-in", |bench, case| {
-                    bench.run(case, &Options::new())
+                    bench.run(case, &Options::new().into())
                 }),
                 ("the stand-in, switching", |bench, case| {
                     bench.run(case, &switching(case))
@@ -143,17 +151,20 @@ mod with_nvrtc_the_graphs_are_built_and_patched {
 }
 
 /// A quarter of the programs are built as for a driver without switch nodes.
-fn graph_options(case: &Case) -> Options {
-    match case.seed % 4 {
-        0 => Options::new().__for_driver(12_040),
-        _ => Options::new(),
+fn graph_setup(case: &Case) -> Setup {
+    Setup {
+        driver: case.seed.is_multiple_of(4).then_some(12_040),
+        ..Options::new().into()
     }
 }
 
-fn switching(case: &Case) -> Options {
+fn switching(case: &Case) -> Setup {
     let mut random = fastrand::Rng::with_seed(case.seed);
-    let schedule = std::iter::repeat_with(|| random.usize(..EVERY_TURN.len())).take(9);
-    Options::new().__with_strategies(Vec::from_iter(schedule).leak())
+    let turns = (0..9).filter_map(|_| random.choice(every_turn())).collect();
+    Setup {
+        turns,
+        ..Options::new().into()
+    }
 }
 
 fn seeds(default_count: u64) -> Range<u64> {

@@ -48,7 +48,7 @@ fn a_model_is_a_list_of_layers(rig: &Rig) -> Outcome {
     graph.launch(model.forward(&mut x))?;
     graph.launch(model.forward(&mut x))?;
     assert_eq!(x.to_vec()?, [9_123_123]);
-    assert_eq!(counts(&graph), (2, 0, 3));
+    assert_eq!(counts(&graph), rig.counts(2, 0, 3));
     Ok(())
 }
 

@@ -28,7 +28,10 @@ fn they_run_in_graph_order_with_each_launch_s_closure(rig: &Rig) -> Outcome {
     for digit in 2..6 {
         graph.launch(append_on_host(digit, &mut x, &mut down, &mut up))?;
     }
-    assert_eq!((x.to_vec()?, counts(&graph)), (vec![12_131_415], (1, 0, 4)));
+    assert_eq!(
+        (x.to_vec()?, counts(&graph)),
+        (vec![12_131_415], rig.counts(1, 0, 4))
+    );
     Ok(())
 }
 

@@ -78,7 +78,7 @@ fn launches_stay_in_a_green_context(rig: &Rig) -> Outcome {
                 assert_eq!(BTreeSet::from_iter(places.to_vec()?).len(), 16);
             }
         }
-        assert_eq!(graph.stats().builds, 1);
+        assert_eq!(graph.stats().builds, rig.on_graphs(1));
     }
     Ok(())
 }

@@ -86,6 +86,6 @@ fn more_shapes_than_the_cache_holds(rig: &Rig) -> Outcome {
         graph.launch(add_bits(number, &mut x))?;
     }
     assert_eq!(x.to_vec()?[1], 599 * 600 + 3 * 599);
-    assert_eq!(graph.stats().builds, 513);
+    assert_eq!(graph.stats().builds, rig.on_graphs(513));
     Ok(())
 }

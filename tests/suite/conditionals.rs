@@ -35,7 +35,7 @@ fn a_loop_tests_before_each_pass_and_is_patched(rig: &Rig) -> Outcome {
             (vec![passes * by], vec![0])
         );
     }
-    assert_eq!(graph.stats().builds, 1);
+    assert_eq!(graph.stats().builds, rig.on_graphs(1));
     Ok(())
 }
 
@@ -49,7 +49,7 @@ fn a_cap_leaves_the_flag_set(rig: &Rig) -> Outcome {
             (vec![left], vec![10 - left])
         );
     }
-    assert_eq!(graph.stats().builds, 1);
+    assert_eq!(graph.stats().builds, rig.on_graphs(1));
     Ok(())
 }
 
@@ -98,7 +98,7 @@ fn branches_and_matches_choose_one_arm(rig: &Rig) -> Outcome {
 #[ignore = "needs a GPU"]
 fn a_driver_without_switch_nodes_gets_an_equivalent_graph() -> Outcome {
     let mut rig = Rig::gpu(Executor::Graph);
-    rig.base = rig.base.__for_driver(12_040);
+    rig.driver = Some(12_040);
     branches_and_matches_choose_one_arm(&rig)
 }
 
@@ -232,7 +232,7 @@ fn tail_launches_finish_before_the_launch_does(rig: &Rig) -> Outcome {
         graph.launch(relax_chain(&mut data, &mut step, steps, true))?;
         assert_eq!(step.to_vec()?, [steps]);
     }
-    assert_eq!(counts(&graph), (1, 1, 2));
+    assert_eq!(counts(&graph), rig.counts(1, 1, 2));
     #[cuda_graph]
     fn then_copy(data: &mut Slice<u32>, step: &mut Slice<u32>, seen: &mut Slice<u32>) {
         relax_chain(&mut data, &mut step, 1300, true);

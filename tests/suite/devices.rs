@@ -40,7 +40,7 @@ fn copies_go_both_ways(rig: &Rig) -> Outcome {
         assert_eq!(there.to_vec()?, expected);
         assert_eq!(here.to_vec()?, expected.map(|it| 10 * it + 2));
     }
-    assert_eq!(graph.stats().builds, 1);
+    assert_eq!(graph.stats().builds, rig.on_graphs(1));
     Ok(())
 }
 

@@ -3,8 +3,6 @@
 use crate::rig::*;
 use std::sync::atomic::AtomicU32;
 
-/// The six strategies of tuning, and its survey.
-const EVERY_TURN: &[usize] = &[0, 1, 2, 3, 4, 5, 6];
 const DELAY: u32 = 100;
 
 #[cuda_kernels(code = r#"
@@ -42,8 +40,11 @@ unsafe extern "C" {
 /// Runs `check` ten times under each strategy, with a new value each time.
 fn under_every_strategy(mut check: impl FnMut(&Rig, &mut Graph, u32) -> Outcome) -> Outcome {
     let rig = Rig::gpu(Executor::Graph);
-    let mut graph = Graph::with_options(&rig.device, Options::new().__with_strategies(EVERY_TURN));
-    (1..=70).try_for_each(|value| check(&rig, &mut graph, value))?;
+    let mut graph = rig.graph();
+    for value in 1..=70 {
+        take_turn(&mut graph, value);
+        check(&rig, &mut graph, value)?;
+    }
     assert!(graph.tuning().is_some(), "there was no programmatic edge");
     Ok(())
 }
@@ -76,10 +77,11 @@ fn set_then_read(value: u32, target: &mut Slice<u32>, seen: &mut Slice<u32>) {
 fn a_constant_that_the_launch_writes_is_read_after_the_write() -> Outcome {
     let rig = Rig::gpu(Executor::Graph);
     let (mut setting, [mut other, mut seen]) = (SETTING.on(&rig.device)?, rig.buffers(1));
-    let mut graph = Graph::with_options(&rig.device, Options::new().__with_strategies(&[4]));
+    let mut graph = rig.graph();
     graph.launch(set_then_read(1, &mut other, &mut seen))?;
     assert!(graph.tuning().is_some(), "there was no programmatic edge");
     for value in 1..50 {
+        dictate_candidate(&mut graph, "trigger before the wait");
         graph.launch(set_then_read(value, &mut setting, &mut seen))?;
         assert_eq!(seen.to_vec()?, [value]);
     }
@@ -190,10 +192,15 @@ fn tuning_settles_and_leaves_results_and_counts_alone() -> Outcome {
         graph.launch(forty_steps(step, &mut buffers))?.wait()?;
     }
     assert_eq!(buffers[1].to_vec()?, vec![20 * 150 * 301; 1 << 16]);
-    assert_eq!(counts(&graph), (1, 20 * 299, 300));
+    let stats = graph.stats();
+    assert_eq!((stats.builds, stats.launches), (1, 300));
+    assert!(
+        stats.trials > 0 && stats.patches + stats.trial_patches >= 20 * 298,
+        "{stats:?}"
+    );
     let tuning = graph.tuning().ok_or("it is not tuned")?;
     assert!(
-        tuning.candidates.len() >= 4 && tuning.builds == 1,
+        tuning.candidates.len() >= 4 && stats.trial_builds == 1,
         "{tuning:?}"
     );
     Ok(())
@@ -263,13 +270,15 @@ fn a_kernel_with_its_own_wait_sees_writes_to_what_it_reads_late_and_early() -> O
     let rig = Rig::gpu(Executor::Graph);
     let mut buffers = rig.buffers(1);
     buffers[1].copy_from_slice(&[3])?;
-    let mut graph = Graph::with_options(&rig.device, Options::new().__with_strategies(EVERY_TURN));
+    let mut graph = rig.graph();
     for value in 1..=70 {
+        take_turn(&mut graph, value);
         graph.launch(write_then_weigh(value, false, &mut buffers))?;
         assert_eq!(buffers[2].to_vec()?, [3 * value]);
     }
     assert!(graph.tuning().is_some(), "there was no programmatic edge");
     for value in 1..=70 {
+        take_turn(&mut graph, value);
         graph.launch(write_then_weigh(value, true, &mut buffers))?;
         assert_eq!(buffers[2].to_vec()?, [70 * value]);
     }

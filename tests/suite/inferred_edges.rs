@@ -44,7 +44,7 @@ fn edges_follow_the_bytes_of_each_launch(rig: &Rig) -> Outcome {
         graph.launch(two_ranges(&mut x, border))?;
         assert_eq!(x.to_vec()?, expected);
     }
-    assert_eq!(graph.stats().builds, 2);
+    assert_eq!(graph.stats().builds, rig.on_graphs(2));
     Ok(())
 }
 

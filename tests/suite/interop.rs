@@ -230,7 +230,7 @@ fn existing_functions_are_nodes(rig: &Rig) -> Outcome {
         ErrorKind::InvalidArgument,
         &["[8, 8]", "[8, 4, 4, 4]"],
     );
-    assert_eq!(counts(&graph), (1, 1, 2));
+    assert_eq!(counts(&graph), rig.counts(1, 1, 2));
     drop((function, graph));
     assert_eq!(x.to_vec()?, [4]);
     Ok(())

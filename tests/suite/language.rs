@@ -153,7 +153,7 @@ fn an_err_submits_nothing_and_comes_back(rig: &Rig) -> Outcome {
     );
     assert_eq!(
         (calls, x.to_vec()?, counts(&graph)),
-        (1, vec![0], (0, 0, 0))
+        (1, vec![0], rig.counts(0, 0, 0))
     );
     graph.launch(boxed("#2", &mut x))?;
     assert_eq!(x.to_vec()?, [12]);

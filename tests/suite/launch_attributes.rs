@@ -181,7 +181,7 @@ fn a_cubin_for_another_gpu_is_explained(rig: &Rig) -> Outcome {
 #[test]
 fn distant_library_handles_do_not_share_an_executable() -> Outcome {
     let device = Device::host();
-    let mut graph = Graph::with_options(&device, Options::new().cache_size(2));
+    let mut graph = Graph::with_options(&device, Options::new().cache_size(1));
     let first = Library::new(&device, ())?;
     // Other tests take numbers too, so every handle is tried, and one is 65,536 from the first.
     for others in 1..=1 << 16 {
@@ -189,7 +189,11 @@ fn distant_library_handles_do_not_share_an_executable() -> Outcome {
             // SAFETY: neither function does anything.
             graph.launch(unsafe { library.call((), |_, (), _| Ok(())) }.twin(|_, ()| ()))?;
         }
-        assert_eq!(graph.stats().builds, 1 + others);
+        // The cache keeps the first handle's shape, and turns each other one away.
+        assert_eq!(
+            (graph.stats().builds, graph.stats().stream_launches),
+            (1, others)
+        );
     }
     Ok(())
 }

@@ -104,7 +104,10 @@ fn only_changed_calls_are_captured_again_and_a_failure_spoils_nothing() -> Outco
         &["the capture was broken"],
     );
     graph.launch(two_calls(libraries.each_ref(), [4, 7], &mut x))?;
-    assert_eq!((x.to_vec()?, graph.stats().builds), (vec![4, 7], 1));
+    assert_eq!(
+        (x.to_vec()?, graph.stats().builds),
+        (vec![4, 7], rig.on_graphs(1))
+    );
     Ok(())
 }
 

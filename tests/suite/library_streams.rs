@@ -35,7 +35,7 @@ fn work_on_another_stream_runs_at_each_launch_and_is_reported() -> Outcome {
             // SAFETY: it does nothing.
             graph.launch(unsafe { library.call(&x, |_, _, _| Ok(())) })?;
         }
-        assert_eq!(counts(&graph), (1, 0, 3));
+        assert_eq!(counts(&graph), rig.counts(1, 0, 3));
         assert!(WARNINGS.lock().unwrap().is_empty());
 
         let mut graph = rig.graph();

@@ -38,7 +38,7 @@ fn copies_go_in_every_direction(rig: &Rig) -> Outcome {
         graph.launch(round_trip(&up, &mut buffers, &mut down, &mut beside))?;
         assert_eq!(beside.read()?, [0, start, start + 1]);
     }
-    assert_eq!(counts(&graph), (1, 0, 2));
+    assert_eq!(counts(&graph), rig.counts(1, 0, 2));
     Ok(())
 }
 

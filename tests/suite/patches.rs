@@ -27,15 +27,21 @@ fn k_changes_make_k_patches(rig: &Rig) -> Outcome {
         let before = graph.stats().patches;
         graph.launch(add_each(&amounts, &mut x))?;
         assert_eq!(
-            (graph.stats().patches - before, graph.last_patched().len()),
-            (k as u64, k)
+            (
+                graph.stats().patches - before,
+                graph.last_patched().len() as u64
+            ),
+            (rig.on_graphs(k as u64), rig.on_graphs(k as u64))
         );
         expected
             .iter_mut()
             .zip(amounts)
             .for_each(|(sum, by)| *sum += by);
     }
-    assert_eq!((x.to_vec()?, graph.stats().builds), (expected.to_vec(), 1));
+    assert_eq!(
+        (x.to_vec()?, graph.stats().builds),
+        (expected.to_vec(), rig.on_graphs(1))
+    );
     Ok(())
 }
 
@@ -58,7 +64,7 @@ fn every_parameter_can_change(rig: &Rig) -> Outcome {
         (x.to_vec()?, y.to_vec()?),
         (vec![5, 5, 3, 3], vec![47, 47, 7, 7])
     );
-    assert_eq!(counts(&graph), (1, 5, 6));
+    assert_eq!(counts(&graph), rig.counts(1, 5, 6));
     Ok(())
 }
 
@@ -68,14 +74,25 @@ fn shapes_are_cached_and_evicted(rig: &Rig) -> Outcome {
         Graph::with_options(&rig.device, rig.options().cache_size(2)),
     );
     assert_eq!(graph.last_build_reason(), None);
-    for (nodes, builds) in [(1, 1), (2, 2), (1, 2), (3, 3), (1, 3), (2, 4)] {
+    // In a full cache, a shape is built once it comes back sooner than the one that it evicts.
+    for (nodes, builds) in [
+        (1, 1),
+        (2, 2),
+        (1, 2),
+        (3, 2),
+        (3, 3),
+        (1, 3),
+        (2, 3),
+        (2, 4),
+    ] {
         graph.launch(add_each(&[1; 3][..nodes], &mut x))?;
-        assert_eq!(graph.stats().builds, builds);
+        assert_eq!(graph.stats().builds, rig.on_graphs(builds));
     }
-    assert_eq!(x.to_vec()?, [6, 3, 1]);
+    assert_eq!(x.to_vec()?, [8, 5, 2]);
     let reason = graph.last_build_reason().unwrap_or_default();
     assert!(
-        reason.contains("`add` at tests/suite/patches.rs") && reason.contains("is new"),
+        rig.executor != Executor::Graph
+            || (reason.contains("`add` at tests/suite/patches.rs") && reason.contains("is new")),
         "{reason}"
     );
     Ok(())
@@ -130,7 +147,7 @@ fn a_long_chain_sees_each_launch_s_values(rig: &Rig) -> Outcome {
             (digit..digit + 300).fold(0u32, |x, digit| x.wrapping_mul(10).wrapping_add(digit));
         assert_eq!(x[..99].to_vec()?, [expected; 99]);
     }
-    assert_eq!(counts(&graph), (1, 3 * 301, 4));
+    assert_eq!(counts(&graph), rig.counts(1, 3 * 301, 4));
     Ok(())
 }
 

@@ -48,7 +48,7 @@ fn a_call_on_a_stream_with_another_priority_is_another_shape(rig: &Rig) -> Outco
     for favours_first in [true, false, true] {
         graph.launch(race(bump(&mut x, 1), bump(&mut y, 1), favours_first))?;
     }
-    assert_eq!(counts(&graph), (2, 0, 3));
+    assert_eq!(counts(&graph), rig.counts(2, 0, 3));
     assert_eq!(x.to_vec()?, [3]);
     Ok(())
 }

@@ -24,7 +24,10 @@ macro_rules! assert_refused {
             );
         }
         graph.launch(bump(&mut witness, 5))?;
-        assert_eq!((witness.to_vec()?, counts(&graph)), (vec![5], (1, 0, 1)));
+        assert_eq!(
+            (witness.to_vec()?, counts(&graph)),
+            (vec![5], $rig.counts(1, 0, 1))
+        );
     }};
 }
 

@@ -37,7 +37,9 @@ fn any_count_needs_few_builds(rig: &Rig) -> Outcome {
     }
     let stats = graph.stats();
     assert!(
-        stats.builds == 3 && stats.launches * 20 < stats.passes && stats.passes == 6317,
+        stats.builds == rig.on_graphs(3)
+            && counts(&graph).2 * 20 < stats.passes
+            && stats.passes == 6317,
         "{stats:?}"
     );
     Ok(())
@@ -108,7 +110,7 @@ fn an_error_says_how_many_passes_ran(rig: &Rig) -> Outcome {
     let error = refused(
         graph.launch(fail_at(500, false, &mut x, &mut before)),
         ErrorKind::Body,
-        &["passes were submitted"],
+        &["`#[relaunch]` passes)"],
     );
     assert!((400..=500).contains(&error.passes_run()), "{error}");
     assert_eq!(u64::from(x.to_vec()?[0]), error.passes_run());
@@ -158,7 +160,10 @@ fn beside_other_work_it_is_unrolled(rig: &Rig) -> Outcome {
     let plan = graph_runtime::inspect::Plan::of(&rig.device, loop_and_other(&mut x, &mut y))?;
     assert!(plan.is_ordered(0, 39) && !plan.is_ordered(0, 40));
     graph.launch(loop_and_other(&mut x, &mut y))?;
-    assert_eq!((x.to_vec()?, counts(&graph)), (vec![820], (1, 0, 1)));
+    assert_eq!(
+        (x.to_vec()?, counts(&graph)),
+        (vec![820], rig.counts(1, 0, 1))
+    );
     Ok(())
 }
 

@@ -60,10 +60,7 @@ fn only_passes_that_make_large_buffers_are_submitted_one_by_one() -> Outcome {
     for (len, launches) in [(1, 2), (20 << 20, 16)] {
         let ([mut total], mut graph) = (rig.buffers(1), rig.graph());
         graph.launch(wasteful(&rig.device, 16, len, &mut total))?;
-        assert_eq!(
-            (total.to_vec()?, graph.stats().launches),
-            (vec![16], launches)
-        );
+        assert_eq!((total.to_vec()?, counts(&graph).2), (vec![16], launches));
     }
     Ok(())
 }

@@ -2,6 +2,8 @@
 
 pub use crate::probes::*;
 pub use crate::process::{Outcome, in_own_process};
+pub use graph_runtime::__private::dictate_candidate;
+use graph_runtime::__private::{assume_driver, every_turn};
 use graph_runtime::cudarc::driver::{CudaContext, sys};
 pub use graph_runtime::prelude::*;
 pub use graph_runtime::{ErrorKind, Executor, Options};
@@ -11,8 +13,8 @@ use std::time::Duration;
 pub struct Rig {
     pub device: Device,
     pub executor: Executor,
-    /// The options that the executor is added to.
-    pub base: Options,
+    /// Its graphs are built as for a driver of this version.
+    pub driver: Option<i32>,
 }
 
 impl Rig {
@@ -20,7 +22,7 @@ impl Rig {
         Self {
             device: Device::host(),
             executor: Executor::Graph,
-            base: Options::new(),
+            driver: None,
         }
     }
 
@@ -31,26 +33,36 @@ impl Rig {
         Self {
             device,
             executor,
-            base: Options::new(),
+            driver: None,
         }
     }
 
     pub fn options(&self) -> Options {
-        self.base
-            .clone()
-            .executor(self.executor)
-            .shuffle_host_order(7)
+        Options::new().executor(self.executor).shuffle_host_order(7)
     }
 
     pub fn graph(&self) -> Graph {
-        Graph::with_options(&self.device, self.options())
+        let mut graph = Graph::with_options(&self.device, self.options());
+        self.driver
+            .inspect(|&version| assume_driver(&mut graph, version));
+        graph
+    }
+
+    /// A graph's number of builds or patches, or 0 where the executor is plain streams.
+    pub fn on_graphs(&self, count: u64) -> u64 {
+        count * u64::from(self.executor == Executor::Graph)
+    }
+
+    /// What [`counts`] gives here, if it gives these numbers for a graph.
+    pub fn counts(&self, builds: u64, patches: u64, launches: u64) -> (u64, u64, u64) {
+        (self.on_graphs(builds), self.on_graphs(patches), launches)
     }
 
     pub fn fork(&self) -> Outcome<Self> {
         Ok(Self {
             device: self.device.fork()?,
             executor: self.executor,
-            base: self.base.clone(),
+            driver: self.driver,
         })
     }
 
@@ -119,10 +131,20 @@ pub fn refused<T>(result: Result<T, Error>, kind: ErrorKind, parts: &[&str]) -> 
     error
 }
 
-/// Builds, patches and launches.
+/// Makes the graph's next launch take one of the candidates of tuning, or its survey, in turn.
+pub fn take_turn(graph: &mut Graph, turn: u32) {
+    let turns = every_turn();
+    dictate_candidate(graph, turns[turn as usize % turns.len()]);
+}
+
+/// Builds, patches, and launches on either route.
 pub fn counts(graph: &Graph) -> (u64, u64, u64) {
     let stats = graph.stats();
-    (stats.builds, stats.patches, stats.launches)
+    (
+        stats.builds,
+        stats.patches,
+        stats.launches + stats.stream_launches,
+    )
 }
 
 /// Holds a stream up until it is opened. Opening fails if the stream gave up waiting, which means

@@ -34,7 +34,7 @@ fn they_stop_after_any_pass(rig: &Rig) -> Outcome {
                 "{adds} adds from {start}, at most {max} times"
             );
         }
-        assert_eq!(graph.stats().builds, 1);
+        assert_eq!(graph.stats().builds, rig.on_graphs(1));
     }
     Ok(())
 }
@@ -80,7 +80,7 @@ fn their_grids_can_grow_and_shrink(rig: &Rig) -> Outcome {
         graph.launch(add_with_grid(blocks, &mut counter, &mut x))?;
         assert!(x.to_vec()?.iter().all(|&x| x == passes), "{blocks} blocks");
     }
-    assert_eq!(graph.stats().builds, 1);
+    assert_eq!(graph.stats().builds, rig.on_graphs(1));
     Ok(())
 }
 

@@ -108,7 +108,7 @@ fn a_steady_launch_patches_nothing_and_a_larger_one_grows_the_arena(rig: &Rig) -
     for _ in 0..3 {
         graph.launch(sixteen_detours(&mut x, 64))?;
     }
-    assert_eq!(counts(&graph), (1, 0, 3));
+    assert_eq!(counts(&graph), rig.counts(1, 0, 3));
     for len in [1 << 20, 2, 1 << 21] {
         graph.launch(sixteen_detours(&mut x, len))?;
     }

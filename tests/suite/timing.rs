@@ -45,7 +45,7 @@ fn a_timer_spans_its_two_points(rig: &Rig) -> Outcome {
         );
         timers.swap(0, 1);
     }
-    assert_eq!(counts(&graph), (1, 4, 2));
+    assert_eq!(counts(&graph), rig.counts(1, 4, 2));
     Ok(())
 }
 
@@ -78,7 +78,10 @@ fn a_profile_has_a_span_for_each_node(rig: &Rig) -> Outcome {
         spans[0].duration >= NAP && spans[1].start >= NAP,
         "{spans:?}"
     );
-    assert_eq!((buffers[1].to_vec()?, counts(&graph)), (vec![5], (0, 0, 0)));
+    assert_eq!(
+        (buffers[1].to_vec()?, counts(&graph)),
+        (vec![5], rig.counts(0, 0, 0))
+    );
     assert_eq!(profile.to_string().lines().count(), 5);
 
     let trace: serde_json::Value = serde_json::from_str(&profile.to_trace())?;

@@ -16,6 +16,7 @@ pub(crate) const INVALID_HANDLE: u32 = 400;
 pub(crate) const NOT_FOUND: u32 = 500;
 pub(crate) const LAUNCH_OUT_OF_RESOURCES: u32 = 701;
 pub(crate) const COOPERATIVE_LAUNCH_TOO_LARGE: u32 = 720;
+pub(crate) const STREAM_CAPTURE_UNJOINED: u32 = 904;
 pub(crate) const STREAM_CAPTURE_ISOLATION: u32 = 905;
 pub(crate) const STREAM_CAPTURE_IMPLICIT: u32 = 906;
 pub(crate) const INVALID_CLUSTER_SIZE: u32 = 912;

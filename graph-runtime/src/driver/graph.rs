@@ -10,19 +10,30 @@ use std::ptr::{null, null_mut};
 /// A graph that we own.
 pub(crate) struct Graph {
     pub(super) raw: sys::CUgraph,
-    context: Context,
+    pub(super) context: Context,
 }
 
 /// A [`Graph`] under construction, or the body of one of its conditional nodes.
 #[derive(Clone, Copy)]
 pub(crate) struct GraphRef<'a> {
-    raw: sys::CUgraph,
-    context: Context,
+    pub(super) raw: sys::CUgraph,
+    pub(super) context: Context,
     owner: PhantomData<&'a mut Graph>,
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Node(sys::CUgraphNode);
+pub(crate) struct Node(pub(super) sys::CUgraphNode);
+
+/// A `CUgraphEdgeData`: the port that it leaves, the port that it enters, and its type.
+#[derive(Clone, Copy, PartialEq)]
+#[repr(C)]
+pub(crate) struct Edge(pub(super) [u8; 8]);
+
+impl Edge {
+    pub const PLAIN: Self = Self([0; 8]);
+    /// Over this edge the later node may start early, so it must use `griddepcontrol.wait`.
+    pub const PROGRAMMATIC: Self = Self([1, 0, 1, 0, 0, 0, 0, 0]);
+}
 
 /// What a kernel passes to `cudaGraphSetConditional`.
 pub(crate) type Condition = sys::CUgraphConditionalHandle;
@@ -37,8 +48,8 @@ pub(crate) enum Conditional {
 
 /// An executable with its source graph, which patches need.
 pub(crate) struct Exec {
-    raw: sys::CUgraphExec,
-    source: Graph,
+    pub(super) raw: sys::CUgraphExec,
+    pub(super) source: Graph,
 }
 
 // SAFETY: graph objects may move between threads. None of the three is `Sync`, as the driver asks.
@@ -120,32 +131,18 @@ impl GraphRef<'_> {
                         userData: data,
                     }))
                 }
-                Task::Child(child) => add!(cuGraphAddChildGraphNode(child.raw)),
                 Task::Record(event) => add!(cuGraphAddEventRecordNode(event.raw)),
             }
         }?;
         Ok(Node(node))
     }
 
-    /// Over a programmatic edge `to` may start early, so it must use `griddepcontrol.wait`.
-    ///
     /// # Safety
     /// Both nodes belong to this graph.
-    pub unsafe fn connect(self, from: Node, to: Node, programmatic: bool) -> Result<()> {
-        // The programmatic port and the programmatic dependency type are both 1.
-        let kind = u8::from(programmatic);
-        let edge = sys::CUgraphEdgeData {
-            from_port: kind,
-            to_port: 0,
-            type_: kind,
-            reserved: [0; 5],
-        };
+    pub unsafe fn connect(self, from: Node, to: Node, edge: Edge) -> Result<()> {
+        let edge = (&raw const edge).cast();
         // SAFETY: by the caller's promise; each array has the one element that is counted.
-        unsafe {
-            call!(cuGraphAddDependencies_v2(
-                self.raw, &from.0, &to.0, &edge, 1
-            ))
-        }
+        unsafe { call!(cuGraphAddDependencies_v2(self.raw, &from.0, &to.0, edge, 1)) }
     }
 
     /// A condition for one conditional node of this graph. It has no default, so set it first.
@@ -233,7 +230,6 @@ impl Exec {
                 Task::Memset(it) => {
                     set!(cuGraphExecMemsetNodeSetParams(&it.node_params(), context))
                 }
-                Task::Child(child) => set!(cuGraphExecChildGraphNodeSetParams(child.raw)),
                 Task::Record(event) => set!(cuGraphExecEventRecordNodeSetEvent(event.raw)),
             }
         }

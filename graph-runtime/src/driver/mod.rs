@@ -22,7 +22,7 @@ pub use exclusion::Hold;
 
 pub(crate) use captured::Captured;
 pub(crate) use context::{Context, Properties, open};
-pub(crate) use graph::{Condition, Conditional, Exec, Graph, GraphRef, Node};
+pub(crate) use graph::{Condition, Conditional, Edge, Exec, Graph, GraphRef, Node};
 pub(crate) use memory::{DeviceBlock, PinnedBlock};
 pub(crate) use module::{Function, Module, Unloader};
 pub(crate) use patch::KernelPatch;

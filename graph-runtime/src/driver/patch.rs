@@ -1,6 +1,6 @@
 //! A kernel node's parameters in the driver's form, kept so that new arguments cost only a copy.
 
-use super::KernelTask;
+use super::{KernelTask, Task};
 use crate::ptx::CONTROL_WORDS;
 use cudarc::driver::sys;
 use std::ffi::c_void;
@@ -25,8 +25,17 @@ impl KernelPatch {
         self.params = None;
     }
 
+    /// Allocates now what a patch with `task` would.
+    pub fn reserve(&mut self, task: &Task<'_>) {
+        if let Task::Kernel(kernel) = task {
+            self.set(kernel);
+            self.forget();
+        }
+    }
+
     pub(super) fn set(&mut self, task: &KernelTask<'_>) -> &sys::CUDA_KERNEL_NODE_PARAMS {
-        (self.params, self.argument_words) = (None, task.arguments.len());
+        self.params = None;
+        self.argument_words = task.arguments.len();
         self.words.clear();
         self.words.reserve(task.arguments.len() + CONTROL_WORDS);
         self.words.extend_from_slice(task.arguments);
@@ -36,14 +45,18 @@ impl KernelPatch {
             .chain(task.control.map(|_| self.argument_words));
         let start = self.words.as_mut_ptr();
         self.pointers.clear();
-        (self.pointers).extend(offsets.map(|offset| start.wrapping_add(offset).cast()));
+        self.pointers
+            .extend(offsets.map(|offset| start.wrapping_add(offset).cast()));
         self.params.insert(task.node_params(&mut self.pointers))
     }
 
     /// `None` if it has no parameters, or if those have arguments of another length.
     #[inline]
     pub(super) fn set_arguments(&mut self, words: &[u64]) -> Option<&sys::CUDA_KERNEL_NODE_PARAMS> {
-        let params = (self.params.as_ref()).filter(|_| words.len() == self.argument_words)?;
+        let params = self
+            .params
+            .as_ref()
+            .filter(|_| words.len() == self.argument_words)?;
         // SAFETY: `set` made room for so many words. A slice of them would invalidate `pointers`.
         unsafe { (self.words.as_mut_ptr()).copy_from_nonoverlapping(words.as_ptr(), words.len()) };
         Some(params)

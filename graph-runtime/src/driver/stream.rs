@@ -1,6 +1,6 @@
 //! Streams and events.
 
-use super::{Captured, Context, Graph, call, check, code};
+use super::{Context, Graph, call, check, code};
 use crate::error::{Result, error};
 use cudarc::driver::{CudaContext, CudaStream, sys};
 use std::ptr::null_mut;
@@ -146,7 +146,7 @@ impl Stream {
     }
 
     /// Turns what `issue` puts on this stream into a graph, without running it.
-    pub fn capture(&self, issue: impl FnOnce() -> Result<()>) -> Result<Captured> {
+    pub fn capture(&self, issue: impl FnOnce() -> Result<()>) -> Result<Graph> {
         let _capturing = self.context.capturing();
         // Relaxed mode lets a library set itself up on first use, and other threads allocate.
         let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
@@ -172,7 +172,7 @@ impl Stream {
             (Err(error), Some(code)) if error.driver_code().is_none() => {
                 Err(error.with_driver_code(code))
             }
-            (issued, _) => Captured::survey(issued.and(graph)?),
+            (issued, _) => issued.and(graph),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! One piece of GPU work, in the driver's terms: added to a graph, patched, or issued to a stream.
 
-use super::{Event, Function, Graph, Stream, call};
-use crate::error::{Result, error};
+use super::{Event, Function, Stream, call};
+use crate::error::Result;
 use crate::ptx::CONTROL_WORDS;
 use cudarc::driver::sys;
 use smallvec::SmallVec;
@@ -15,7 +15,6 @@ pub(crate) enum Task<'a> {
     Copy(CopyTask),
     Memset(MemsetTask),
     Host(unsafe extern "C" fn(*mut c_void), *mut c_void),
-    Child(&'a Graph),
     Record(&'a Event),
 }
 
@@ -263,7 +262,6 @@ impl Stream {
                 },
                 Task::Host(function, data) => call!(cuLaunchHostFunc(stream, Some(function), data)),
                 Task::Record(event) => self.record(event),
-                Task::Child(_) => Err(error!(Unsupported, "a child graph only runs in a graph")),
             }
         }
     }

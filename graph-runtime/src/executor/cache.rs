@@ -1,12 +1,16 @@
 //! The shapes that a graph has seen lately, each with its analysis and its executables.
 
-use super::executable::Executable;
+use super::graph::Captures;
+use super::pack::ShapeId;
+use super::pool::Pool;
 use crate::check::{Layout, RaceCheck};
+use crate::context::{Queue, SubmissionId};
 use crate::error::Result;
 use crate::plan::{Plan, Shape};
+use crate::resources::{LibraryHandle, Resources};
 use std::collections::HashMap;
 
-/// Unless the user has set a size, the cache holds so many nodes, and so many shapes at least.
+/// The cache holds so many nodes, and so many shapes at least, unless the user has capped those.
 const MAX_NODES: usize = 1 << 16;
 const LEAST_SHAPES: usize = 16;
 /// What the driver keeps for any executable, in nodes.
@@ -14,14 +18,8 @@ const LEAST_NODES: usize = 128;
 /// How many shapes that were turned away are remembered.
 const MAX_WAITING: usize = 4096;
 
-/// A place in the cache, which holds until [`Cache::trim`].
-#[derive(Clone, Copy, PartialEq)]
-pub(super) struct ShapeId(usize);
-
-#[derive(Default)]
 pub(super) struct Cache {
-    /// The number of shapes that the user asked for.
-    size: Option<usize>,
+    max_shapes: usize,
     entries: Vec<Entry>,
     /// The sum of the entries' weights.
     weight: usize,
@@ -29,33 +27,57 @@ pub(super) struct Cache {
     waiting: HashMap<u64, u64>,
     latest: usize,
     clock: u64,
+    pub has_had_libraries: bool,
 }
 
 pub(super) struct Entry {
     shape: Shape,
     hash: u64,
     pub layout: Layout,
-    /// One for each pack size in use.
-    pub executables: Vec<Executable>,
     races: RaceCheck,
+    /// One for each size of pack in use.
+    pub pools: Vec<Pool>,
+    pub captures: Captures,
+    /// The shape's handles, which its launches need on any route.
+    libraries: Vec<LibraryHandle>,
+    pub last_submission: SubmissionId,
+    /// A prepared shape is never evicted.
+    pub is_prepared: bool,
     last_used: u64,
-    /// In nodes: its share of the cache, and the part of that which is not its executables'.
+    /// Its share of the cache in nodes, and that share with one executable of one plan.
     weight: usize,
-    own_weight: usize,
+    least_weight: usize,
+}
+
+impl Entry {
+    /// Lets go of everything once its launches have finished.
+    fn retire(self, queue: &Queue) {
+        self.pools.into_iter().for_each(|pool| pool.retire(queue));
+        if !self.libraries.is_empty() {
+            let libraries = (self.captures, self.libraries);
+            queue.keep_until(self.last_submission, Box::new(libraries));
+        }
+    }
 }
 
 impl Cache {
-    pub fn new(size: Option<usize>) -> Self {
+    pub fn new(max_shapes: usize) -> Self {
         Self {
-            size,
-            ..Self::default()
+            max_shapes,
+            entries: Vec::new(),
+            weight: 0,
+            waiting: HashMap::new(),
+            latest: 0,
+            clock: 0,
+            has_had_libraries: false,
         }
     }
 
     /// Checks `plan` for races, and finds or adds its shape.
-    pub fn check(&mut self, plan: &Plan) -> Result<ShapeId> {
-        if !(self.entries.get(self.latest)).is_some_and(|entry| entry.shape == plan.shape) {
-            self.latest = self.find_or_add(plan)?;
+    pub fn check(&mut self, plan: &Plan, resources: &Resources) -> Result<ShapeId> {
+        let latest = self.entries.get(self.latest);
+        if latest.is_none_or(|entry| entry.shape != plan.shape) {
+            self.latest = self.find_or_add(plan, resources)?;
         }
         let entry = &mut self.entries[self.latest];
         entry.races.check(plan, &entry.layout.order)?;
@@ -64,102 +86,117 @@ impl Cache {
         Ok(ShapeId(self.latest))
     }
 
-    fn find_or_add(&mut self, plan: &Plan) -> Result<usize> {
+    fn find_or_add(&mut self, plan: &Plan, resources: &Resources) -> Result<usize> {
         let hash = plan.shape.hash();
         let has_shape = |entry: &Entry| entry.hash == hash && entry.shape == plan.shape;
         if let Some(index) = self.entries.iter().position(has_shape) {
             return Ok(index);
         }
-        // An executable keeps its library handles alive, and each may own much memory.
-        let is_known = |id| (self.entries.iter()).any(|it| it.shape.pinned().any(|old| old == id));
-        let own_weight = match plan.shape.pinned().all(is_known) {
+        // An entry keeps its library handles alive, and each may own much memory.
+        let is_kept = |new: &LibraryHandle| {
+            let mut kept = self.entries.iter().flat_map(|it| &it.libraries);
+            kept.any(|old| old.id() == new.id())
+        };
+        let least_weight = match resources.libraries.iter().all(is_kept) {
             true => plan.len().max(LEAST_NODES),
             false => plan.len().max(MAX_NODES / LEAST_SHAPES),
         };
+        self.has_had_libraries |= !resources.libraries.is_empty();
+        let mut libraries = resources.libraries.clone();
+        libraries.sort_unstable_by_key(LibraryHandle::id);
+        libraries.dedup_by_key(|it| it.id());
         self.entries.push(Entry {
             shape: plan.shape.clone(),
             hash,
             layout: Layout::of(plan)?,
-            executables: Vec::new(),
             races: RaceCheck::default(),
+            pools: Vec::new(),
+            captures: Captures::default(),
+            libraries,
+            last_submission: SubmissionId::default(),
+            is_prepared: false,
             last_used: 0,
-            weight: own_weight,
-            own_weight,
+            weight: least_weight,
+            least_weight,
         });
-        self.weight += own_weight;
+        self.weight += least_weight;
         Ok(self.entries.len() - 1)
     }
 
-    /// The executables of the shape that was used last.
-    pub fn latest_executables(&self) -> &[Executable] {
-        let latest = self.entries.iter().max_by_key(|entry| entry.last_used);
-        latest.map_or(&[], |entry| &entry.executables)
-    }
-
+    #[inline]
     pub fn entry(&mut self, shape: ShapeId) -> &mut Entry {
         &mut self.entries[shape.0]
     }
 
-    /// Notes that the shape's executables may have changed.
-    #[inline]
-    pub fn weigh(&mut self, ShapeId(index): ShapeId) {
-        let entry = &mut self.entries[index];
-        let plans: usize = entry.executables.iter().map(Executable::plans_held).sum();
-        let weight = entry.own_weight + plans.saturating_sub(1) * entry.shape.len();
-        self.weight = self.weight - std::mem::replace(&mut entry.weight, weight) + weight;
+    pub fn latest(&self) -> Option<&Entry> {
+        self.entries.iter().max_by_key(|entry| entry.last_used)
     }
 
+    pub fn pools(&mut self) -> impl Iterator<Item = &mut Pool> {
+        self.entries.iter_mut().flat_map(|entry| &mut entry.pools)
+    }
+
+    /// Notes that the shape has gained or lost executables.
+    pub fn weigh(&mut self, shape: ShapeId) {
+        let entry = &mut self.entries[shape.0];
+        let plans: usize = entry.pools.iter().map(Pool::plans_held).sum();
+        self.weight -= entry.weight;
+        entry.weight = entry.least_weight + plans.saturating_sub(1) * entry.shape.len();
+        self.weight += entry.weight;
+    }
+
+    #[inline]
     fn is_too_full(&self) -> bool {
-        match self.size {
-            Some(size) => self.entries.len() > size,
-            None => self.entries.len() > LEAST_SHAPES && self.weight > MAX_NODES,
-        }
+        let shapes = self.entries.len();
+        shapes > self.max_shapes || (shapes > LEAST_SHAPES && self.weight > MAX_NODES)
     }
 
     /// Whether the shape deserves an executable. In a full cache it must have come back sooner than
     /// the shape that it would evict, or a long cycle would build at every launch.
-    pub fn admits(&mut self, ShapeId(index): ShapeId) -> bool {
-        let entry = &self.entries[index];
-        if self.size.is_some() || !self.is_too_full() || !entry.executables.is_empty() {
+    pub fn admits(&mut self, shape: ShapeId) -> bool {
+        let entry = &self.entries[shape.0];
+        if !self.is_too_full() || !entry.pools.is_empty() {
             return true;
         }
-        let built = self.entries.iter().filter(|it| !it.executables.is_empty());
-        let oldest = built.map(|it| it.last_used).min();
         if self.waiting.len() == MAX_WAITING {
             self.waiting.clear();
         }
-        self.waiting.insert(entry.hash, entry.last_used) >= oldest
-    }
-
-    /// Evicts what is too much. Shapes that never ran go first, so a refusal evicts nothing.
-    #[inline]
-    pub fn trim(&mut self, mut retire: impl FnMut(Executable)) {
-        while self.is_too_full() {
-            let worth = |&index: &usize| {
-                let entry = &self.entries[index];
-                (!entry.executables.is_empty(), entry.last_used)
-            };
-            let least = (0..self.entries.len()).min_by_key(worth).unwrap_or(0);
-            let evicted = self.entries.swap_remove(least);
-            self.weight -= evicted.weight;
-            evicted.executables.into_iter().for_each(&mut retire);
+        let seen_before = self.waiting.insert(entry.hash, entry.last_used);
+        let evictable = |it: &&Entry| !it.pools.is_empty() && !it.is_prepared;
+        match self
+            .entries
+            .iter()
+            .filter(evictable)
+            .min_by_key(|it| it.last_used)
+        {
+            Some(oldest) => seen_before >= Some(oldest.last_used),
+            // The shapes that fill the cache were refused, unless they are prepared.
+            None => self.entries.iter().filter(|it| it.is_prepared).count() < self.max_shapes,
         }
     }
 
-    /// Makes the next [`Cache::trim`] evict everything.
-    pub fn close(&mut self) {
-        self.size = Some(0);
+    /// Evicts what is too much. Shapes with no executable go first, so a refusal evicts nothing.
+    #[inline]
+    pub fn trim(&mut self, queue: &Queue) {
+        while self.is_too_full() {
+            let entries = self.entries.iter().enumerate();
+            let evictable = entries.filter(|(_, entry)| !entry.is_prepared);
+            let least = evictable.min_by_key(|(_, it)| (!it.pools.is_empty(), it.last_used));
+            let Some((index, _)) = least else { return };
+            let evicted = self.entries.swap_remove(index);
+            self.weight -= evicted.weight;
+            evicted.retire(queue);
+        }
     }
 
-    /// The other shape with an executable that was used last, to explain a build by.
-    pub fn nearest_to(&self, ShapeId(index): ShapeId) -> Option<&Shape> {
-        let others = self
-            .entries
-            .iter()
-            .enumerate()
-            .filter(|&(at, entry)| at != index && !entry.executables.is_empty());
-        others
-            .max_by_key(|(_, entry)| entry.last_used)
-            .map(|(_, entry)| &entry.shape)
+    pub fn clear(&mut self, queue: &Queue) {
+        self.weight = 0;
+        self.entries.drain(..).for_each(|entry| entry.retire(queue));
+    }
+
+    /// The shape with an executable that was used last, to explain the build of a new shape by.
+    pub fn latest_built(&self) -> Option<&Shape> {
+        let built = self.entries.iter().filter(|it| !it.pools.is_empty());
+        built.max_by_key(|it| it.last_used).map(|it| &it.shape)
     }
 }

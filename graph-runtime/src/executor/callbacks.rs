@@ -2,8 +2,8 @@
 
 #![allow(unsafe_code, reason = "the driver calls into it")]
 
-use super::backend::Submission;
 use super::pack::Pack;
+use super::submission::Submission;
 use crate::context::Outcome;
 use crate::driver::Task;
 use crate::plan::{Label, PackNode};

@@ -2,11 +2,12 @@
 //! differs from them.
 
 use crate::plan::{Access, KernelHeader, Kind, PackNode, Plan, same, span};
-use std::sync::Arc;
 
-/// Clones share them, so that parking an alternate copies nothing before the launch.
-#[derive(Clone)]
-pub(super) struct HeldParameters(Arc<[HeldPlan]>);
+pub(super) struct HeldParameters {
+    plans: Vec<HeldPlan>,
+    /// The nodes that a refused patch may have left with other parameters than these.
+    unknown: Vec<PackNode>,
+}
 
 #[derive(Default)]
 struct HeldPlan {
@@ -28,37 +29,46 @@ impl Changes {
         self.nodes.clear();
         self.exceed_scalars = false;
     }
-}
 
-impl HeldPlan {
-    fn copy(&mut self, plan: &Plan) {
-        self.words.clone_from(&plan.words);
-        self.ends.clone_from(&plan.ends);
-        Access::as_words(&plan.accesses).clone_into(&mut self.accesses);
+    /// Adds nodes that need a whole patch, whatever their words are.
+    pub fn add(&mut self, nodes: impl Iterator<Item = PackNode>) {
+        let before = self.nodes.len();
+        self.nodes.extend(nodes);
+        if self.nodes.len() > before {
+            self.nodes.sort_unstable();
+            self.nodes.dedup();
+            self.exceed_scalars = true;
+        }
     }
 }
 
 impl HeldParameters {
     pub fn of(plans: &[Plan]) -> Self {
-        let mut held = Self(plans.iter().map(|_| HeldPlan::default()).collect());
+        let mut held = Self {
+            plans: plans.iter().map(|_| HeldPlan::default()).collect(),
+            unknown: Vec::new(),
+        };
         held.hold(plans);
         held
     }
 
-    pub fn passes(&self) -> usize {
-        self.0.len()
+    pub fn hold(&mut self, plans: &[Plan]) {
+        self.unknown.clear();
+        for (held, plan) in self.plans.iter_mut().zip(plans) {
+            held.words.clone_from(&plan.words);
+            held.ends.clone_from(&plan.ends);
+            Access::as_words(&plan.accesses).clone_into(&mut held.accesses);
+        }
     }
 
-    pub fn hold(&mut self, plans: &[Plan]) {
-        match Arc::get_mut(&mut self.0) {
-            Some(held) => (held.iter_mut().zip(plans)).for_each(|(held, plan)| held.copy(plan)),
-            None => *self = Self::of(plans),
-        }
+    /// Makes `nodes` count as changed until the next [`HeldParameters::hold`].
+    pub fn forget(&mut self, nodes: Vec<PackNode>) {
+        self.unknown = nodes;
     }
 
     pub fn find_changes(&self, plans: &[Plan], changes: &mut Changes) {
         changes.clear();
-        for (pass, (held, plan)) in self.0.iter().zip(plans).enumerate() {
+        for (pass, (held, plan)) in self.plans.iter().zip(plans).enumerate() {
             if held.words == plan.words && held.ends == plan.ends {
                 continue;
             }
@@ -76,5 +86,6 @@ impl HeldParameters {
             }
             changes.exceed_scalars |= !only_scalars;
         }
+        changes.add(self.unknown.iter().copied());
     }
 }

@@ -1,62 +1,303 @@
-//! An executable, with the parameters that it holds and what they keep alive.
+//! An executable, with the parameters that it holds and all that must outlive its launches.
 
-use super::changes::HeldParameters;
-use super::graph::GraphExecutable;
+use super::changes::{Changes, HeldParameters};
+use super::graph::{Calls, GraphBackend, Instance, Overlap, Refusal, Setting};
+use super::history::{Stats, Tuning};
 use super::pack::Pack;
+use super::submission::Submission;
+use super::trials::Trials;
+use crate::check::Layout;
 use crate::context::{Queue, SubmissionId};
-use crate::resources::{LibraryHandle, Timestamp};
+use crate::error::Result;
+use crate::lower::Strategy;
+use crate::resources::Timestamp;
 use std::sync::Arc;
 
 pub(super) struct Executable {
-    /// Only the graph backend builds one. Declared first because a library may wait, when its
-    /// handle is dropped, for the graphs that use it to be destroyed.
-    pub graph: Option<GraphExecutable>,
-    pub held: HeldParameters,
-    pub last_submission: SubmissionId,
+    /// `None` on a host device, which only counts what a GPU would build and patch. Declared before
+    /// `calls`, because a library may wait for the graphs that use its handle to be destroyed.
+    instance: Option<Instance>,
+    held: HeldParameters,
+    pub calls: Calls,
     timestamps: Vec<Arc<Timestamp>>,
-    /// They are part of the shape, so they never change.
-    _libraries: Vec<LibraryHandle>,
+    last_submission: SubmissionId,
+    /// `None` if there is nothing to choose, or tuning is off.
+    trials: Option<Box<Trials>>,
+    /// Most candidates of tuning are patches, but plain edges need another graph. While both kinds
+    /// are tried, this is the one that did not run last. It has no trials or rival of its own.
+    rival: Option<Box<Executable>>,
+}
+
+/// A pack with all that is needed to build it or to patch it in.
+#[derive(Clone, Copy)]
+pub(super) struct Contents<'a> {
+    pub pack: &'a Pack<'a>,
+    pub layout: &'a Layout,
+    pub calls: &'a Calls,
+}
+
+fn timestamps_of<'a>(pack: &'a Pack<'_>) -> impl Iterator<Item = &'a Arc<Timestamp>> {
+    pack.resources().iter().flat_map(|it| &it.timestamps)
 }
 
 impl Executable {
-    pub fn new(graph: Option<GraphExecutable>, pack: &Pack<'_>) -> Self {
-        Self {
-            graph,
+    pub fn build(backend: Option<&GraphBackend>, contents: Contents<'_>) -> Result<Self> {
+        let mut built = Self::with_overlap(backend, contents, Overlap::UnlessDoubtful)?;
+        let tunes = backend.is_some_and(|it| it.settings.tuning);
+        let tunable = built
+            .instance
+            .as_ref()
+            .filter(|it| tunes && it.is_tunable());
+        built.trials = tunable.map(|it| Box::new(Trials::new(it.setting.strategy)));
+        Ok(built)
+    }
+
+    fn with_overlap(
+        backend: Option<&GraphBackend>,
+        Contents {
+            pack,
+            layout,
+            calls,
+        }: Contents<'_>,
+        overlap: Overlap,
+    ) -> Result<Self> {
+        let _range = crate::trace::range("build");
+        let instance = backend.map(|it| Instance::new(it, pack, layout, calls, overlap));
+        Ok(Self {
+            instance: instance.transpose()?,
             held: HeldParameters::of(pack.plans()),
+            calls: calls.clone(),
+            timestamps: timestamps_of(pack).cloned().collect(),
             last_submission: SubmissionId::default(),
-            timestamps: pack
-                .resources()
-                .iter()
-                .flat_map(|it| &it.timestamps)
-                .cloned()
-                .collect(),
-            _libraries: pack.resources()[0].libraries.clone(),
-        }
+            trials: None,
+            rival: None,
+        })
     }
 
-    pub fn passes(&self) -> usize {
-        self.held.passes()
-    }
-
-    /// How many plans' nodes the driver keeps for it.
     #[inline]
-    pub fn plans_held(&self) -> usize {
-        self.passes() * self.graph.as_ref().map_or(1, GraphExecutable::alternates)
+    pub fn find_changes(&self, pack: &Pack<'_>, changes: &mut Changes) {
+        self.held.find_changes(pack.plans(), changes);
     }
 
-    pub fn hold(&mut self, pack: &Pack<'_>, queue: &Queue) {
+    #[inline]
+    pub fn calls_with_state(&self) -> usize {
+        self.calls.count_with_state()
+    }
+
+    /// Readies it for a pack that has `changes` from what it holds, and for the tuner's next turn.
+    /// [`Executable::launch`] and [`Executable::hold`] must follow, unless it refuses.
+    #[inline]
+    pub fn patch(
+        &mut self,
+        backend: Option<&GraphBackend>,
+        contents: Contents<'_>,
+        changes: &mut Changes,
+        stats: &mut Stats,
+    ) -> Result<(), Refusal> {
+        for (at, new, held) in contents.calls.differences_from(&self.calls) {
+            if !new.can_replace(held) {
+                let label = contents.pack.label(at);
+                return Err(Refusal::new(format!(
+                    "{label} changed its nodes or their launch attributes"
+                )));
+            }
+        }
+        let (Some(backend), Some(instance)) = (backend, &mut self.instance) else {
+            stats.patches += changes.nodes.len() as u64;
+            return Ok(());
+        };
+        let Some(trials) = &mut self.trials else {
+            let setting = instance.setting;
+            return self.update(backend, contents, changes, setting, stats);
+        };
+        let overlapping = match self.rival.as_mut().and_then(|it| it.instance.as_mut()) {
+            Some(rival) if instance.is_plain() => rival,
+            _ => instance,
+        };
+        let setting = trials.next_setting(backend, overlapping, contents.pack)?;
+        stats.trials += u64::from(trials.is_trying());
+        let mut keeps_rival = !trials.is_settled();
+        let mut updated = self.update(backend, contents, changes, setting, stats);
+        // With plain edges a copy is the driver's node, which takes fewer patches than our kernel.
+        if let (Err(refusal), Strategy::PlainEdges) = (&updated, setting.strategy)
+            && self
+                .trials
+                .as_mut()
+                .is_some_and(|it| it.withdraw_plain_edges())
+        {
+            log::debug!("plain edges are no longer a candidate: {}", refusal.reason);
+            updated = self.update(backend, contents, changes, Setting::CAUTIOUS, stats);
+            keeps_rival = false;
+        }
+        if let Some(loser) = self.rival.take_if(|_| !keeps_rival) {
+            loser.retire(&backend.queue);
+        }
+        updated
+    }
+
+    /// Patches the instance, after exchanging it for the rival's if the setting needs that one.
+    #[inline]
+    fn update(
+        &mut self,
+        backend: &GraphBackend,
+        contents: Contents<'_>,
+        changes: &mut Changes,
+        setting: Setting,
+        stats: &mut Stats,
+    ) -> Result<(), Refusal> {
+        let Contents { pack, calls, .. } = contents;
+        let is_trial = self
+            .instance
+            .as_ref()
+            .is_some_and(|it| it.setting != setting);
+        let wants_plain = setting.strategy == Strategy::PlainEdges;
+        let swaps = self
+            .instance
+            .as_ref()
+            .is_some_and(|it| it.is_plain() != wants_plain);
+        if swaps {
+            let swapped = self.swap_with_rival(backend, contents, wants_plain, stats);
+            swapped.map_err(|error| Refusal::new(format!("a trial failed: {error}")))?;
+            self.find_changes(pack, changes);
+        }
+        changes.add(calls.differences_from(&self.calls).map(|(at, ..)| at));
+        let Some(instance) = &mut self.instance else {
+            return Ok(());
+        };
+        let patched = instance.update(pack, calls, changes, setting);
+        let patched = patched.inspect_err(|it| self.held.forget(it.unknown(pack, changes)))?;
+        let for_trial = match (swaps, is_trial) {
+            (true, _) => patched,
+            (false, true) => patched - changes.nodes.len(),
+            (false, false) => 0,
+        };
+        stats.trial_patches += for_trial as u64;
+        stats.patches += (patched - for_trial) as u64;
+        Ok(())
+    }
+
+    #[cold]
+    fn swap_with_rival(
+        &mut self,
+        backend: &GraphBackend,
+        contents: Contents<'_>,
+        wants_plain: bool,
+        stats: &mut Stats,
+    ) -> Result<()> {
+        let mut rival = match self.rival.take() {
+            Some(rival) => rival,
+            None => {
+                let overlap = if wants_plain {
+                    Overlap::Never
+                } else {
+                    Overlap::Always
+                };
+                let built = Self::with_overlap(Some(backend), contents, overlap)?;
+                stats.trial_builds += 1;
+                Box::new(built)
+            }
+        };
+        std::mem::swap(self, &mut rival);
+        self.trials = rival.trials.take();
+        // A survey in flight writes memory that the trials own, whichever graph it runs on.
+        self.last_submission = self.last_submission.max(rival.last_submission);
+        self.rival = Some(rival);
+        Ok(())
+    }
+
+    /// Returns `None` on a host device, which has nothing to launch.
+    #[inline]
+    pub fn launch(
+        &mut self,
+        backend: Option<&GraphBackend>,
+        pack: &mut Pack<'_>,
+        calls: &Calls,
+        to: &mut Submission<'_>,
+    ) -> Option<Result<()>> {
+        let stream = &backend?.stream;
+        let instance = self.instance.as_mut()?;
+        let mut launch = || instance.launch(stream, pack, calls, to);
+        Some(match &mut self.trials {
+            Some(trials) => trials.time_if_due(stream, launch),
+            None => launch(),
+        })
+    }
+
+    /// Notes that it was launched with `pack`. This comes after the launch, so that the GPU does not
+    /// wait for it.
+    #[inline]
+    pub fn hold(
+        &mut self,
+        pack: &Pack<'_>,
+        calls: Calls,
+        changes: &Changes,
+        submission: SubmissionId,
+        queue: &Queue,
+    ) {
+        let previous = std::mem::replace(&mut self.last_submission, submission);
+        if changes.nodes.is_empty() {
+            return;
+        }
         self.held.hold(pack.plans());
-        let timestamps = pack.resources().iter().flat_map(|plan| &plan.timestamps);
-        if !(timestamps.clone().map(|it| it.id)).eq(self.timestamps.iter().map(|it| it.id)) {
-            // Launches in flight may still record the old events.
-            let old = std::mem::replace(&mut self.timestamps, timestamps.cloned().collect());
-            queue.keep_until(self.last_submission, Box::new(old));
+        // Launches in flight may still use the old captures, and record the old events.
+        if !calls.is(&self.calls) {
+            queue.keep_until(
+                previous,
+                Box::new(std::mem::replace(&mut self.calls, calls)),
+            );
+        }
+        let held_ids = self.timestamps.iter().map(|it| it.id);
+        if !timestamps_of(pack).map(|it| it.id).eq(held_ids) {
+            let new = timestamps_of(pack).cloned().collect();
+            queue.keep_until(
+                previous,
+                Box::new(std::mem::replace(&mut self.timestamps, new)),
+            );
         }
     }
 
-    /// Drops it once its launches have finished.
+    /// Allocates now what later patches would.
+    pub fn reserve(&mut self, pack: &Pack<'_>) {
+        self.instance.iter_mut().for_each(|it| it.reserve(pack));
+    }
+
+    /// Ends its tuning for good, with the best candidate so far that needs no build.
+    pub fn freeze(&mut self) {
+        if let (Some(trials), Some(instance)) = (&mut self.trials, &self.instance) {
+            let is_plain = trials.chosen() == Strategy::PlainEdges;
+            trials.stop_at(
+                match is_plain == instance.is_plain() || self.rival.is_some() {
+                    true => trials.chosen(),
+                    false => instance.setting.strategy,
+                },
+            );
+        }
+    }
+
+    /// See [`Trials::dictate`].
+    pub fn dictate(&mut self, candidate: Option<Strategy>) {
+        let rival = self.rival.as_mut().and_then(|it| it.instance.as_mut());
+        self.instance
+            .iter_mut()
+            .chain(rival)
+            .for_each(Instance::take_kernels_as_short);
+        self.trials.iter_mut().for_each(|it| it.dictate(candidate));
+    }
+
+    pub fn tuning(&self) -> Option<Tuning> {
+        self.trials.as_deref().map(Trials::report)
+    }
+
+    /// Drops it once its launches have finished. The driver's graphs go at once where that is safe:
+    /// destroying one takes as long as a hundred launches, and would lengthen the next wait.
     pub fn retire(mut self, queue: &Queue) {
-        (self.graph.iter_mut()).for_each(GraphExecutable::destroy_early);
+        if let Some(rival) = self.rival.take() {
+            rival.retire(queue);
+        }
+        // A library's nodes may own things that we do not know of.
+        if let Some(instance) = self.instance.as_mut().filter(|_| self.calls.is_empty()) {
+            instance.destroy_early();
+        }
         queue.keep_until(self.last_submission, Box::new(self));
     }
 }

@@ -4,19 +4,26 @@ use crate::plan::{Difference, Kind, PackNode, Plan, Shape, Statement};
 use std::fmt;
 use std::time::Duration;
 
-/// What a [`Graph`](crate::Graph) has done, as if each shape had one executable. The host and
-/// streams executors count what a CUDA graph would do.
+/// What a [`Graph`](crate::Graph) has done. A host device counts what a GPU would do.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
-    /// Executables built and instantiated.
+    /// Executables built and instantiated, apart from those for trials.
     pub builds: u64,
-    /// Nodes given new parameters in an existing executable.
+    /// Nodes given new parameters in an existing executable, apart from those for trials.
     pub patches: u64,
     /// Launches of an executable. A `#[relaunch]` loop makes one for each pack of passes.
     pub launches: u64,
+    /// Launches, or packs of passes, that went on plain streams instead.
+    pub stream_launches: u64,
     /// Passes of outermost `#[relaunch]` loops that were submitted.
     pub passes: u64,
+    /// How many of the `launches` were trials of the tuner.
+    pub trials: u64,
+    /// Executables built for trials.
+    pub trial_builds: u64,
+    /// Nodes patched for trials.
+    pub trial_patches: u64,
 }
 
 impl fmt::Display for Stats {
@@ -25,7 +32,13 @@ impl fmt::Display for Stats {
             f,
             "builds: {}, patches: {}, launches: {}",
             self.builds, self.patches, self.launches
-        )
+        )?;
+        let rare = [
+            ("on streams", self.stream_launches),
+            ("trials", self.trials),
+        ];
+        let mut counted = rare.into_iter().filter(|(_, count)| *count > 0);
+        counted.try_for_each(|(name, count)| write!(f, ", {name}: {count}"))
     }
 }
 
@@ -39,10 +52,6 @@ pub struct Tuning {
     pub is_settled: bool,
     /// What the latest trials measured.
     pub candidates: Vec<Candidate>,
-    /// Executables built for trials, which [`Stats`] does not count.
-    pub builds: u64,
-    /// Nodes patched for trials, which [`Stats`] does not count.
-    pub patches: u64,
 }
 
 /// One way to overlap a graph's kernels; see [`Tuning`].
@@ -59,7 +68,8 @@ impl fmt::Display for Tuning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let state = if self.is_settled { "settled" } else { "so far" };
         write!(f, "{}, {state}", self.chosen)?;
-        (self.candidates.iter())
+        self.candidates
+            .iter()
             .try_for_each(|it| write!(f, "\n{:10.1} us  {}", it.time.as_secs_f64() * 1e6, it.name))
     }
 }
@@ -72,8 +82,8 @@ pub(crate) struct History {
 }
 
 impl History {
-    pub(super) fn note_patches(&mut self, plans: &[Plan], changed: &[PackNode]) {
-        self.stats.patches += changed.len() as u64;
+    #[inline]
+    pub(super) fn note_patched(&mut self, plans: &[Plan], changed: &[PackNode]) {
         self.patched.extend(
             changed
                 .iter()
@@ -91,21 +101,10 @@ impl History {
     }
 }
 
-/// Why `plans` found no executable. `nearest` is the latest other shape that has one.
-pub(super) fn reason_for_miss(
-    plans: &[Plan],
-    shape_has_executables: bool,
-    nearest: Option<&Shape>,
-) -> String {
-    let plan = &plans[0];
-    let Some(old) = nearest.filter(|_| !shape_has_executables) else {
-        return match shape_has_executables {
-            true => format!(
-                "the first pack of {} `#[relaunch]` passes of this shape",
-                plans.len()
-            ),
-            false => "the cache was empty".to_owned(),
-        };
+/// Why `plan` found no executable. `latest` is the latest other shape that has one.
+pub(super) fn reason_for_new_shape(plan: &Plan, latest: Option<&Shape>) -> String {
+    let Some(old) = latest else {
+        return "the cache was empty".to_owned();
     };
     let differs = |node| Some((node, plan.shape.difference_from(old, node)?));
     let Some((node, difference)) = (0..plan.len()).find_map(differs) else {

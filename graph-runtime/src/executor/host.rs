@@ -5,9 +5,9 @@
 
 #![allow(unsafe_code, reason = "it runs nodes on raw memory")]
 
-use super::backend::Submission;
 use super::interpreter::{Interpreter, Lane, Machine};
 use super::pack::Pack;
+use super::submission::Submission;
 use crate::check::{Section, Step};
 use crate::error::{Result, error};
 use crate::kernel::TwinArguments;

@@ -1,8 +1,8 @@
 //! Runs a pack step by step, with the host deciding each conditional. The host and streams backends
 //! differ only in the [`Machine`] that does the steps.
 
-use super::backend::Submission;
 use super::pack::Pack;
+use super::submission::Submission;
 use crate::check::{Layout, Section, Step};
 use crate::error::Result;
 use crate::plan::{FirstUse, LibraryWork, PackNode, TaskWork, Work};
@@ -57,7 +57,8 @@ pub(super) fn interpret<M: Machine>(
     layout: &Layout,
     submission: &mut Submission<'_>,
 ) -> Result<()> {
-    (0..pack.plans().len()).try_for_each(|pass| {
+    for pass in 0..pack.plans().len() {
+        submission.issued.nodes.resize(pack.plans()[pass].len(), 0);
         let mut interpreter = Interpreter {
             machine,
             layout,
@@ -66,8 +67,10 @@ pub(super) fn interpret<M: Machine>(
             pass,
             spoiled: BTreeSet::new(),
         };
-        M::section(&mut interpreter, &layout.root, 0)
-    })
+        M::section(&mut interpreter, &layout.root, 0)?;
+        submission.issued.set_to_plans(pass + 1);
+    }
+    Ok(())
 }
 
 impl<M: Machine> Interpreter<'_, '_, '_, M> {
@@ -87,34 +90,41 @@ impl<M: Machine> Interpreter<'_, '_, '_, M> {
             node,
         };
         self.spoil_temporaries(node);
-        let flag = |this: &Self, address| {
-            (this.machine.flag(this.pack, address, lane)).map_err(this.pack.locate(at))
-        };
         let resources = &self.pack.resources()[at.pass];
-        let done = match self.pack.plans()[at.pass].work(node) {
+        let issued = match self.pack.plans()[at.pass].work(node) {
             Work::Join => Ok(()),
             Work::Task(work) => self.machine.task(self.pack, at, work, lane),
             Work::Library(work) => self.machine.library(resources, work, lane),
             Work::Timestamp(it) => {
-                self.machine
-                    .timestamp(self.pack, &resources.timestamps[it.timestamp], lane)
+                let timestamp = &resources.timestamps[it.timestamp];
+                self.machine.timestamp(self.pack, timestamp, lane)
             }
-            Work::Callback(_) => (self.machine).callback(self.pack, at, self.submission, lane),
+            Work::Callback(_) => self.machine.callback(self.pack, at, self.submission, lane),
             Work::While(parameters) => {
+                self.submission.issued.nodes[node] += 1;
                 for _ in 0..parameters.max_passes {
-                    if flag(self, parameters.flag)? == 0 {
+                    if self.flag(at, parameters.flag, lane)? == 0 {
                         break;
                     }
-                    (arms.iter()).try_for_each(|body| M::section(self, body, lane))?;
+                    arms.iter()
+                        .try_for_each(|body| M::section(self, body, lane))?;
                 }
-                Ok(())
+                return Ok(());
             }
             Work::Select(header, cases) => {
-                let arm = header.arm_for(cases, flag(self, header.flag)?);
+                let arm = header.arm_for(cases, self.flag(at, header.flag, lane)?);
+                self.submission.issued.nodes[node] += 1;
                 let arm = arm.and_then(|arm| arms.get(arm));
                 return arm.map_or(Ok(()), |arm| M::section(self, arm, lane));
             }
         };
-        done.map_err(self.pack.locate(at))
+        issued.map_err(self.pack.locate(at))?;
+        self.submission.issued.nodes[node] += 1;
+        Ok(())
+    }
+
+    fn flag(&self, at: PackNode, address: u64, lane: Lane) -> Result<u32> {
+        let flag = self.machine.flag(self.pack, address, lane);
+        flag.map_err(self.pack.locate(at))
     }
 }

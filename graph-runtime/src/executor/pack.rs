@@ -4,7 +4,6 @@
 //! loop are launched in packs. Instantiating costs far more for each node than patching, so the
 //! packs are short and few.
 
-use super::cache::{Cache, ShapeId};
 use crate::context::BufferReuse;
 use crate::device::Device;
 use crate::error::{Error, Result};
@@ -27,6 +26,10 @@ fn pack_size(available: usize, nodes: usize, done: u64) -> usize {
     sizes.iter().copied().find(fits).unwrap_or(1)
 }
 
+/// A shape's place in the cache, which holds until the cache is trimmed.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct ShapeId(pub usize);
+
 /// Plans of one shape that run one after another as one executable.
 ///
 /// Only [`SealedPlans::admit`] makes one, so unsafe code may rely on these facts while it lives:
@@ -38,8 +41,7 @@ pub(super) struct Pack<'a> {
     pub kernels: &'a Kernels,
     pub claims: &'a Claims,
     pub shape: ShapeId,
-    /// How many passes of an outermost loop end in it.
-    pub passes: u64,
+    seals: &'a [Seal],
 }
 
 impl Pack<'_> {
@@ -57,6 +59,17 @@ impl Pack<'_> {
         let len = self.plans[0].len();
         (0..self.plans.len())
             .flat_map(move |pass| (0..len).map(move |node| PackNode { pass, node }))
+    }
+
+    #[inline]
+    pub fn kind(&self, at: PackNode) -> Kind {
+        self.plans[at.pass].kind(at.node)
+    }
+
+    /// How many passes of an outermost loop end in its first so many plans.
+    #[inline]
+    pub fn passes_in_first(&self, plans: usize) -> u64 {
+        self.seals[..plans].iter().map(|seal| seal.passes).sum()
     }
 
     pub fn label(&self, at: PackNode) -> Label {
@@ -88,19 +101,20 @@ pub(super) struct SealedPlans {
 #[derive(Clone, Copy)]
 struct Seal {
     shape: ShapeId,
+    /// How many passes of an outermost loop end in the plan.
     passes: u64,
 }
 
 impl SealedPlans {
-    /// Checks `plan` and takes it, leaving an empty one whose scopes `carry` fills from the old.
-    pub fn seal(
+    /// Takes a plan that has passed the race check, and leaves an empty one whose scopes `carry`
+    /// fills from the old.
+    pub fn push(
         &mut self,
-        cache: &mut Cache,
+        shape: ShapeId,
         plan: &mut Plan,
         resources: &mut Resources,
         carry: impl FnOnce(&[Scope], &mut Vec<Scope>),
-    ) -> Result<()> {
-        let shape = cache.check(plan)?;
+    ) {
         if self.plans.len() == self.seals.len() {
             self.plans.push(Plan::default());
             self.resources.push(Resources::default());
@@ -112,7 +126,6 @@ impl SealedPlans {
         std::mem::swap(taken, plan);
         carry(&taken.scopes, &mut plan.scopes);
         self.seals.push(Seal { shape, passes: 0 });
-        Ok(())
     }
 
     /// The count of the passes that end with the latest plan, if there is one.
@@ -120,8 +133,9 @@ impl SealedPlans {
         self.seals.last_mut().map(|seal| &mut seal.passes)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&Plan, ShapeId, u64)> {
-        (self.plans.iter().zip(&self.seals)).map(|(plan, seal)| (plan, seal.shape, seal.passes))
+    pub fn iter(&self) -> impl Iterator<Item = (&Plan, ShapeId, u64)> + Clone {
+        let sealed = self.plans.iter().zip(&self.seals);
+        sealed.map(|(plan, seal)| (plan, seal.shape, seal.passes))
     }
 
     pub fn has_full_pack(&self, done: u64) -> bool {
@@ -143,14 +157,10 @@ impl SealedPlans {
     ) -> Result<(BufferReuse, impl Iterator<Item = Pack<'a>> + use<'a>)> {
         let plans = &mut self.plans[..self.seals.len()];
         let admitted = claims.admit(device.place, &device.queue, |id_of| {
-            for Plan {
-                allocation_words,
-                words,
-                ..
-            } in plans.iter_mut()
-            {
-                (allocation_words.iter())
-                    .for_each(|&at| words[at] = id_of(Slot::at(words[at] as usize)));
+            for plan in plans.iter_mut() {
+                for &at in &plan.allocation_words {
+                    plan.words[at] = id_of(Slot::at(plan.words[at] as usize));
+                }
             }
         });
         let admission = admitted.map_err(|(slot, error)| {
@@ -163,7 +173,9 @@ impl SealedPlans {
             }
         })?;
         if !admission.foreign.is_empty() {
-            (plans.iter()).try_for_each(|plan| refuse_foreign(plan, &admission.foreign, device))?;
+            plans
+                .iter()
+                .try_for_each(|plan| refuse_foreign(plan, &admission.foreign, device))?;
         }
         if let Some(stream) = device.queue.stream() {
             stream.bind()?;
@@ -187,11 +199,7 @@ impl SealedPlans {
                 kernels,
                 claims,
                 shape,
-                passes: seals
-                    .split_off(..size)?
-                    .iter()
-                    .map(|seal| seal.passes)
-                    .sum(),
+                seals: seals.split_off(..size)?,
             })
         };
         Ok((admission.reuse, std::iter::from_fn(next_pack)))

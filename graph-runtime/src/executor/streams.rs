@@ -2,10 +2,10 @@
 
 #![allow(unsafe_code, reason = "it issues work to the driver")]
 
-use super::backend::Submission;
 use super::callbacks::CallbackQueue;
 use super::interpreter::{Interpreter, Lane, Machine, interpret};
 use super::pack::Pack;
+use super::submission::Submission;
 use super::tasks::{builtin_task, timestamp_task, with_task};
 use crate::check::{Layout, Section, Step};
 use crate::context::Gpu;
@@ -29,11 +29,11 @@ pub(super) struct StreamsBackend {
 }
 
 impl StreamsBackend {
-    pub fn new(gpu: &'static Gpu, stream: Stream, synchronize_each: bool) -> Self {
+    pub fn new(gpu: &'static Gpu, stream: &Stream, synchronize_each: bool) -> Self {
         Self {
             gpu,
             synchronize_each,
-            streams: vec![stream],
+            streams: vec![Stream::share(stream.context(), stream.cudarc())],
             events: Vec::new(),
             events_used: 0,
         }
@@ -51,7 +51,9 @@ impl StreamsBackend {
         self.events_used = 0;
         // After an error too, the submission must cover whatever was issued.
         interpret(self, pack, layout, to).inspect_err(|_| {
-            (self.streams.iter()).for_each(|side| drop(self.streams[0].join(side)));
+            self.streams
+                .iter()
+                .for_each(|side| drop(self.streams[0].join(side)));
         })
     }
 
@@ -71,7 +73,8 @@ impl StreamsBackend {
 
     fn issue(&self, _: &Pack<'_>, task: &Task<'_>, lane: Lane) -> Result<()> {
         // SAFETY: the task is one of the pack's, and its stream has been ordered after its
-        // dependencies. The submission keeps callbacks, and the executable handles and events.
+        // dependencies. The submission keeps callbacks, and the cache handles; the driver keeps an
+        // event until its recordings have run.
         unsafe { self.streams[lane].issue(task) }?;
         self.finish_node(lane)
     }
@@ -90,8 +93,9 @@ impl Machine for StreamsBackend {
         section: &Section,
         home: Lane,
     ) -> Result<()> {
-        let (steps, order, events_before) =
-            (&section.steps, &run.layout.order, run.machine.events_used);
+        let steps = &section.steps;
+        let order = &run.layout.order;
+        let events_before = run.machine.events_used;
         let lane_of = |step: &Step| order.chain_of(step.node as u32) % MAX_STREAMS;
         let is_away = |step: &Step| lane_of(step) != home;
         if !steps.iter().any(is_away) {
@@ -103,7 +107,9 @@ impl Machine for StreamsBackend {
             earlier.filter(move |&earlier| lane_of(&steps[earlier]) != lane_of(&steps[index]))
         };
         let mut is_awaited: Vec<_> = steps.iter().map(|it| it.is_last && is_away(it)).collect();
-        ((0..steps.len()).flat_map(elsewhere)).for_each(|earlier| is_awaited[earlier] = true);
+        for earlier in (0..steps.len()).flat_map(elsewhere) {
+            is_awaited[earlier] = true;
+        }
         let forks = |step: &Step| step.after.is_empty() && is_away(step);
         let fork = match steps.iter().any(forks) {
             true => run.machine.record(home)?,

@@ -10,7 +10,7 @@ use crate::kernel::Kernels;
 use crate::memory::{Buffer, Mode, Registration, Storage, table};
 use crate::plan::{Kind, LibraryHeader, LibraryWork};
 use crate::record::{Hook, Node, Unrecorded, Writer};
-use crate::resources::{LibraryHandle, LibraryRunner};
+use crate::resources::{AnyHandle, HandleHistory, LibraryHandle, LibraryRunner};
 use crate::sync::{forbid_in_node, lock, outside_node, run_as_node};
 use cudarc::driver::CudaStream;
 use std::any::Any;
@@ -55,6 +55,17 @@ struct Inner<H: Send + 'static> {
     place: Place,
     workspace: Option<Buffer<u8>>,
     alarm: OnceLock<Alarm>,
+    history: HandleHistory,
+}
+
+impl<H: Send + 'static> AnyHandle for Inner<H> {
+    fn id(&self) -> u64 {
+        self.id
+    }
+
+    fn history(&self) -> &HandleHistory {
+        &self.history
+    }
 }
 
 impl<H: Send + 'static> Library<H> {
@@ -90,6 +101,7 @@ impl<H: Send + 'static> Library<H> {
             place: device.place,
             workspace,
             alarm: OnceLock::new(),
+            history: HandleHistory::default(),
         })))
     }
 
@@ -110,16 +122,20 @@ impl<H: Send + 'static> Library<H> {
         self.0.alarm.get_or_init(new).clone()
     }
 
-    /// An operation made of what `function` issues to the stream that it is given. The work is
-    /// captured, not run, and replayed for launches with the same `arguments`. Where those keep
-    /// changing, `function` may instead run on a plain stream.
+    /// An operation made of what `function` issues to the stream that it is given. That work is
+    /// captured, and its nodes become the graph's own.
+    ///
+    /// The function runs once for each launch until two launches with the same `arguments` have
+    /// issued the same work, which is then replayed. Once two have differed, the handle keeps state,
+    /// and all its functions run at every launch. Under `on_device!` the function first runs twice,
+    /// and one that keeps state is refused.
     ///
     /// # Safety
     /// - The work touches only the slices in `arguments`, writing only those passed as `&mut`, and
     ///   memory that the handle owns.
-    /// - It depends on nothing but the handle and `arguments`, and is sound to replay, unless
-    ///   the call is made [`uncaptured`](LibraryCall::uncaptured). That holds after later calls too,
-    ///   so what the work uses of the handle must live as long as the handle.
+    /// - Work that has repeated itself is sound to replay, also after later calls, unless the call is
+    ///   made [`uncaptured`](LibraryCall::uncaptured). So what it uses of the handle must live as long
+    ///   as the handle, and a setting that changes only now and then must be an argument.
     /// - All of it is issued to the given stream, or joined into it before `function` returns.
     #[track_caller]
     pub unsafe fn call<A: Arguments>(
@@ -134,6 +150,7 @@ impl<H: Send + 'static> Library<H> {
             twin: None,
             name: None,
             is_captured: true,
+            is_stateless: false,
             unrecorded: Unrecorded::new("library call"),
         }
     }
@@ -184,6 +201,7 @@ pub struct LibraryCall<'a, H: Send + 'static, A: Arguments> {
     twin: Option<Twin<H, A>>,
     name: Option<&'static str>,
     is_captured: bool,
+    is_stateless: bool,
     unrecorded: Unrecorded,
 }
 
@@ -195,12 +213,19 @@ impl<H: Send + 'static, A: Arguments> LibraryCall<'_, H, A> {
     }
 
     /// Runs the function at each launch, on a stream between two parts of the graph, instead of
-    /// capturing it. That suits a library that keeps state on the host, allocates, or waits.
+    /// capturing it. That suits a library that allocates, waits, or copies pageable memory.
     ///
-    /// Such a call cannot stand under `on_device!`. If its function fails, the nodes before it have
-    /// been submitted.
+    /// Such a call cannot stand under `on_device!`. The later calls of its handle in the same launch
+    /// are uncaptured too, unless they are stateless, so that the functions run in order.
     pub fn uncaptured(mut self) -> Self {
         self.is_captured = false;
+        self
+    }
+
+    /// Declares that the function always issues the same work for the same arguments, so that one
+    /// capture is enough. That also helps where like captures differ in bytes that mean nothing.
+    pub fn stateless(mut self) -> Self {
+        self.is_stateless = true;
         self
     }
 
@@ -211,7 +236,7 @@ impl<H: Send + 'static, A: Arguments> LibraryCall<'_, H, A> {
     }
 
     #[inline(always)]
-    fn write(self, writer: &mut Writer, kernels: &Kernels) -> Result<Kind> {
+    fn write(self, writer: &mut Writer, kernels: &Kernels, is_in_arm: bool) -> Result<Kind> {
         self.unrecorded.recorded();
         if self.twin.is_none() && kernels.needs_twins() {
             return Err(error!(
@@ -222,14 +247,21 @@ impl<H: Send + 'static, A: Arguments> LibraryCall<'_, H, A> {
         }
         let inner = &self.library.0;
         let call: LibraryRunner = run::<H, A>;
+        let is_stateless = self.is_stateless;
         // A run of like calls shares an entry, which saves an atomic count for each.
         let is_same = |it: &LibraryHandle| {
-            std::ptr::addr_eq(&*it.handle, &**inner) && std::ptr::fn_addr_eq(it.call, call)
+            std::ptr::addr_eq(&*it.handle, &**inner)
+                && std::ptr::fn_addr_eq(it.call, call)
+                && it.is_stateless == is_stateless
         };
         let libraries = &mut writer.resources.libraries;
         if !libraries.last().is_some_and(is_same) {
             let handle = inner.clone();
-            libraries.push(LibraryHandle { handle, call });
+            libraries.push(LibraryHandle {
+                handle,
+                call,
+                is_stateless,
+            });
         }
         writer.value(&LibraryHeader {
             library: writer.resources.libraries.len() - 1,
@@ -240,8 +272,13 @@ impl<H: Send + 'static, A: Arguments> LibraryCall<'_, H, A> {
         writer.access_object(inner.registration.slot(), Mode::Write);
         // An executable keeps to one handle, so that no graph outlives a handle that it has used.
         writer.plan.shape.pin(inner.id);
+        // Captures are made before anything is issued, so one would run ahead of an uncaptured call.
+        let follows_uncaptured = writer.uncaptured_handles.contains(&inner.id);
+        if !self.is_captured && !follows_uncaptured {
+            writer.uncaptured_handles.push(inner.id);
+        }
         Ok(Kind::Library {
-            is_captured: self.is_captured,
+            is_captured: self.is_captured && (!follows_uncaptured || is_stateless || is_in_arm),
         })
     }
 }
@@ -251,6 +288,7 @@ impl<H: Send + 'static, A: Arguments> Operation for LibraryCall<'_, H, A> {
     #[inline(always)]
     fn record(self, hook: Hook<'_>) -> Node {
         let name = self.name.unwrap_or(hook.name_or("library call"));
+        let is_in_arm = hook.is_in_arm();
         let alarm = self.library.0.alarm.get();
         let admitted = alarm.map_or(Ok(()), |it| it.admit(&hook.device().queue));
         hook.emit(
@@ -258,7 +296,7 @@ impl<H: Send + 'static, A: Arguments> Operation for LibraryCall<'_, H, A> {
             #[inline(always)]
             |writer, kernels| {
                 admitted?;
-                self.write(writer, kernels)
+                self.write(writer, kernels, is_in_arm)
             },
         )
     }

@@ -1,6 +1,7 @@
 //! Saying which node is meant, and where in the source it is.
 
 use super::{Plan, ROOT, Site};
+pub use crate::statement::Statement;
 use std::fmt;
 use std::panic::Location;
 
@@ -117,18 +118,6 @@ impl fmt::Display for Label {
     }
 }
 
-/// The statement behind a node, from [`Graph::last_patched`](crate::Graph::last_patched).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Statement {
-    /// As [`Node::name`](crate::inspect::Node::name).
-    pub name: &'static str,
-    /// The source file.
-    pub file: &'static str,
-    /// The line.
-    pub line: u32,
-}
-
 impl Statement {
     #[inline]
     pub(crate) fn of(plan: &Plan, node: usize) -> Self {
@@ -138,11 +127,5 @@ impl Statement {
             file,
             line,
         }
-    }
-}
-
-impl fmt::Display for Statement {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "`{}` at {}:{}", self.name, self.file, self.line)
     }
 }

@@ -181,10 +181,6 @@ impl Shape {
         self.pins.push([self.len() as u64, id]);
     }
 
-    pub fn pinned(&self) -> impl Iterator<Item = u64> {
-        self.pins.iter().map(|&[_, id]| id)
-    }
-
     pub fn hash(&self) -> u64 {
         Xxh3DefaultBuilder.hash_one((&self.nodes, &self.dependencies, &self.pins))
     }

@@ -58,6 +58,12 @@ impl Hook<'_> {
         Origin { name, site, lane }
     }
 
+    /// Whether it stands under `on_device!`.
+    #[inline]
+    pub(crate) fn is_in_arm(&self) -> bool {
+        self.recorder.open_conditionals > 0
+    }
+
     /// What the source calls the operation, if a graph function called it.
     pub(crate) fn name_or(&self, otherwise: &'static str) -> &'static str {
         match self.site.name {

@@ -52,7 +52,7 @@ impl Recorder {
         self.find_temporaries()?;
         let plan = &mut self.writer.plan;
         if !plan.marks.is_empty() {
-            let will_run = self.inspector.is_none();
+            let will_run = self.inspector.is_none() && !self.engine.is_preparing;
             self.inferences
                 .apply(plan, &self.temporaries.usage, will_run);
         }

@@ -190,6 +190,7 @@ impl Recorder {
     fn begin(&mut self, location: &'static Location<'static>) {
         self.writer.plan.clear();
         self.writer.resources.clear();
+        self.writer.uncaptured_handles.clear();
         self.writer.claims.begin();
         self.engine.begin();
         self.base = 1;
@@ -211,15 +212,14 @@ impl Recorder {
     fn finish(&mut self) -> Result<Launch> {
         self.seal(0);
         self.flush();
-        match self.error.take() {
-            Some(error) => Err(error.after_passes(self.engine.passes_run())),
-            None => Ok(self.engine.handle()),
-        }
+        self.engine.conclude(self.error.take())
     }
 
     /// Releases what launches in flight may still use, once they have finished.
     pub(crate) fn retire(&mut self) {
-        self.engine.retire(Box::new(self.kernels.functions()));
+        self.engine
+            .runner
+            .retire(Box::new(self.kernels.functions()));
     }
 
     /// Whether the launch has been refused, so that loops can stop.

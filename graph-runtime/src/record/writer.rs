@@ -13,6 +13,8 @@ pub struct Writer {
     pub(crate) plan: Plan,
     pub(crate) resources: Resources,
     pub(crate) claims: Claims,
+    /// The library handles of which the launch has recorded an uncaptured call.
+    pub(crate) uncaptured_handles: Vec<u64>,
 }
 
 impl Writer {

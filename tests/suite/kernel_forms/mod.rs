@@ -69,7 +69,10 @@ fn structs_null_pointers_and_float_atomics(rig: &Rig) -> Outcome {
         dirty.assume_init()
     };
     graph.launch(transform(dirty, false, None, &mut x, None))?;
-    assert_eq!((x.to_vec()?, counts(&graph)), (vec![7.0, 11.0], (1, 0, 2)));
+    assert_eq!(
+        (x.to_vec()?, counts(&graph)),
+        (vec![7.0, 11.0], rig.counts(1, 0, 2))
+    );
     graph.launch(transform(
         Affine { shift: 0, ..affine },
         true,
@@ -79,7 +82,7 @@ fn structs_null_pointers_and_float_atomics(rig: &Rig) -> Outcome {
     ))?;
     assert_eq!(
         (x.to_vec()?, total.to_vec()?, counts(&graph)),
-        (vec![-24.0, -42.0], vec![66.0], (1, 1, 3))
+        (vec![-24.0, -42.0], vec![66.0], rig.counts(1, 1, 3))
     );
     Ok(())
 }
@@ -140,7 +143,7 @@ fn geometry_reaches_the_kernel(rig: &Rig) -> Outcome {
     graph.launch(report_geometry(&mut out).config(config))?;
     assert_eq!(
         (out.to_vec()?, counts(&graph)),
-        (vec![70_000, 2, 1, 1, 2, 64, 100_000], (1, 1, 2))
+        (vec![70_000, 2, 1, 1, 2, 64, 100_000], rig.counts(1, 1, 2))
     );
     Ok(())
 }
@@ -158,7 +161,7 @@ fn shared_memory_above_48_kib(rig: &Rig) -> Outcome {
         graph.launch(reverse_and_bump(&mut x))?;
         assert!((1..=len).rev().eq(x.to_vec()?));
     }
-    assert_eq!(graph.stats().builds, 1);
+    assert_eq!(graph.stats().builds, rig.on_graphs(1));
     Ok(())
 }
 
@@ -192,7 +195,10 @@ fn clusters_survive_a_patch(rig: &Rig) -> Outcome {
         let expected: Vec<_> = (0..blocks)
             .map(|block| base + block / cluster * cluster + (block + 1) % cluster)
             .collect();
-        assert_eq!((out.to_vec()?, graph.stats().builds), (expected, builds));
+        assert_eq!(
+            (out.to_vec()?, graph.stats().builds),
+            (expected, rig.on_graphs(builds))
+        );
     }
     Ok(())
 }
@@ -208,7 +214,7 @@ fn cooperative_launches_survive_a_patch(rig: &Rig) -> Outcome {
                 .eq(x.to_vec()?)
         );
     }
-    assert_eq!(counts(&graph), (1, 1, 2));
+    assert_eq!(counts(&graph), rig.counts(1, 1, 2));
     refused(
         graph.launch(rotate(0, &mut rig.device.zeros(1 << 20)?)),
         ErrorKind::InvalidArgument,

@@ -144,7 +144,7 @@ fn structs_of_slices_are_patched(rig: &Rig) -> Outcome {
         ))?;
         assert_eq!(out.to_vec()?, expected);
     }
-    assert_eq!(counts(&graph), (1, 1, 2));
+    assert_eq!(counts(&graph), rig.counts(1, 1, 2));
     Ok(())
 }
 
@@ -164,7 +164,7 @@ fn tables_are_patched(rig: &Rig) -> Outcome {
         graph.launch(prefix_sums([&data[first..][..1], &data[2..]], &mut out))?;
         assert_eq!(out.each_ref().map(|it| it.to_vec().unwrap()[0]), expected);
     }
-    assert_eq!(counts(&graph), (1, 1, 3));
+    assert_eq!(counts(&graph), rig.counts(1, 1, 3));
     graph.launch(sum_rows(&[], &mut [], &mut out[2]))?;
     assert_eq!(out[2].to_vec()?, [0]);
     let uneven = graph.launch(sum_rows(&[&data[..1]], &mut [], &mut out[2]));
@@ -242,11 +242,11 @@ fn add_ends_often(x: &Slice<u32, OnHost>, sum: &mut Slice<u32>) {
 /// The input is large enough to be prefetched, and the launches take each way to overlap in turn.
 fn pinned_memory_is_read_afresh_in_each_launch(rig: &Rig) -> Outcome {
     let (mut x, [mut sum]) = (rig.device.pinned(1 << 15)?, rig.buffers(1));
-    let options = rig.options().__with_strategies(&[0, 1, 2, 3, 4, 5]);
-    let mut graph = Graph::with_options(&rig.device, options);
+    let mut graph = rig.graph();
     for value in 0..100 {
         let elements = x.write()?;
         (elements[0], elements[(1 << 15) - 1]) = (value, 2 * value);
+        take_turn(&mut graph, value);
         graph.launch(add_ends_often(&x, &mut sum))?;
         assert_eq!(sum.to_vec()?, [48 * value]);
     }

@@ -30,7 +30,7 @@ fn from_source_and_from_ptx(rig: &Rig) -> Outcome {
     let ([mut x], mut graph) = (rig.buffers(1), rig.graph());
     graph.launch(chain(&modules, 1, &mut x))?;
     graph.launch(chain(&modules, 3, &mut x))?;
-    assert_eq!(counts(&graph), (1, 2, 2));
+    assert_eq!(counts(&graph), rig.counts(1, 2, 2));
     drop((modules, graph));
     assert_eq!(x.to_vec()?, [26]);
     let missing = RuntimeModule::from_source(&rig.device, source, &["scale"], &["-DFACTOR=5"]);

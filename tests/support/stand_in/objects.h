@@ -17,7 +17,7 @@ typedef struct Object {
   enum Type type;
   int number;               // counted by type; a node's is its place in its graph
   struct Object* context;   // current when it was made
-  struct Object* owner;     // a node's graph, a body's node, an executable's source
+  struct Object* owner;     // a node's graph, a body's node, an executable's source, a stream's latest node
   struct Object* next;      // the next node of a graph, or the next allocation
   struct Object* first;     // a graph's first node; the graph that a stream is capturing into
   struct Object** bodies;   // of a conditional node
@@ -26,6 +26,8 @@ typedef struct Object {
   int count;                // a graph's nodes, a node's bodies, a function's parameters, a priority
   char* text;               // a module's PTX, a function's name, a node's description
   char* edges;              // into a node
+  void* parameters;         // of a captured node
+  int starts_early;         // whether a captured kernel asked for a programmatic launch
   int waits;                // whether a function holds griddepcontrol.wait
   size_t* sizes;            // of a function's parameters
   uint64_t address, bytes;  // of an allocation

@@ -1,13 +1,14 @@
 // The stand-in driver's work: on streams, as the nodes of graphs, and as patches.
 
-typedef struct { Object* function; unsigned grid[3], block[3], shared; void** arguments; } Kernel;
-typedef struct { unsigned grid[3], block[3], shared; Object* stream; } LaunchConfig;
-typedef struct { uint64_t offsets[5], host, address, array, reserved, pitch, height; } CopySide;
-typedef struct { CopySide from, to; size_t width, rows; } Copy;
-typedef struct { uint64_t to, pitch; unsigned value, width; size_t count; } Memset;
+typedef struct { Object* function; unsigned grid[3], block[3], shared; void **arguments, **extra, *library_kernel, *context; } Kernel;
+typedef struct { int id, padding, value[16]; } Attribute;
+typedef struct { unsigned grid[3], block[3], shared; Object* stream; Attribute* attributes; unsigned count; } LaunchConfig;
+typedef struct { uint64_t offsets[4], type, host, address, array, reserved, pitch, height; } CopySide;
+typedef struct { CopySide from, to; size_t width, rows, planes; } Copy;
+typedef struct { uint64_t to, pitch; unsigned value, width; size_t count, rows; } Memset;
 typedef struct { int type, reserved[3]; uint64_t handle; int kind; unsigned count; Object** bodies; } Conditional;
 
-enum { CONTROL_BYTES = 48 };
+enum { CONTROL_BYTES = 48, PROGRAMMATIC_LAUNCH = 6, UNIFIED = 4 };
 
 // The further argument of a variant.
 static char* describe_control(const uint64_t* words) {
@@ -86,7 +87,6 @@ ADD(cuGraphAddMemcpyNode, Copy* copy) { return add(node, graph, COPY, describe_c
 ADD(cuGraphAddMemsetNode, Memset* set) { return add(node, graph, MEMSET, describe_memset(set)); }
 ADD(cuGraphAddHostNode) { return add(node, graph, HOST, "host"); }
 ADD(cuGraphAddEventRecordNode) { return add(node, graph, RECORD, "record"); }
-ADD(cuGraphAddChildGraphNode, Object* child) { return add(node, graph, CHILD, format("child of %d", child->count)); }
 
 int cuGraphConditionalHandleCreate(uint64_t* handle, Object* graph) { return *handle = 0, 0; }
 
@@ -112,7 +112,18 @@ int cuGraphGetNodes(Object* graph, Object** nodes, size_t* count) {
   return *count = graph->count, 0;
 }
 
-int cuGraphGetEdges_v2(Object* graph, void* from, void* to, void* data, size_t* count) { return *count = 0, 0; }
+// A capture is a chain, in which a node has at most one edge.
+int cuGraphGetEdges_v2(Object* graph, Object** from, Object** to, uint64_t* data, size_t* count) {
+  for (Object* node = graph->first; from && node->next; node = node->next)
+    *from++ = node, *to++ = node->next, *data++ = node->next->starts_early ? 0x010001 : 0;
+  return *count = graph->count ? graph->count - 1 : 0, 0;
+}
+
+int cuGraphKernelNodeGetParams_v2(Object* node, Kernel* kernel) { return *kernel = *(Kernel*)node->parameters, 0; }
+int cuGraphMemcpyNodeGetParams(Object* node, Copy* copy) { return *copy = *(Copy*)node->parameters, 0; }
+int cuGraphMemsetNodeGetParams(Object* node, Memset* set) { return *set = *(Memset*)node->parameters, 0; }
+int cuGraphKernelNodeGetAttribute(Object* node, int attribute, void* value) { return 0; }
+int cuGraphKernelNodeCopyAttributes(Object* to, Object* from) { return 0; }
 int cuGraphNodeGetType(Object* node, int* work) { return *work = node->work, 0; }
 
 static void note_graph(Object* graph, int depth) {
@@ -171,19 +182,20 @@ int cuGraphExecMemsetNodeSetParams(Object* executable, Object* node, Memset* set
   return patch(executable, node, MEMSET, describe_memset(set));
 }
 
-int cuGraphExecChildGraphNodeSetParams(Object* executable, Object* node, Object* child) {
-  return patch(executable, node, CHILD, format("child of %d", child->count));
-}
-
 // Streams
 
 int cuStreamBeginCapture_v2(Object* stream, int mode) { return cuGraphCreate(&stream->first, 0); }
 int cuStreamEndCapture(Object* stream, Object** graph) { return *graph = stream->first, stream->first = NULL, 0; }
 
-static int issue(Object* stream, enum Work work, char* text) {
+static void* copy_of(const void* start, size_t bytes) { return memcpy(malloc(bytes), start, bytes); }
+
+// A capture keeps the parameters.
+static int issue(Object* stream, enum Work work, char* text, const void* parameters, size_t bytes) {
   ALIVE(stream, STREAM);
-  Object* node;
-  if (stream->first) return add(&node, stream->first, work, text);
+  if (stream->first) {
+    add(&stream->owner, stream->first, work, text);
+    return stream->owner->parameters = copy_of(parameters, bytes), 0;
+  }
   stream->turn = ++issued;
   return NOTE("stream %d: %s", stream->number, text), 0;
 }
@@ -191,21 +203,36 @@ static int issue(Object* stream, enum Work work, char* text) {
 int cuLaunchKernelEx(LaunchConfig* config, Object* function, void** arguments) {
   ENTER;
   Kernel kernel = {function, {config->grid[0]}, {config->block[0]}, config->shared, arguments};
-  return issue(config->stream, KERNEL, describe_kernel(&kernel));
+  issue(config->stream, KERNEL, describe_kernel(&kernel), &kernel, sizeof kernel);
+  if (!config->stream->first) return 0;
+  Object* node = config->stream->owner;
+  void** kept = ((Kernel*)node->parameters)->arguments = calloc(function->count, sizeof(void*));
+  for (int index = 0; index < function->count; index++) kept[index] = copy_of(arguments[index], function->sizes[index]);
+  for (unsigned index = 0; index < config->count; index++) node->starts_early |= config->attributes[index].id == PROGRAMMATIC_LAUNCH;
+  return 0;
 }
 
 int cuMemcpyAsync(uint64_t to, uint64_t from, size_t bytes, Object* stream) {
-  return issue(stream, COPY, describe_copy(&(Copy){{.address = from}, {.address = to}, bytes, 1}));
+  Copy copy = {{.type = UNIFIED, .address = from}, {.type = UNIFIED, .address = to}, bytes, 1, 1};
+  // A capture takes pageable memory too.
+  return issue(stream, COPY, stream->first ? "copy" : describe_copy(&copy), &copy, sizeof copy);
 }
+
+static int issue_memset(Object* stream, Memset set) { return issue(stream, MEMSET, describe_memset(&set), &set, sizeof set); }
 
 // Clearing a new buffer is left out of the log.
 int cuMemsetD8Async(uint64_t to, uint8_t value, size_t count, Object* stream) {
-  char* text = describe_memset(&(Memset){to, 0, value, 1, count});
-  return value == 0 && !stream->first ? 0 : issue(stream, MEMSET, text);
+  Memset set = {to, 0, value, 1, count, 1};
+  return value == 0 && !stream->first ? free(describe_memset(&set)), 0 : issue_memset(stream, set);
 }
 
 int cuMemsetD32Async(uint64_t to, unsigned value, size_t count, Object* stream) {
-  return issue(stream, MEMSET, describe_memset(&(Memset){to, 0, value, 4, count}));
+  return issue_memset(stream, (Memset){to, 0, value, 4, count, 1});
+}
+
+// Of all the attributes, the type of the memory: device memory if it is known, and otherwise none.
+int cuPointerGetAttributes(unsigned count, int* attributes, unsigned** values, uint64_t address) {
+  return *values[0] = holder_of(address, 1) ? 2 : 0, 0;
 }
 
 // With STAND_IN_STALL, the GPU gets no further than the one of these that writes that value.

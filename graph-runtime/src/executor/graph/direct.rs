@@ -74,7 +74,10 @@ impl Direct {
                 | Work::Select(..) => Ok(()),
             }
         };
-        let mut done = (main.context().bind()).and(issued.map_err(pack.locate(self.at)));
+        let mut done = main
+            .context()
+            .bind()
+            .and(issued.map_err(pack.locate(self.at)));
         if self.rest != Rest::Nothing {
             done = done.and_then(|()| launch());
         }

@@ -2,66 +2,103 @@
 
 #![allow(unsafe_code, reason = "it launches graphs")]
 
-mod update;
-
-pub(super) use update::Setting;
-
+use super::backend::GraphBackend;
+use super::captures::Calls;
 use super::direct::Direct;
 use super::nodes::NodeResources;
-use super::{Captures, GraphBackend};
 use crate::check::Layout;
 use crate::context::Place;
-use crate::driver::{self, Exec, Graph, GraphRef, KernelPatch, Stream};
+use crate::driver::{self, Captured, Edge, Exec, Graph, GraphRef, KernelPatch, Stream};
 use crate::error::{Error, Result};
-use crate::executor::backend::Submission;
 use crate::executor::pack::Pack;
+use crate::executor::submission::Submission;
 use crate::lower::{
-    BodyId, ConditionalKind, Input, Ir, Node, NodeId, Op, Target, is_overlap_doubtful, lower,
+    BodyId, ConditionalKind, Input, Ir, Node, NodeId, Op, Strategy, Target, is_overlap_doubtful,
+    lower,
 };
 use crate::memory::Buffer;
 use crate::plan::{Edges, Kind, PackNode};
 use smallvec::SmallVec;
 use std::ops::Range;
 
-pub(super) struct Instance {
+pub(in crate::executor) struct Instance {
     /// Launched in order.
     parts: Vec<Exec>,
     /// What each part begins with, outside its graph, and the stream for those that run beside it.
     direct: Vec<Option<Direct>>,
     side: Option<Stream>,
-    ir: Ir,
-    target: Target,
-    resources: NodeResources,
+    pub(super) ir: Ir,
+    pub(super) target: Target,
+    pub(super) resources: NodeResources,
     /// For each node of each pass, the CUDA nodes that hold its parameters.
-    placed: Vec<SmallVec<[Placed; 1]>>,
-    plan_len: usize,
+    pub(super) placed: Vec<SmallVec<[Placed; 1]>>,
+    pub(super) plan_len: usize,
     /// Patches left until the parts before theirs have been launched, in order.
-    deferred: Vec<(usize, PackNode)>,
+    pub(super) deferred: Vec<(usize, PackNode)>,
     /// The nodes whose kernel or geometry the latest update changed, in order.
-    resized: Vec<PackNode>,
-    setting: Setting,
+    pub(super) resized: Vec<PackNode>,
+    pub setting: Setting,
     /// The kernels that may read something before their wait, and were not held back for it.
-    early_readers: Vec<PackNode>,
-    /// It was built for the strategy of plain edges.
-    pub is_plain: bool,
+    pub(super) early_readers: Vec<PackNode>,
 }
 
 /// Whether an instance is to have programmatic edges.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Overlap {
+pub(in crate::executor) enum Overlap {
     Never,
     Always,
     UnlessDoubtful,
 }
 
-struct Placed {
-    body: BodyId,
-    id: NodeId,
+/// How an instance's variants are told to run.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::executor) struct Setting {
+    pub strategy: Strategy,
+    /// The address of a word for each node, in which it is to note the time.
+    pub survey: Option<u64>,
+}
+
+impl Setting {
+    pub const CAUTIOUS: Self = Self {
+        strategy: Strategy::Cautious,
+        survey: None,
+    };
+}
+
+/// Whether the kernel could read, before its wait, an allocation that this launch writes.
+pub(super) fn reads_early_what_is_written(pack: &Pack<'_>, at: PackNode) -> bool {
+    let plan = &pack.plans()[at.pass];
+    plan.kernel_header(at.node).is_some_and(|header| {
+        let entry = pack.kernels.entry(header.kernel());
+        let slices = (0..)
+            .map(|index: u32| index.min(63))
+            .zip(plan.accesses_of(at.node));
+        let early =
+            slices.filter(|(bit, it)| entry.early_slices >> bit & 1 != 0 && it.address != 0);
+        let mut slots = early
+            .map(|(_, it)| it.slot)
+            .chain(entry.early_symbols.iter().copied());
+        slots.any(|slot| pack.claims.writes(slot))
+    })
+}
+
+pub(super) struct Placed {
+    pub body: BodyId,
+    pub id: NodeId,
+    /// Its index among the nodes of a library call.
+    piece: usize,
     /// It belongs to the source graph of `part`, or to a body in that.
     handle: driver::Node,
     part: usize,
     /// Its latest patch, unless more than a kernel's arguments have changed since.
-    kept: KernelPatch,
+    pub kept: KernelPatch,
+}
+
+/// The CUDA nodes of one node of the IR: those that follow its dependencies, and those that its
+/// dependents follow. Only a library call can have several.
+struct Ends {
+    first: SmallVec<[driver::Node; 1]>,
+    last: SmallVec<[driver::Node; 1]>,
 }
 
 impl Instance {
@@ -70,18 +107,20 @@ impl Instance {
         backend: &GraphBackend,
         pack: &Pack<'_>,
         layout: &Layout,
-        captures: &Captures,
+        calls: &Calls,
         overlap: Overlap,
     ) -> Result<Self> {
         let overlaps = overlap != Overlap::Never;
-        let (plans, target) = (pack.plans(), backend.target()?);
+        let plans = pack.plans();
+        let target = backend.target()?;
         let of_kind = |wanted: fn(Kind) -> bool| {
             pack.nodes()
                 .filter(move |at| wanted(plans[at.pass].kind(at.node)))
         };
         let reads_early = |kind| matches!(kind, Kind::Kernel(it) if matches!(it.edges(), Edges::VariantReadingEarly | Edges::Own));
-        let (held_back, early_readers): (Vec<_>, _) = (of_kind(reads_early).filter(|_| overlaps))
-            .partition(|&at| update::reads_early_what_is_written(pack, at));
+        let (held_back, early_readers): (Vec<_>, _) = of_kind(reads_early)
+            .filter(|_| overlaps)
+            .partition(|&at| reads_early_what_is_written(pack, at));
         let ir = lower(&Input {
             plans,
             steps: &layout.root,
@@ -91,7 +130,7 @@ impl Instance {
             held_back: &held_back,
         })?;
         if overlap == Overlap::UnlessDoubtful && is_overlap_doubtful(&ir, plans) {
-            return Self::new(backend, pack, layout, captures, Overlap::Never);
+            return Self::new(backend, pack, layout, calls, Overlap::Never);
         }
         let callbacks = of_kind(|kind| kind == Kind::Callback);
         let has_priorities = (0..plans[0].len()).any(|node| plans[0].priority_of(node).is_some());
@@ -118,17 +157,25 @@ impl Instance {
             plan_len: plans[0].len(),
             deferred: Vec::new(),
             resized: Vec::new(),
-            setting: Setting::CAUTIOUS,
+            setting: Setting {
+                strategy: if overlaps {
+                    Strategy::Cautious
+                } else {
+                    Strategy::PlainEdges
+                },
+                survey: None,
+            },
             early_readers,
-            is_plain: !overlaps,
         };
         let mut borders: Vec<_> = instance.ir.part_starts.iter().map(|id| id.0).collect();
         borders.push(instance.ir.bodies[0].nodes.len());
         for part in borders.windows(2) {
             let mut graph = Graph::new(backend.stream.context())?;
             let mut part = part[0]..part[1];
-            (instance.direct).push(Direct::take_from(&mut part, &instance.ir, pack));
-            instance.emit(graph.edit(), BodyId(0), part, pack, captures)?;
+            instance
+                .direct
+                .push(Direct::take_from(&mut part, &instance.ir, pack));
+            instance.emit(graph.edit(), BodyId(0), part, pack, calls)?;
             let locate = |error: Error| {
                 let first = plans[0].label(0);
                 error.at(format_args!(
@@ -149,33 +196,91 @@ impl Instance {
         body: BodyId,
         ids: Range<usize>,
         pack: &Pack<'_>,
-        captures: &Captures,
+        calls: &Calls,
     ) -> Result<()> {
-        let mut handles = Vec::with_capacity(ids.len());
+        let mut emitted = Vec::<Ends>::with_capacity(ids.len());
         for id in ids.clone().map(NodeId) {
             let node = self.ir.bodies[body.0][id].clone();
-            let handle = self.add(graph, (id, &node), pack, captures)?;
-            for earlier in node
+            let call = node.op.source().and_then(|at| Some((at, calls.get(at)?)));
+            let ends = match call.filter(|(_, call)| !call.nodes.is_empty()) {
+                Some((at, call)) => self
+                    .add_call(graph, (body, id), at, call)
+                    .map_err(pack.locate(at))?,
+                None => {
+                    let handle = self.add(graph, (id, &node), pack, calls)?;
+                    if let Op::Work(at) | Op::FlagTest(at, ..) = node.op {
+                        self.place(at, (body, id), 0, handle);
+                    }
+                    Ends {
+                        first: [handle].into(),
+                        last: [handle].into(),
+                    }
+                }
+            };
+            let edge = if node.starts_early {
+                Edge::PROGRAMMATIC
+            } else {
+                Edge::PLAIN
+            };
+            let dependencies = node
                 .after
                 .iter()
-                .filter_map(|it| it.0.checked_sub(ids.start))
-            {
-                // SAFETY: both nodes were just added to this graph.
-                unsafe { graph.connect(handles[earlier], handle, node.starts_early) }?;
+                .filter_map(|it| it.0.checked_sub(ids.start));
+            for &from in dependencies.flat_map(|earlier| &emitted[earlier].last) {
+                // SAFETY: all these nodes were just added to this graph.
+                ends.first
+                    .iter()
+                    .try_for_each(|&to| unsafe { graph.connect(from, to, edge) })?;
             }
-            if let Op::Work(at) | Op::FlagTest(at, ..) = node.op {
-                let part = self.parts.len();
-                self.placed[at.pass * self.plan_len + at.node].push(Placed {
-                    body,
-                    id,
-                    handle,
-                    part,
-                    kept: KernelPatch::default(),
-                });
-            }
-            handles.push(handle);
+            emitted.push(ends);
         }
         Ok(())
+    }
+
+    fn place(
+        &mut self,
+        at: PackNode,
+        (body, id): (BodyId, NodeId),
+        piece: usize,
+        handle: driver::Node,
+    ) {
+        self.placed[at.pass * self.plan_len + at.node].push(Placed {
+            body,
+            id,
+            piece,
+            handle,
+            part: self.parts.len(),
+            kept: KernelPatch::default(),
+        });
+    }
+
+    /// Adds the nodes of a library call, with the edges between them.
+    fn add_call(
+        &mut self,
+        graph: GraphRef<'_>,
+        place: (BodyId, NodeId),
+        at: PackNode,
+        call: &Captured,
+    ) -> Result<Ends> {
+        let handles = call.nodes.iter().map(|node| graph.add_captured(node));
+        let handles: SmallVec<[_; 4]> = handles.collect::<Result<_>>()?;
+        for &(from, to, edge) in &call.edges {
+            // SAFETY: both nodes were just added to this graph.
+            unsafe { graph.connect(handles[from], handles[to], edge) }?;
+        }
+        for (piece, &handle) in handles.iter().enumerate() {
+            self.place(at, place, piece, handle);
+        }
+        let nodes = call.nodes.iter().zip(handles.iter().copied());
+        Ok(Ends {
+            first: nodes
+                .clone()
+                .filter_map(|(node, it)| node.is_first.then_some(it))
+                .collect(),
+            last: nodes
+                .filter_map(|(node, it)| node.is_last.then_some(it))
+                .collect(),
+        })
     }
 
     fn add(
@@ -183,7 +288,7 @@ impl Instance {
         graph: GraphRef<'_>,
         (id, node): (NodeId, &Node),
         pack: &Pack<'_>,
-        captures: &Captures,
+        calls: &Calls,
     ) -> Result<driver::Node> {
         let locate = |error| match node.op.source() {
             Some(at) => pack.locate(at)(error),
@@ -196,8 +301,9 @@ impl Instance {
             *handle = Some(graph.new_condition().map_err(locate)?);
         }
         let Op::Conditional(_, condition, kind, ref bodies) = node.op else {
-            let added =
-                (self.resources).with_task((id, node), pack, captures, |task| graph.add(task));
+            let added = self
+                .resources
+                .with_task((id, node), pack, |task| graph.add(task));
             return added.map_err(locate);
         };
         let kind = match kind {
@@ -206,18 +312,19 @@ impl Instance {
             ConditionalKind::Switch => driver::Conditional::Switch,
         };
         let condition = self.resources.conditions[condition.0].expect("a test comes first");
-        let (handle, graphs) =
-            (graph.add_conditional(kind, condition, bodies.len())).map_err(locate)?;
+        let (handle, graphs) = graph
+            .add_conditional(kind, condition, bodies.len())
+            .map_err(locate)?;
         for (graph, &body) in graphs.into_iter().zip(bodies) {
             let len = self.ir.bodies[body.0].nodes.len();
-            self.emit(graph, body, 0..len, pack, captures)?;
+            self.emit(graph, body, 0..len, pack, calls)?;
         }
         Ok(handle)
     }
 
     /// Leaves a node's patch until the parts before its own are running, if there are any.
     #[inline(always)]
-    fn defer(&mut self, at: PackNode) -> bool {
+    pub(super) fn defer(&mut self, at: PackNode) -> bool {
         let [
             Placed {
                 part: part @ 1.., ..
@@ -231,26 +338,54 @@ impl Instance {
     }
 
     #[inline]
-    fn patch(&mut self, pack: &Pack<'_>, captures: &Captures, at: PackNode) -> Result<()> {
+    pub(super) fn patch(&mut self, pack: &Pack<'_>, calls: &Calls, at: PackNode) -> Result<()> {
         for placed in &mut self.placed[at.pass * self.plan_len + at.node] {
             let exec = &mut self.parts[placed.part];
             if let Some(arguments) = pack.plans()[at.pass].kernel_arguments(at.node)
-                // SAFETY: see `Placed::handle`. By `Placed::kept`, the kernel is the pack's.
+                // SAFETY: see `Placed::handle`. `Instance::update` empties `kept` whenever more than
+                // the arguments have changed, so its kernel and its grid are the pack's.
                 && unsafe { exec.patch_arguments(placed.handle, arguments, &mut placed.kept) }?
             {
                 continue;
             }
+            if let Some(captured) = calls.get(at).and_then(|it| it.nodes.get(placed.piece)) {
+                // SAFETY: see `Placed::handle`.
+                unsafe { exec.patch_captured(placed.handle, captured) }?;
+                continue;
+            }
             let node = &self.ir.bodies[placed.body.0][placed.id];
             // SAFETY: see `Placed::handle`.
-            (self.resources).with_task((placed.id, node), pack, captures, |task| unsafe {
-                exec.patch(placed.handle, task, &mut placed.kept)
-            })?;
+            self.resources
+                .with_task((placed.id, node), pack, |task| unsafe {
+                    exec.patch(placed.handle, task, &mut placed.kept)
+                })?;
         }
         Ok(())
     }
 
-    /// Leaves out graphs with conditionals, where driver 580 has faults, and those with callbacks,
-    /// which may be waiting for this thread.
+    #[inline]
+    pub fn is_plain(&self) -> bool {
+        self.setting.strategy == Strategy::PlainEdges
+    }
+
+    /// Allocates now what later patches would.
+    pub fn reserve(&mut self, pack: &Pack<'_>) {
+        self.deferred.reserve(self.placed.len());
+        self.resized.reserve(self.placed.len());
+        for placed in self.placed.iter_mut().flatten() {
+            let node = &self.ir.bodies[placed.body.0][placed.id];
+            // The same task was added without an error.
+            let _ = self.resources.with_task((placed.id, node), pack, |task| {
+                placed.kept.reserve(task);
+                Ok(())
+            });
+        }
+    }
+
+    /// Destroys the driver's graphs while their launches may still run. No launch may follow.
+    ///
+    /// This leaves out graphs with conditionals, where driver 580 has faults, and those with
+    /// callbacks, which may be waiting for this thread.
     pub fn destroy_early(&mut self) {
         if self.ir.conditions == 0 && self.resources.callbacks.is_empty() {
             self.parts.clear();
@@ -263,31 +398,54 @@ impl Instance {
         &mut self,
         stream: &Stream,
         pack: &mut Pack<'_>,
-        captures: &Captures,
+        calls: &Calls,
         to: &mut Submission<'_>,
     ) -> Result<()> {
         for (&at, queue) in &self.resources.callbacks {
             queue.post(pack, at, to);
         }
+        let mut issued = 0;
+        let launched = self.launch_parts(stream, pack, calls, &mut issued);
+        let rest = &self.ir.bodies[0].nodes[issued..];
+        match rest.iter().find_map(|node| node.op.source()) {
+            Some(at) => to.issued.set_to_all_before(at),
+            None => to.issued.set_to_plans(pack.plans().len()),
+        }
+        launched
+    }
+
+    /// `issued` counts the nodes of the IR that have been launched.
+    #[inline]
+    fn launch_parts(
+        &mut self,
+        stream: &Stream,
+        pack: &Pack<'_>,
+        calls: &Calls,
+        issued: &mut usize,
+    ) -> Result<()> {
         let mut next = 0;
         for part in 0..self.parts.len() {
             while let Some(&(_, at)) = self.deferred.get(next).filter(|(of, _)| *of <= part) {
-                (self.patch(pack, captures, at)).map_err(pack.locate(at))?;
+                self.patch(pack, calls, at).map_err(pack.locate(at))?;
                 next += 1;
             }
             // SAFETY: the part now holds the pack's parameters, and `stream` is the device's. The
             // executable keeps the rest of what its nodes name until its launches have finished.
             unsafe {
-                let mut launch = || self.parts[part].launch(stream);
+                let exec = &mut self.parts[part];
                 match &self.direct[part] {
-                    None => launch(),
+                    None => exec.launch(stream),
                     Some(it) => {
-                        it.issue(self.resources.gpu, pack, (stream, &mut self.side), launch)
+                        it.issue(self.resources.gpu, pack, (stream, &mut self.side), || {
+                            *issued += 1;
+                            exec.launch(stream)
+                        })
                     }
                 }
             }?;
+            let next_start = self.ir.part_starts.get(part + 1);
+            *issued = next_start.map_or(self.ir.bodies[0].nodes.len(), |id| id.0);
         }
-        self.deferred.clear();
         Ok(())
     }
 }

@@ -1,10 +1,9 @@
 //! The driver's task for each node of the IR, the same for adding it and for patching it.
 
-use super::Captures;
 use super::prefetch::Prefetches;
 use crate::context::Gpu;
 use crate::driver::{Condition, Task};
-use crate::error::{Result, error};
+use crate::error::Result;
 use crate::executor::callbacks::CallbackQueue;
 use crate::executor::pack::Pack;
 use crate::executor::tasks::{builtin_task, timestamp_task, with_task, with_transfer};
@@ -16,7 +15,7 @@ use crate::ptx::{Control, Errand};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-/// What the nodes of one instance refer to, besides the pack and the captures.
+/// What the nodes of one instance refer to, besides the pack and its library calls.
 pub(super) struct NodeResources {
     pub gpu: &'static Gpu,
     pub callbacks: BTreeMap<PackNode, Arc<CallbackQueue>>,
@@ -43,7 +42,6 @@ impl NodeResources {
         &self,
         (id, node): (NodeId, &Node),
         pack: &Pack<'_>,
-        captures: &Captures,
         apply: impl FnOnce(&Task<'_>) -> Result<R>,
     ) -> Result<R> {
         let control = node.is_variant.then(|| {
@@ -74,8 +72,10 @@ impl NodeResources {
         };
         let plan = &pack.plans()[at.pass];
         match plan.work(at.node) {
-            // A `match` with no arms is the only conditional that gets here.
-            Work::Join | Work::While(_) | Work::Select(..) => apply(&Task::Empty),
+            // Only a `match` with no arms and a library call with no nodes get here.
+            Work::Join | Work::Library(_) | Work::While(_) | Work::Select(..) => {
+                apply(&Task::Empty)
+            }
             Work::Task(work) if node.is_transfer => {
                 with_transfer(self.gpu, pack.kernels, work, control, apply)
             }
@@ -84,17 +84,6 @@ impl NodeResources {
                 &pack.resources()[at.pass].timestamps[it.timestamp],
             )),
             Work::Callback(_) => apply(&self.callbacks[&at].task()),
-            Work::Library(_) => {
-                let is_in_arm = plan.scopes[plan.details[at.node].scope as usize].arm != 0;
-                if is_in_arm && !captures[&at].fits_conditional {
-                    return Err(error!(
-                        Unsupported,
-                        "the library issued host or event nodes, which CUDA does not allow under \
-                         `on_device!`; move the call out or use a host loop"
-                    ));
-                }
-                apply(&Task::Child(&captures[&at].graph))
-            }
         }
     }
 

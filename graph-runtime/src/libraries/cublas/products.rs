@@ -172,7 +172,7 @@ impl Cublas {
                 // SAFETY: all matrices lie within their slices, only `c` and the workspace are
                 // written, and the work goes to the given stream.
                 let call = unsafe { self.0.call(arguments, issue::<T, C>) };
-                Ok(Some(call.twin(multiply::<T, C>).named(name)))
+                Ok(Some(call.stateless().twin(multiply::<T, C>).named(name)))
             },
         )
     }

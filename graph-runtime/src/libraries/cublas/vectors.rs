@@ -30,7 +30,7 @@ impl Cublas {
                 let [x, y, to] = [x, y, to].map(untyped);
                 check(cublasDotEx(blas, n, x, of, 1, y, of, 1, to, of, sums))
             });
-            Ok(call.named("dot").twin(|_, (x, y, to)| {
+            Ok(call.stateless().named("dot").twin(|_, (x, y, to)| {
                 let terms = x.as_slice().iter().zip(y.as_slice());
                 let sum = terms.fold(0.0, |sum, (x, y)| sum + (wide(x) * wide(y)).into());
                 to.as_mut_slice()[0] = T::narrow(Scalar::nearest(sum));
@@ -57,7 +57,7 @@ impl Cublas {
                 let [x, to] = [x, to].map(untyped);
                 check(cublasNrm2Ex(blas, n, x, of, 1, to, of, sums))
             });
-            Ok(call.named("nrm2").twin(|_, (x, to)| {
+            Ok(call.stateless().named("nrm2").twin(|_, (x, to)| {
                 let terms = x.as_slice().iter().map(|x| wide(x).into());
                 to.as_mut_slice()[0] = T::narrow(Scalar::nearest(terms.fold(0.0, f64::hypot)));
             }))
@@ -84,11 +84,13 @@ impl Cublas {
                 let [alpha, x, y] = [untyped(alpha), untyped(x), untyped(y)];
                 check(cublasAxpyEx(blas, n, alpha, sums, x, of, 1, y, of, 1, sums))
             });
-            Ok(Some(call.named("axpy").twin(|_, (alpha, x, y)| {
-                for (y, x) in y.as_mut_slice().iter_mut().zip(x.as_slice()) {
-                    *y = T::narrow(alpha.as_slice()[0] * wide(x) + wide(y));
-                }
-            })))
+            Ok(Some(call.stateless().named("axpy").twin(
+                |_, (alpha, x, y)| {
+                    for (y, x) in y.as_mut_slice().iter_mut().zip(x.as_slice()) {
+                        *y = T::narrow(alpha.as_slice()[0] * wide(x) + wide(y));
+                    }
+                },
+            )))
         })
     }
 
@@ -111,11 +113,13 @@ impl Cublas {
                 let [alpha, x] = [untyped(alpha), untyped(x)];
                 check(cublasScalEx(blas, n, alpha, sums, x, of, 1, sums))
             });
-            Ok(Some(call.named("scal").twin(|_, (alpha, x)| {
-                for x in x.as_mut_slice() {
-                    *x = T::narrow(alpha.as_slice()[0] * wide(x));
-                }
-            })))
+            Ok(Some(call.stateless().named("scal").twin(
+                |_, (alpha, x)| {
+                    for x in x.as_mut_slice() {
+                        *x = T::narrow(alpha.as_slice()[0] * wide(x));
+                    }
+                },
+            )))
         })
     }
 }

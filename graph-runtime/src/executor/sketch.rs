@@ -1,15 +1,12 @@
 //! A pack as the chooser sees it: what its nodes cost the host, and a number for each.
 
+use super::changes::Changes;
 use super::chooser::Costs;
-use crate::executor::changes::Changes;
-use crate::executor::pack::Pack;
-use crate::plan::{KernelHeader, Kind, PackNode};
+use super::pack::Pack;
+use crate::plan::{FillHeader, KernelHeader, Kind, PackNode};
 
 /// Patches of fewer kernels than this are not worth avoiding.
 const LEAST_KERNELS: usize = 12;
-/// A pack that patches faster than this stays off streams, where a failing library call cannot be
-/// refused before anything has run.
-const LEAST_FOR_STREAMS: u32 = 1000;
 
 /// To patch a node, to issue it to a stream, and to build it, in tenths of a microsecond. These
 /// are typical of an H100's host; only their ratios matter.
@@ -17,36 +14,42 @@ fn costs_of(kind: Kind) -> [u32; 3] {
     match kind {
         Kind::Join | Kind::Arm | Kind::End => [0, 0, 0],
         _ if kind.is_direct() => [0, 0, 0],
-        Kind::Library { .. } => [150, 60, 200],
+        Kind::Library { .. } => [20, 60, 100],
         Kind::Copy { .. } | Kind::Memset { .. } => [15, 30, 80],
         Kind::Kernel(_) | Kind::Fill | Kind::Callback | Kind::Timestamp => [7, 25, 80],
         Kind::While { .. } | Kind::Select => [7, 25, 200],
     }
 }
 
+/// What it costs to capture so many library calls, in the same unit.
+pub(super) fn capture_cost(calls: usize) -> u32 {
+    130 * calls as u32
+}
+
 pub(super) fn costs(pack: &Pack<'_>) -> Costs {
-    let (plan, passes) = (&pack.plans()[0], pack.plans().len());
+    let plan = &pack.plans()[0];
+    let passes = pack.plans().len();
     let each = |column: usize| (0..plan.len()).map(move |node| costs_of(plan.kind(node))[column]);
     let total = |column| each(column).sum::<u32>() * passes as u32;
     Costs {
         patches: Vec::from_iter(each(0)).repeat(passes),
         build: total(2),
-        streams: (plan.suits_streams()).then(|| total(1).max(LEAST_FOR_STREAMS)),
+        streams: plan.suits_streams().then(|| total(1)),
     }
 }
 
-/// Whether another alternate could save enough to look for one. The passes of a pack differ in
+/// Whether another executable could save enough to look for one. The passes of a pack differ in
 /// their kernels' arguments as a rule.
 #[inline]
-pub(super) fn is_dear(pack: &Pack<'_>, changes: &Changes) -> bool {
+pub(super) fn is_worth_a_search(pack: &Pack<'_>, changes: &Changes) -> bool {
     let plans = pack.plans();
     let is_kernel = |at: &PackNode| matches!(plans[0].kind(at.node), Kind::Kernel(_));
     let are_many = plans.len() == 1 && changes.nodes.len() >= LEAST_KERNELS;
     changes.exceed_scalars && (are_many || !changes.nodes.iter().all(is_kernel))
 }
 
-/// A kernel's number stands for its geometry and slices. Its scalars are left out, since a
-/// position or a time step would make every launch look new.
+/// A node's number stands for its geometry and slices. A kernel's scalars, a fill's value and a
+/// loop's cap are left out, since a position or a time step would make every launch look new.
 pub(super) fn sketch(pack: &Pack<'_>, nodes: &mut Vec<u32>) {
     let mix = |sum: u64, word: u64| sum.rotate_left(11) ^ word;
     nodes.clear();
@@ -58,6 +61,10 @@ pub(super) fn sketch(pack: &Pack<'_>, nodes: &mut Vec<u32>) {
                     let addresses = plan.accesses_of(node).iter().map(|it| it.address);
                     addresses.fold(words.take(KernelHeader::WORDS).fold(0, mix), mix)
                 }
+                Kind::Memset { .. } | Kind::Fill => {
+                    words.take(size_of::<FillHeader>() / 8).fold(0, mix)
+                }
+                Kind::While { .. } | Kind::Select => words.take(1).fold(0, mix),
                 _ => words.fold(0, mix),
             };
             (sum ^ sum >> 32) as u32

@@ -23,6 +23,12 @@ const SAMPLES: usize = 3;
 /// Rounds of a turn forwards and one backwards; after the first, only close candidates go on.
 const ROUNDS: usize = 3;
 const FINALISTS: usize = 3;
+/// A candidate must beat the cautious one by this part of its time, besides the noise.
+const LEAST_GAIN: f32 = 0.003;
+/// Candidates within this part of the best time, besides the noise, go on to the next round.
+const CLOSE: f32 = 0.02;
+/// The distances of three normal samples from their median add up to so many standard deviations.
+const DEVIATIONS_IN_RANGE: f32 = 1.7;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Turn {
@@ -38,7 +44,8 @@ pub(super) struct Tuner {
     /// Each candidate of the latest trials, with its time in microseconds in each round.
     pub scores: Vec<(Strategy, Vec<f32>)>,
     launches: u64,
-    schedule: VecDeque<Turn>,
+    /// The turns that come next; after them, launches run with `chosen`.
+    pub schedule: VecDeque<Turn>,
     phase: Phase,
     /// How long a launch took when the choice was made.
     expected: Option<f32>,
@@ -53,6 +60,8 @@ enum Phase {
         surprises: u32,
     },
     Surveying,
+    /// The graph is frozen.
+    Stopped,
     /// The candidates of this round in their order, its times so far, and the noise of each turn.
     Trying {
         order: Vec<Strategy>,
@@ -90,7 +99,22 @@ impl Tuner {
                 self.expected.is_some() && surprises == 0
             }
             Phase::Surveying | Phase::Trying { .. } => false,
+            Phase::Stopped => true,
         }
+    }
+
+    pub fn is_trying(&self) -> bool {
+        matches!(self.phase, Phase::Surveying | Phase::Trying { .. })
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        matches!(self.phase, Phase::Stopped)
+    }
+
+    pub fn stop_at(&mut self, chosen: Strategy) {
+        self.chosen = chosen;
+        self.phase = Phase::Stopped;
+        self.schedule.clear();
     }
 
     #[inline]
@@ -137,11 +161,13 @@ impl Tuner {
             } => {
                 times.push(microseconds);
                 if times.len() == 2 * SAMPLES * order.len() {
-                    let (order, times, noise) = (order.clone(), times.clone(), noise.clone());
+                    let order = std::mem::take(order);
+                    let times = std::mem::take(times);
+                    let noise = std::mem::take(noise);
                     self.end_round(order, &times, noise);
                 }
             }
-            Phase::Watching { .. } | Phase::Surveying => {}
+            Phase::Watching { .. } | Phase::Surveying | Phase::Stopped => {}
         }
     }
 
@@ -162,10 +188,12 @@ impl Tuner {
                 surprises: surprises + 1,
             };
         } else {
-            (self.chosen, self.phase) = (Strategy::Cautious, Phase::Surveying);
+            self.chosen = Strategy::Cautious;
+            self.phase = Phase::Surveying;
             // The survey's executable may be new, and one that is patched before its first launch
             // stays up to a tenth slower.
-            (self.schedule).extend([Turn::Run(Strategy::Cautious), Turn::Survey]);
+            self.schedule
+                .extend([Turn::Run(Strategy::Cautious), Turn::Survey]);
         }
     }
 
@@ -181,12 +209,8 @@ impl Tuner {
     fn end_round(&mut self, mut order: Vec<Strategy>, times: &[f32], mut noise: Vec<f32>) {
         let turns: Vec<_> = times.chunks(SAMPLES).map(median).collect();
         for (turn, middle) in times.chunks(SAMPLES).zip(&turns) {
-            noise.push(
-                turn.iter()
-                    .map(|time| (time / middle - 1.0).abs())
-                    .sum::<f32>()
-                    / 1.7,
-            );
+            let range: f32 = turn.iter().map(|time| (time / middle - 1.0).abs()).sum();
+            noise.push(range / DEVIATIONS_IN_RANGE);
         }
         for (strategy, scores) in &mut self.scores {
             let at = order.iter().position(|it| it == strategy);
@@ -195,19 +219,21 @@ impl Tuner {
         let rounds = self.scores_of(order[0]).len();
         let mean = |strategy| self.scores_of(strategy).iter().sum::<f32>() / rounds as f32;
         // About twice the standard error of the ratio of two means.
-        let doubt = 1.4 * median(&noise) / (rounds as f32).sqrt();
+        let doubt = std::f32::consts::SQRT_2 * median(&noise) / (rounds as f32).sqrt();
         let has_cautious = order.contains(&Strategy::Cautious);
         order.sort_by(|&a, &b| mean(a).total_cmp(&mean(b)));
-        let (leader, best) = (order[0], mean(order[0]));
+        let leader = order[0];
+        let best = mean(leader);
         let beats_cautious_by =
             |margin: f32| !has_cautious || mean(Strategy::Cautious) > best * (1.0 + margin);
-        let chosen = if beats_cautious_by(0.003 + doubt) {
+        let chosen = if beats_cautious_by(LEAST_GAIN + doubt) {
             leader
         } else {
             Strategy::Cautious
         };
-        let (expected, keeps_cautious) = (mean(chosen), !beats_cautious_by(0.02 + 2.0 * doubt));
-        order.retain(|&it| it != Strategy::Cautious && mean(it) <= best * (1.02 + doubt));
+        let expected = mean(chosen);
+        let keeps_cautious = !beats_cautious_by(CLOSE + 2.0 * doubt);
+        order.retain(|&it| it != Strategy::Cautious && mean(it) <= best * (1.0 + CLOSE + doubt));
         order.truncate(FINALISTS);
         order.extend(keeps_cautious.then_some(Strategy::Cautious));
         self.chosen = chosen;

@@ -1,43 +1,41 @@
 //! Bringing an instance up to date with a pack and a strategy, and what the tuner asks of it.
 
-use super::Instance;
+use super::captures::Calls;
+use super::instance::{Instance, Setting, reads_early_what_is_written};
+use super::prefetch::{Prefetches, prefetches};
 use crate::executor::changes::Changes;
-use crate::executor::graph::Captures;
-use crate::executor::graph::prefetch::{Prefetches, prefetches};
 use crate::executor::pack::Pack;
 use crate::lower::{self, MAX_TRANSFER_BYTES, Node, Strategy, choose_triggers};
 use crate::plan::{Kind, PackNode};
 
-/// How an instance's variants are told to run.
-#[derive(Clone, Copy, PartialEq)]
-pub(in crate::executor::graph) struct Setting {
-    pub strategy: Strategy,
-    /// The address of a word for each node, in which it is to note the time.
-    pub survey: Option<u64>,
+/// Why an executable cannot be patched for a pack.
+pub(in crate::executor) struct Refusal {
+    pub reason: String,
+    /// The node whose patch the driver refused.
+    node: Option<PackNode>,
+    /// The nodes that were to be patched for their control, though their words had not changed.
+    stale: Vec<PackNode>,
 }
 
-impl Setting {
-    pub const CAUTIOUS: Self = Self {
-        strategy: Strategy::Cautious,
-        survey: None,
-    };
-}
+impl Refusal {
+    #[cold]
+    pub fn new(reason: String) -> Self {
+        Self {
+            reason,
+            node: None,
+            stale: Vec::new(),
+        }
+    }
 
-/// Whether the kernel could read, before its wait, an allocation that this launch writes.
-pub(super) fn reads_early_what_is_written(pack: &Pack<'_>, at: PackNode) -> bool {
-    let plan = &pack.plans()[at.pass];
-    plan.kernel_header(at.node).is_some_and(|header| {
-        let entry = pack.kernels.entry(header.kernel());
-        let slices = (0..)
-            .map(|index: u32| index.min(63))
-            .zip(plan.accesses_of(at.node));
-        let early =
-            slices.filter(|(bit, it)| entry.early_slices >> bit & 1 != 0 && it.address != 0);
-        let mut slots = early
-            .map(|(_, it)| it.slot)
-            .chain(entry.early_symbols.iter().copied());
-        slots.any(|slot| pack.claims.writes(slot))
-    })
+    /// The nodes that may now hold either their old or their new parameters. A node that the driver
+    /// refused has its old ones, unless it is a library call, which can be several.
+    pub fn unknown(&self, pack: &Pack<'_>, changes: &Changes) -> Vec<PackNode> {
+        let unchanged = self
+            .node
+            .filter(|&at| !matches!(pack.kind(at), Kind::Library { .. }));
+        let touched = self.stale.iter().chain(&changes.nodes).copied();
+        touched.filter(|&at| Some(at) != unchanged).collect()
+    }
 }
 
 fn prefetches_of(node: &Node, pack: &Pack<'_>) -> Prefetches {
@@ -50,17 +48,21 @@ fn prefetches_of(node: &Node, pack: &Pack<'_>) -> Prefetches {
 }
 
 impl Instance {
-    /// Gives the changed nodes their new parameters, and returns how many more it patched for the
-    /// setting. After an error, which says why, it must be rebuilt.
+    /// Gives the changed nodes their new parameters and all nodes the setting, and returns how many
+    /// it patched.
     #[inline]
     pub fn update(
         &mut self,
         pack: &Pack<'_>,
-        captures: &Captures,
+        calls: &Calls,
         changes: &Changes,
         setting: Setting,
-    ) -> Result<usize, String> {
-        let (changed, loads_changed) = (&changes.nodes, self.check_assumptions(pack, changes)?);
+    ) -> Result<usize, Refusal> {
+        let changed = &changes.nodes;
+        let loads_changed = self
+            .check_assumptions(pack, changes)
+            .map_err(Refusal::new)?;
+        self.deferred.clear();
         let mut all = Vec::new();
         if loads_changed || setting != self.setting {
             self.apply(setting, pack, &mut all);
@@ -86,17 +88,20 @@ impl Instance {
             all.sort_unstable();
             all.dedup();
         }
-        for &at in if all.is_empty() { changed } else { &all } {
-            let is_kernel = matches!(pack.plans()[at.pass].kind(at.node), Kind::Kernel(_));
+        let stale = if all.is_empty() { changed } else { &all };
+        for &at in stale {
+            let is_kernel = matches!(pack.kind(at), Kind::Kernel(_));
             // The driver cannot refuse new arguments alone, so a refusal still submits nothing.
             if is_kernel && self.resized.binary_search(&at).is_err() && self.defer(at) {
                 continue;
             }
-            let refusal =
-                |error| format!("the driver refused a patch of {}: {error}", pack.label(at));
-            self.patch(pack, captures, at).map_err(refusal)?;
+            self.patch(pack, calls, at).map_err(|error| Refusal {
+                reason: format!("the driver refused a patch of {}: {error}", pack.label(at)),
+                node: Some(at),
+                stale: all.clone(),
+            })?;
         }
-        Ok(all.len().saturating_sub(changed.len()))
+        Ok(stale.len())
     }
 
     /// Checks what the passes took for granted, and says whether a node's load has changed.
@@ -140,7 +145,7 @@ impl Instance {
     fn apply(&mut self, setting: Setting, pack: &Pack<'_>, stale: &mut Vec<PackNode>) {
         let old = std::mem::replace(&mut self.setting, setting);
         if setting.survey.is_some() {
-            self.begin_survey();
+            lower::begin_survey(&mut self.ir.bodies[0]);
         }
         for body in &mut self.ir.bodies {
             let triggers = choose_triggers(body, pack.plans(), setting.strategy);
@@ -151,7 +156,8 @@ impl Instance {
                 node.trigger = trigger;
             }
         }
-        let (nodes, fetched) = (&self.ir.bodies[0].nodes, &mut self.resources.prefetches);
+        let nodes = &self.ir.bodies[0].nodes;
+        let fetched = &mut self.resources.prefetches;
         if setting.strategy == Strategy::Prefetch {
             fetched.resize(nodes.len(), Prefetches::default());
         } else {
@@ -164,8 +170,11 @@ impl Instance {
         self.resources.survey = setting.survey;
     }
 
-    pub fn begin_survey(&mut self) {
+    /// For tests: lets every candidate treat the kernels as if a survey had found them short.
+    pub fn take_kernels_as_short(&mut self) {
+        let times = vec![1; self.nodes()];
         lower::begin_survey(&mut self.ir.bodies[0]);
+        lower::note_start_times(&mut self.ir.bodies[0], &times);
     }
 
     pub fn nodes(&self) -> usize {
@@ -175,7 +184,7 @@ impl Instance {
     /// With conditionals, a launch's time depends on its data more than on any strategy.
     pub fn is_tunable(&self) -> bool {
         self.ir.conditions == 0
-            && (self.is_plain || self.ir.bodies[0].nodes.iter().any(|node| node.starts_early))
+            && (self.is_plain() || self.ir.bodies[0].nodes.iter().any(|node| node.starts_early))
     }
 
     /// Takes the times that a survey noted, and returns the strategies that differ for this graph.

@@ -1,0 +1,37 @@
+//! What the workspace's tests do to a graph between its launches.
+
+use super::pool::Pool;
+use super::runner::Runner;
+use crate::lower::Strategy;
+
+const SURVEY: &str = "survey";
+
+/// The names of the candidates of tuning, and that of the launch which times each kernel.
+pub fn every_turn() -> Vec<&'static str> {
+    Strategy::ALL
+        .iter()
+        .map(|it| it.name())
+        .chain([SURVEY])
+        .collect()
+}
+
+impl Runner {
+    /// Makes the next launch of each tuned executable run with the candidate of this name, with all
+    /// kernels taken to be short. The name is one of [`every_turn`].
+    pub fn dictate_candidate(&mut self, name: &str) {
+        let candidate = Strategy::ALL.into_iter().find(|it| it.name() == name);
+        assert!(
+            candidate.is_some() || name == SURVEY,
+            "no candidate is named {name:?}"
+        );
+        let executables = self.cache.pools().flat_map(Pool::executables);
+        executables.for_each(|it| it.dictate(candidate));
+    }
+
+    /// Builds graphs as for a driver of this version, so that a newer one can test them.
+    pub fn assume_driver(&mut self, version: i32) {
+        self.graphs
+            .iter_mut()
+            .for_each(|it| it.driver_version = version);
+    }
+}

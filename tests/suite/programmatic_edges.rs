@@ -1,7 +1,7 @@
 //! Kernels that start early must still see what their predecessors wrote.
 
 use crate::rig::*;
-use graph_compile::ptx::rewrite;
+use graph_compile::ptx::{rewrite, variant_name};
 use graph_runtime::cudarc::driver::{DevicePtr, sys};
 use graph_runtime::cudarc::nvrtc::Ptx;
 use std::ptr::null_mut;
@@ -41,15 +41,15 @@ fn without_the_guard_and_with_the_trigger_first_they_are_stale() -> Outcome {
     let original = PROBES.ptx(90)?;
     assert!(original.contains("ld.global.nc"));
     let unguarded = original.replace(")\n{\n", &format!(")\n{{\n{TRIGGER}\n{WAIT}\n"));
-    assert!(stale_runs(&unguarded, "")? > RUNS / 2);
+    assert!(stale_runs(&unguarded, str::to_owned)? > RUNS / 2);
 
     let rewritten = rewrite(&original, |_| true)?.ptx;
-    assert_eq!(stale_runs(&rewritten, "__graph_variant")?, 0);
+    assert_eq!(stale_runs(&rewritten, variant_name)?, 0);
     Ok(())
 }
 
 /// Runs `slow_set` and `look_up` from `ptx` over a programmatic edge.
-fn stale_runs(ptx: &str, suffix: &str) -> Outcome<u32> {
+fn stale_runs(ptx: &str, symbol: fn(&str) -> String) -> Outcome<u32> {
     let rig = Rig::gpu(Executor::Graph);
     let stream = rig.device.cuda_stream().ok_or("no stream")?;
     let module = stream.context().load_module(Ptx::from_src(ptx))?;
@@ -74,9 +74,7 @@ fn stale_runs(ptx: &str, suffix: &str) -> Outcome<u32> {
                 .to_vec();
             pointers.push(control.as_mut_ptr().cast());
             let params = sys::CUDA_KERNEL_NODE_PARAMS {
-                func: module
-                    .load_function(&format!("{name}{suffix}"))?
-                    .cu_function(),
+                func: module.load_function(&symbol(name))?.cu_function(),
                 gridDimX: 1,
                 gridDimY: 1,
                 gridDimZ: 1,
@@ -104,6 +102,9 @@ fn stale_runs(ptx: &str, suffix: &str) -> Outcome<u32> {
         sys::cuGraphExecDestroy(exec).result()?;
         sys::cuGraphDestroy(graph).result()?;
     }
-    println!("{stale} of {RUNS} runs were stale with the suffix {suffix:?}");
+    println!(
+        "{stale} of {RUNS} runs were stale with `{}`",
+        symbol("look_up")
+    );
     Ok(stale)
 }

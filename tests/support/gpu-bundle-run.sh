@@ -49,6 +49,10 @@ run_examples() {
     case $(basename "$example") in
       bench | gpt2 | llama) ;;
       heat_ranks) step heat_ranks on_gpu two_ranks "$@" "${probes[@]}" "$example" heat.id ;;
+      python_kernels)
+        step "Triton's and Numba's PTX" python3 "$bundle/export.py" ptx
+        step python_kernels on_gpu "$@" "$example" ptx
+        ;;
       nvcc_build) step nvcc_build on_gpu "$@" "${probes[@]}" "$example" ;;
       *) step "$(basename "$example")" on_gpu "$@" "$example" ;;
     esac

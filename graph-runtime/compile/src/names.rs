@@ -9,9 +9,9 @@ const MAX_LISTED: usize = 5;
 /// A kernel of a module.
 pub(crate) struct Candidate {
     pub symbol: String,
-    /// Those of its parameters, where they are known.
+    /// The sizes of its parameters, where they are known.
     pub sizes: Option<Vec<usize>>,
-    /// As C++ has it, with its parameters, and the [`canonical`] form of that.
+    /// Its C++ name with its parameters, and the [`canonical`] form of that.
     readable: OnceCell<[String; 2]>,
 }
 
@@ -35,11 +35,20 @@ impl Candidate {
         };
         self.readable.get_or_init(|| {
             let name = demangle().unwrap_or_else(|| self.symbol.clone());
-            let name = name.replace("(anonymous namespace)::", "");
+            let name = without_abi_tags(&name.replace("(anonymous namespace)::", ""));
             let canonical = canonical(&name);
             [name, canonical]
         })
     }
+}
+
+/// `k[abi:v1](int)` gives `k(int)`. Numba puts long tags on every name.
+fn without_abi_tags(name: &str) -> String {
+    let mut pieces = name.split("[abi:");
+    let first = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(first, |name, piece| {
+        name + piece.split_once(']').map_or(piece, |it| it.1)
+    })
 }
 
 /// With `-rdc`, nvcc puts `__nv_static_23_`, 23 characters and a `_` before a `static` kernel's name.
@@ -67,7 +76,8 @@ pub(crate) fn split_parameters(name: &str) -> (&str, Option<&str>) {
 /// One spelling for `k<4u>(const unsigned*)` and `k<4>(unsigned int const*)`.
 fn canonical(name: &str) -> String {
     let is_word = |c: char| c.is_alphanumeric() || c == '_';
-    let (mut spelled, mut previous) = (String::new(), "");
+    let mut spelled = String::new();
+    let mut previous = "";
     for piece in name
         .trim_start_matches("::")
         .split_inclusive(|c| !is_word(c))
@@ -155,4 +165,46 @@ pub(crate) fn of_variable(name: &str) -> String {
     }
     let parts = name.split("::").map(|part| format!("{}{part}", part.len()));
     format!("_ZN{}E", parts.collect::<String>())
+}
+
+/// The linker name of an overload of the kernel `symbol`, with a further parameter of the struct
+/// `parameter`. Profilers leave parameters out of a name, so they find the overload by the kernel's.
+pub(crate) fn of_overload(symbol: &str, parameter: &str) -> String {
+    let parameter = format!("{}{parameter}", parameter.len());
+    if !symbol.starts_with("_Z") {
+        // The parameters of an `extern "C"` kernel are not known, which `z` says as `...`.
+        return format!("_Z{}{symbol}{parameter}z", symbol.len());
+    }
+    let demangled = Symbol::new(symbol).ok().and_then(|it| it.demangle().ok());
+    let is_empty = demangled.is_some_and(|name| name.ends_with("()"));
+    // An empty list of parameters is spelled `v`.
+    let before_void = symbol.strip_suffix('v').filter(|_| is_empty);
+    before_void.unwrap_or(symbol).to_owned() + &parameter
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn readable(symbol: String) -> String {
+        Candidate::new(symbol, None).readable()[0].clone()
+    }
+
+    #[test]
+    fn an_overload_keeps_the_name_that_profilers_show() {
+        for (symbol, expected) in [
+            ("k", "k(Extra, ...)"),
+            ("_Z1kv", "k(Extra)"),
+            ("_Z1kPv", "k(void*, Extra)"),
+            ("_ZN3ops1kIfEEvPT_", "ops::k<float>(float*, Extra)"),
+        ] {
+            assert_eq!(readable(of_overload(symbol, "Extra")), expected);
+        }
+    }
+
+    #[test]
+    fn abi_tags_are_no_part_of_a_name() {
+        let symbol = "_ZN8__main__5scaleB2v1B4cw51Ef".to_owned();
+        assert_eq!(readable(symbol), "__main__::scale(float)");
+    }
 }

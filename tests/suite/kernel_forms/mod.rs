@@ -1,6 +1,7 @@
 //! Every way to declare and launch a kernel.
 
 mod declarations;
+mod hopper;
 mod mismatches;
 mod parameters;
 mod run_time;

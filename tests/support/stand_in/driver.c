@@ -219,7 +219,11 @@ int cuModuleGetFunction(Object** found, Object* module, const char* name) {
   const char* list = strstr(module->text, format(".entry %s(", name));
   if (!list) return NOT_FOUND;
   Object* function = *found = make(FUNCTION);
-  function->text = strdup(name), function->sizes = calloc(64, sizeof(size_t));
+  // A variant is called `_Z4step15__graph_variantz`, and shown as `step__graph_variant`.
+  int length = 0, start = 0;
+  int is_variant = strstr(name, "__graph_variant") && sscanf(name, "_Z%d%n", &length, &start) == 1;
+  function->text = is_variant ? format("%.*s__graph_variant", length, name + start) : strdup(name);
+  function->sizes = calloc(64, sizeof(size_t));
   const char *wait = strstr(list, "griddepcontrol.wait"), *end = strstr(list + 1, ".entry");
   function->waits = wait && (!end || wait < end);
   // A parameter is `.param [.align N] .TYPE name[[LENGTH]]`.

@@ -23,13 +23,13 @@ use scan::Function;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 
-/// What a variant's name has after its kernel's.
-const VARIANT_SUFFIX: &str = "__graph_variant";
+/// The type that a variant's name gives its further parameter.
+const VARIANT_MARK: &str = "__graph_variant";
 pub(crate) const NOT_UNDERSTOOD: &str = "its PTX has a form that is not understood";
 
 /// The linker name of the variant of the kernel that has the linker name `symbol`.
 pub fn variant_name(symbol: &str) -> String {
-    format!("{symbol}{VARIANT_SUFFIX}")
+    crate::names::of_overload(symbol, VARIANT_MARK)
 }
 
 /// PTX that has been split into its functions.
@@ -84,7 +84,7 @@ impl<'a> Module<'a> {
     /// See [`rewrite`].
     pub fn rewrite(&self, wanted: impl Fn(&str) -> bool) -> Result<Rewritten, &'static str> {
         let ptx = self.text;
-        let reserved = [VARIANT_SUFFIX, control::NAME, "%graph_", "$graph_"];
+        let reserved = [VARIANT_MARK, control::NAME, "%graph_", "$graph_"];
         if reserved.iter().any(|name| ptx.contains(name)) {
             return Err("its PTX uses a name that variants need");
         }

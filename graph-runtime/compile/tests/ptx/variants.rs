@@ -1,6 +1,6 @@
 //! What must hold for every rewritten module, checked without the rewriter's own parser.
 
-use graph_compile::ptx::Rewritten;
+use graph_compile::ptx::{Rewritten, variant_name};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Takes PTX laid out as NVRTC does it, where a function's opening brace has a line to itself.
@@ -11,7 +11,7 @@ pub fn assert_are_safe(original: &str, rewritten: &Rewritten) {
         assert_eq!(after[name], *body, "`{name}` was changed");
     }
     for kernel in &rewritten.eligible {
-        let variant = format!("{kernel}__graph_variant");
+        let variant = variant_name(kernel);
         // What a variant gains is one line.
         let (early, late) = after[&*variant]
             .split_once("$graph_wait: griddepcontrol.wait;")

@@ -27,9 +27,12 @@ pub fn expand(item: TokenStream, runtime: &TokenStream) -> syn::Result<TokenStre
     for parameter in item.generics.type_params_mut() {
         parameter.bounds.push(parse_quote!(#runtime::Plain));
     }
-    let (name, visibility, generics) = (&item.ident, &item.vis, &item.generics);
+    let name = &item.ident;
+    let visibility = &item.vis;
+    let generics = &item.generics;
     let (impl_generics, type_generics, where_clause) = generics.split_for_impl();
-    let (label, twin) = (name_of(name), format_ident!("{}Twin", name));
+    let label = name_of(name);
+    let twin = format_ident!("{}Twin", name);
     let documentation =
         format!("A [`{label}`] as a kernel's twin gets it, with slices of the host.");
     let members: Vec<_> = fields.named.iter().flat_map(|field| &field.ident).collect();

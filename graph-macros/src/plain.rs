@@ -7,7 +7,8 @@ use syn::{Data, DataStruct, DeriveInput, Fields, parse_quote};
 
 /// After an error the trait is still implemented, so that the type's users add no more.
 pub fn expand(item: TokenStream, runtime: &TokenStream) -> syn::Result<TokenStream> {
-    let (mut item, mut errors) = (syn::parse2::<DeriveInput>(item)?, Errors::default());
+    let mut item = syn::parse2::<DeriveInput>(item)?;
+    let mut errors = Errors::default();
     let name = &item.ident;
     let fields: Vec<_> = match &item.data {
         Data::Struct(DataStruct {
@@ -38,7 +39,8 @@ pub fn expand(item: TokenStream, runtime: &TokenStream) -> syn::Result<TokenStre
     let (impl_generics, type_generics, where_clause) = item.generics.split_for_impl();
     let members: Vec<_> = fields.iter().flat_map(|field| &field.ident).collect();
     let types: Vec<_> = fields.iter().map(|field| &field.ty).collect();
-    let (label, labels) = (name_of(name), members.iter().map(|member| name_of(member)));
+    let label = name_of(name);
+    let labels = members.iter().map(|member| name_of(member));
     Ok(quote! {
         #errors
         unsafe impl #impl_generics #runtime::Plain for #name #type_generics #where_clause {

@@ -5,15 +5,17 @@ pub use crate::executor::every_turn;
 pub use crate::interop::raw::{RawCall, RawConfig, RawFailure, RawKernel, RawStream};
 pub use crate::kernel::builtin::{BASIC, CONDITIONS};
 pub use crate::kernel::{
-    Argument, Atomic, Declaration, Module, Packer, Twin, TwinArguments, field_layout, field_offset,
-    node_words, pointer, struct_align, value, variable,
+    Argument, Atomic, Declaration, Module, Packer, Twin, TwinArguments, field_layout, node_words,
+    pointer, value, variable,
 };
 pub use crate::memory::Value;
 pub use crate::operation::{Call, binder, len_of, new_kernel, unmet};
 pub use crate::plan::Site;
 pub use crate::record::{Recorder, case, fallible_graph_function, graph_function};
 pub use Result::{Err, Ok};
-pub use graph_compile::{Code, DeclaredEdges, Parameter, Signature, Text, Type, Variable};
+pub use graph_compile::{
+    Code, DeclaredEdges, Parameter, Signature, Text, Type, Variable, field_offset, struct_align,
+};
 
 use crate::device::Device;
 use crate::error::Error;

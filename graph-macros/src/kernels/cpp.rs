@@ -9,7 +9,9 @@ pub struct Token<'a> {
 
 /// The tokens of each logical line that has any. `<a/b.h>` is one token where it names a header.
 pub fn lines(text: &str) -> Vec<Vec<Token<'_>>> {
-    let (mut lines, mut line, mut start) = (Vec::new(), Vec::new(), 0);
+    let mut lines = Vec::new();
+    let mut line = Vec::new();
+    let mut start = 0;
     while let Some(first) = text[start..].chars().next() {
         let rest = &text[start..];
         if let Some(len) = blank(rest) {

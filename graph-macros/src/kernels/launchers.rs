@@ -14,8 +14,9 @@ pub fn remove(texts: &mut [&mut String]) {
     if !(texts.iter()).any(|text| LAUNCHES.iter().any(|it| text.contains(it))) {
         return;
     }
-    // What stands for a launch: `<<<`, and the macros that hold one. Those can nest in any order.
-    let (mut launches, mut known) = (BTreeSet::from(LAUNCHES.map(String::from)), 0);
+    // What stands for a launch: `<<<`, and the macros that hold one. Such macros can nest in any order.
+    let mut launches = BTreeSet::from(LAUNCHES.map(String::from));
+    let mut known = 0;
     while std::mem::replace(&mut known, launches.len()) != launches.len() {
         for text in &mut *texts {
             **text = without_launchers(text, &mut launches);
@@ -24,7 +25,8 @@ pub fn remove(texts: &mut [&mut String]) {
 }
 
 fn without_launchers(text: &str, launches: &mut BTreeSet<String>) -> String {
-    let (mut edits, mut code) = (Vec::new(), Vec::new());
+    let mut edits = Vec::new();
+    let mut code = Vec::new();
     // For each open `#if`: where it starts in `code`, and whether its braces are counted already.
     let mut conditions = Vec::<(usize, bool)>::new();
     for mut line in cpp::lines(text) {
@@ -36,7 +38,7 @@ fn without_launchers(text: &str, launches: &mut BTreeSet<String>) -> String {
             }
             ["#", "if" | "ifdef" | "ifndef", ..] => conditions.push((code.len(), false)),
             ["#", "else" | "elif", ..] => {
-                // If one branch opens or closes a block, the others do the same one.
+                // If one branch opens or closes a block, the other branches do so for the same block.
                 if let Some((start, is_counted)) = conditions.last_mut() {
                     *is_counted |= code[*start..].iter().map(nesting).sum::<i32>() != 0;
                 }
@@ -54,7 +56,8 @@ fn without_launchers(text: &str, launches: &mut BTreeSet<String>) -> String {
     }
     empty_bodies(&code, launches, &mut edits);
     edits.sort_by_key(|(span, _)| span.start);
-    let (mut edited, mut copied) = (String::new(), 0);
+    let mut edited = String::new();
+    let mut copied = 0;
     for (span, replacement) in edits {
         // Lines keep their numbers.
         let line_ends = text[span.clone()].matches('\n');
@@ -68,14 +71,17 @@ fn without_launchers(text: &str, launches: &mut BTreeSet<String>) -> String {
     edited + &text[copied..]
 }
 
-/// Returns whether a launch is left outside of any function.
+/// Adds the edits that empty each host function with a launch. Returns whether a launch is left
+/// outside of any function.
 fn empty_bodies(
     tokens: &[Token<'_>],
     launches: &BTreeSet<String>,
     edits: &mut Vec<(Range<usize>, &str)>,
 ) -> bool {
     let is_launch = |token: &Token<'_>| launches.contains(token.text);
-    let (mut at, mut head, mut is_left) = (0, 0, false);
+    let mut at = 0;
+    let mut head = 0;
+    let mut is_left = false;
     while let Some(token) = tokens.get(at) {
         if token.text == "{"
             && is_function(&tokens[head..at], tokens[..head].last())

@@ -39,7 +39,7 @@ pub struct Block {
 
 /// What kernels and variables have in common.
 pub struct Item {
-    /// Those that are not ours.
+    /// The attributes that the macro does not consume.
     pub attributes: Vec<Attribute>,
     pub visibility: Visibility,
     pub name: Ident,
@@ -61,14 +61,14 @@ pub struct Kernel {
     /// Each key of `#[launch]` with its value.
     pub launch: Vec<(Ident, Expr)>,
     pub twin: Option<Twin>,
-    /// Each with whether the kernel writes it.
+    /// The symbols that it uses, each with whether it writes that symbol.
     pub variables: Vec<(Ident, bool)>,
     pub edges: Option<Edges>,
 }
 
 pub enum Edges {
     Plain,
-    /// It has its own wait, and reads these parameters before that.
+    /// It has its own wait, and reads these parameters before the wait.
     Own(Vec<Ident>),
 }
 

@@ -8,7 +8,8 @@ use syn::{Attribute, Error, GenericArgument, PathArguments, PointerMutability, T
 const ATTRIBUTES: [&str; 4] = ["len", "pinned", "same_as", "unchecked"];
 
 pub fn parameter(input: ParseStream<'_>) -> syn::Result<Parameter> {
-    let (attributes, name) = (input.call(Attribute::parse_outer)?, input.parse()?);
+    let attributes = input.call(Attribute::parse_outer)?;
+    let name = input.parse()?;
     input.parse::<Token![:]>()?;
     let declared: Type = input.parse()?;
     let mut parameter = Parameter {
@@ -60,7 +61,7 @@ fn apply(attribute: &Attribute, parameter: &mut Parameter) -> syn::Result<()> {
     Ok(())
 }
 
-/// `of` is a slice of `rows`, which are references.
+/// How a table is passed: `of` is a slice whose elements are the references `rows`.
 fn table(of: &syn::TypeReference, rows: &syn::TypeReference) -> syn::Result<Passing> {
     let is_written = of.mutability.is_some();
     match &*rows.elem {

@@ -45,5 +45,5 @@ pub use error::{Error, ErrorKind};
 pub use image::{CompiledKernel, Image};
 pub use signature::{DeclaredEdges, Parameter, Signature, Variable};
 pub use source::Text;
-pub use types::{Field, Type};
+pub use types::{Field, Type, field_offset, struct_align};
 pub use unit::{Code, Unit, Wanted};

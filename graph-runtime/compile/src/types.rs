@@ -92,3 +92,28 @@ impl std::fmt::Display for Type {
         }
     }
 }
+
+/// The offset of a field in a C++ struct whose `fields` have these sizes and alignments. One past
+/// the last field gives that field's end.
+pub const fn field_offset(fields: &[(usize, usize)], field: usize) -> usize {
+    let mut offset = 0usize;
+    let mut index = 0;
+    while index < fields.len() {
+        let (size, align) = fields[index];
+        offset = offset.next_multiple_of(align);
+        if index == field {
+            break;
+        }
+        offset += size;
+        index += 1;
+    }
+    offset
+}
+
+/// The alignment of a C++ struct, which is `least` or more.
+pub const fn struct_align(fields: &[(usize, usize)], least: usize) -> usize {
+    match fields {
+        [] => least,
+        [(_, align), rest @ ..] => struct_align(rest, if *align > least { *align } else { least }),
+    }
+}

@@ -44,29 +44,6 @@ pub unsafe trait Argument {
 /// What a twin gets for a `T`.
 pub type Twin<T> = <T as Argument>::Twin;
 
-/// The offset of a C++ struct's field, or with the number of fields, the end of the last.
-pub const fn field_offset(fields: &[(usize, usize)], field: usize) -> usize {
-    let (mut offset, mut index) = (0usize, 0);
-    while index < fields.len() {
-        let (size, align) = fields[index];
-        offset = offset.next_multiple_of(align);
-        if index == field {
-            break;
-        }
-        offset += size;
-        index += 1;
-    }
-    offset
-}
-
-/// The alignment of a C++ struct, which is `least` or more.
-pub const fn struct_align(fields: &[(usize, usize)], least: usize) -> usize {
-    match fields {
-        [] => least,
-        [(_, align), rest @ ..] => struct_align(rest, if *align > least { *align } else { least }),
-    }
-}
-
 /// A field's size and alignment in C++.
 pub const fn field_layout<T: Argument>() -> (usize, usize) {
     (T::TYPE.size(), T::ALIGN)
@@ -75,8 +52,9 @@ pub const fn field_layout<T: Argument>() -> (usize, usize) {
 /// An array of slices, whose addresses have yet to be put in device memory.
 #[derive(Default)]
 pub(crate) struct Table {
-    /// The node's word and access that are to name that memory.
+    /// The node's word that is to hold the table's address.
     pub word: usize,
+    /// The node's access that is to cover the table.
     pub access: usize,
     pub rows: SmallVec<[Access; 16]>,
 }
@@ -92,7 +70,7 @@ pub struct Packer<'a> {
 
 impl Packer<'_> {
     #[inline(always)]
-    fn slice(&mut self, access: Access, at: usize) {
+    pub(crate) fn slice(&mut self, access: Access, at: usize) {
         self.words[at / 8] = access.address;
         self.accesses[*self.accesses_used] = access.with_word(at / 8);
         *self.accesses_used += 1;

@@ -93,7 +93,8 @@ impl Request {
     /// The geometry, if CUDA allows it for a kernel with these limits.
     #[inline(always)]
     pub(super) fn within(&self, threads: u32, shared_bytes: u32) -> Option<Geometry> {
-        let (grid, block) = (self.grid.within(MAX_GRID)?, self.block.within(MAX_BLOCK)?);
+        let grid = self.grid.within(MAX_GRID)?;
+        let block = self.block.within(MAX_BLOCK)?;
         let fits = volume(block) <= threads.into() && self.shared_bytes <= shared_bytes as usize;
         fits.then_some(Geometry {
             grid,
@@ -111,7 +112,7 @@ impl Request {
                 Err(error!(
                     InvalidArgument,
                     "the kernel was compiled for blocks of {required:?}, not {:?}; launch it with \
-                 that block",
+                     that block",
                     geometry.block
                 ))
             }
@@ -157,7 +158,8 @@ impl Request {
     pub(super) fn check_cluster(self, required: [u32; 3]) -> Result<[u32; 3]> {
         let cluster = match self.cluster {
             None => required,
-            Some(Dim(given)) => (Dim(given).within([MAX_CLUSTER as u32; 3]))
+            Some(Dim(given)) => Dim(given)
+                .within([MAX_CLUSTER as u32; 3])
                 .filter(|&cluster| (1..=MAX_CLUSTER).contains(&volume(cluster)))
                 .ok_or_else(|| {
                     error!(

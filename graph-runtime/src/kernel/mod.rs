@@ -12,7 +12,7 @@ mod symbol;
 mod table;
 mod twin;
 
-pub use argument::{Argument, Packer, Twin, field_layout, field_offset, struct_align};
+pub use argument::{Argument, Packer, Twin, field_layout};
 pub use declaration::{Declaration, node_words, pointer, value, variable};
 pub use geometry::Dim;
 pub use module::{Module, PlainEdges};

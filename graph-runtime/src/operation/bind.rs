@@ -24,8 +24,8 @@ struct Declared<F, const WORDS: usize, const SLICES: usize, const TABLES: usize>
     F,
 );
 
-/// Returns `bind`. As an argument here a closure can be `#[inline(always)]`, and is called with no
-/// shim between. Out of line, it would pass its [`Call`] through memory and double a node's cost.
+/// Returns `bind`. A closure that is passed here can be `#[inline(always)]`, and is called with no
+/// shim between. Out of line, the closure would pass its [`Call`] through memory and double a node's cost.
 #[inline(always)]
 pub fn binder<C, F: FnOnce(&mut C) -> Result<()>>(bind: F) -> F {
     bind
@@ -130,7 +130,8 @@ impl<const WORDS: usize, const SLICES: usize, const TABLES: usize> Call<WORDS, S
         writer: &mut Writer,
         kernels: &mut Kernels,
     ) -> Result<()> {
-        let (mut words, mut tables) = (self.words, self.tables.iter().peekable());
+        let mut words = self.words;
+        let mut tables = self.tables.iter().peekable();
         write_value(&mut words, &header);
         for (index, &access) in self.accesses.iter().enumerate() {
             let Some(table) = tables.next_if(|table| table.access == index) else {
@@ -139,9 +140,10 @@ impl<const WORDS: usize, const SLICES: usize, const TABLES: usize> Call<WORDS, S
             };
             let is_temporary = |row: &Access| Provisional::of(row.address).is_some();
             let placed = if table.rows.iter().any(is_temporary) {
-                let (plan, rows) = (&mut writer.plan, table.rows.len());
-                let (word, access) = (plan.words.len() + table.word, plan.accesses.len());
-                let rows = access + 1..access + 1 + rows;
+                let plan = &mut writer.plan;
+                let word = plan.words.len() + table.word;
+                let access = plan.accesses.len();
+                let rows = access + 1..access + 1 + table.rows.len();
                 plan.waiting_tables
                     .push(WaitingTable { word, access, rows });
                 Access::ABSENT
@@ -154,6 +156,17 @@ impl<const WORDS: usize, const SLICES: usize, const TABLES: usize> Call<WORDS, S
         }
         writer.words(words);
         Ok(())
+    }
+
+    #[inline(always)]
+    fn packer(&mut self) -> Packer<'_> {
+        Packer {
+            words: &mut self.words,
+            accesses: &mut self.accesses,
+            accesses_used: &mut self.accesses_used,
+            tables: &mut self.tables,
+            tables_used: &mut self.tables_used,
+        }
     }
 
     #[inline(always)]
@@ -176,9 +189,9 @@ macro_rules! pointer_arguments {
                 Some(slice) => Access::of::<T>(slice.region(), Mode::$mode),
                 None => Access::ABSENT,
             };
-            self.accesses[self.accesses_used] = access.with_word(self.words_used);
-            self.value(access.address);
-            self.accesses_used += 1;
+            let at = 8 * self.words_used;
+            self.packer().slice(access, at);
+            self.words_used += 1;
         }
     )+};
 }
@@ -197,14 +210,8 @@ impl<const WORDS: usize, const SLICES: usize, const TABLES: usize> Call<WORDS, S
 
     #[inline(always)]
     pub fn value<T: Argument>(&mut self, value: T) {
-        let mut packer = Packer {
-            words: &mut self.words,
-            accesses: &mut self.accesses,
-            accesses_used: &mut self.accesses_used,
-            tables: &mut self.tables,
-            tables_used: &mut self.tables_used,
-        };
-        value.pack(&mut packer, 8 * self.words_used);
+        let at = 8 * self.words_used;
+        value.pack(&mut self.packer(), at);
         self.words_used += const { T::TYPE.size().div_ceil(8) };
     }
 
@@ -215,7 +222,8 @@ impl<const WORDS: usize, const SLICES: usize, const TABLES: usize> Call<WORDS, S
         parameter: &str,
         slices: &[(&str, Option<usize>); N],
     ) -> Result<T> {
-        let (mut len, mut agree) = (None, true);
+        let mut len = None;
+        let mut agree = true;
         for &(_, other) in slices {
             agree &= len.is_none() || other.is_none() || len == other;
             len = len.or(other);
@@ -224,7 +232,8 @@ impl<const WORDS: usize, const SLICES: usize, const TABLES: usize> Call<WORDS, S
             Ok(value) if agree => Ok(value),
             _ => {
                 // With a copy here, a call that passes need not put the array in memory.
-                let (slices, of) = (*slices, std::any::type_name::<T>());
+                let slices = *slices;
+                let of = std::any::type_name::<T>();
                 Err(length_refusal(parameter, of, &slices, agree))
             }
         }

@@ -10,9 +10,13 @@ use syn::{Expr, parse_quote};
 
 impl Expander<'_> {
     pub(super) fn function(&self, kernel: &Kernel) -> TokenStream {
-        let (runtime, import, module) = (self.runtime, &self.import, self.module);
+        let runtime = self.runtime;
+        let import = &self.import;
+        let module = self.module;
         let item = &kernel.item;
-        let (attributes, visibility, name) = (&item.attributes, &item.visibility, &item.name);
+        let attributes = &item.attributes;
+        let visibility = &item.visibility;
+        let name = &item.name;
         let inputs = kernel
             .parameters
             .iter()
@@ -24,21 +28,20 @@ impl Expander<'_> {
                 quote!(#runtime::Unset)
             }
         };
-        let (grid, block, label, shared) = (
-            state("grid"),
-            state("block"),
-            name_of(name),
-            &self.block.attributes,
-        );
-        let (safety, twin, bind) = (
-            (!kernel.is_safe).then(|| quote!(unsafe)),
-            self.twin(kernel),
-            self.bind(kernel),
-        );
+        let grid = state("grid");
+        let block = state("block");
+        let label = name_of(name);
+        let shared = &self.block.attributes;
+        let safety = (!kernel.is_safe).then(|| quote!(unsafe));
+        let twin = self.twin(kernel);
+        let bind = self.bind(kernel);
         let signature = signature_name(item);
         let may_hold_table =
             |it: &Parameter| !matches!(it.passing, Passing::Pointer { .. }) && !it.is_number();
-        let tables = (kernel.parameters.iter().any(may_hold_table))
+        let tables = kernel
+            .parameters
+            .iter()
+            .any(may_hold_table)
             .then(|| quote!(, { #signature.tables() }));
         // With the macro's span, `impl` captures every lifetime in crates of edition 2021 too.
         let output = quote!(#runtime::Kernel<impl #runtime::Bind, #grid, #block>);
@@ -64,7 +67,8 @@ impl Expander<'_> {
 
     /// The parameter as callers see it.
     fn input(&self, parameter: &Parameter) -> Option<TokenStream> {
-        let (runtime, name) = (self.runtime, &parameter.name);
+        let runtime = self.runtime;
+        let name = &parameter.name;
         let of = match &parameter.passing {
             Passing::Length(_)
             | Passing::Pointer {
@@ -102,7 +106,9 @@ impl Expander<'_> {
             _ => quote_spanned!(span=> &*#name),
         };
         let length = |slice: &Parameter| {
-            let (label, name, whole) = (name_of(&slice.name), &slice.name, optional(slice));
+            let label = name_of(&slice.name);
+            let name = &slice.name;
+            let whole = optional(slice);
             match slice.passing {
                 Passing::Table { .. } => quote_spanned!(span=> (#label, #name.len().into())),
                 _ => quote_spanned!(span=> (#label, __rt::len_of(#whole))),
@@ -116,7 +122,8 @@ impl Expander<'_> {
                 .iter()
                 .filter_map(|it| kernel.parameter(it))
                 .map(length);
-            let (name, declared) = (&parameter.name, &parameter.declared);
+            let name = &parameter.name;
+            let declared = &parameter.declared;
             let label = name_of(name);
             Some(quote_spanned!(span=> let #name: #declared = call.len(#label, &[#(#slices),*])?;))
         });
@@ -160,7 +167,8 @@ impl Expander<'_> {
                 return quote_spanned!(span=> call.again::<#element, _>(#slice););
             }
             let method = ["read", "write", "atomic", "raw_read", "raw_write"][*mode as usize];
-            let (method, slice) = (Ident::new(method, span), optional(parameter));
+            let method = Ident::new(method, span);
+            let slice = optional(parameter);
             quote_spanned!(span=> call.#method(#slice);)
         });
         quote!(#(#lengths)* #(#requirements)* #(#launch)* #(#arguments)*)
@@ -168,13 +176,15 @@ impl Expander<'_> {
 
     /// The error shows each number and slice length that the requirement mentions.
     fn requirement(&self, kernel: &Kernel, requirement: &Expr) -> TokenStream {
-        let (text, mentioned) = (source_text(requirement), mentions(requirement));
+        let text = source_text(requirement);
+        let mentioned = mentions(requirement);
         let mentioned = kernel
             .parameters
             .iter()
             .filter(|parameter| mentioned.contains(&name_of(&parameter.name)));
         let shown = mentioned.filter_map(|parameter| {
-            let (name, label) = (&parameter.name, name_of(&parameter.name));
+            let name = &parameter.name;
+            let label = name_of(&parameter.name);
             match parameter.passing {
                 Passing::Pointer {
                     is_optional: true,
@@ -184,7 +194,9 @@ impl Expander<'_> {
                 _ if parameter.has_length() => {
                     Some((format!("{label}.len() = {{}}"), quote!(#name.len())))
                 }
-                _ => (parameter.is_number()).then(|| (format!("{label} = {{}}"), quote!(#name))),
+                _ => parameter
+                    .is_number()
+                    .then(|| (format!("{label} = {{}}"), quote!(#name))),
             }
         });
         let (formats, values): (Vec<_>, Vec<_>) = shown.unzip();

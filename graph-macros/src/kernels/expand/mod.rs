@@ -42,13 +42,15 @@ pub fn block(
         Some((_, Given::Literal(path))) => path.value(),
         Some((_, Given::Expression(expression))) => source_text(expression),
     };
-    let (dynamic_parallelism, attributes) = (options.dynamic_parallelism, &block.attributes);
+    let dynamic_parallelism = options.dynamic_parallelism;
+    let attributes = &block.attributes;
     let signatures = block
         .kernels
         .iter()
         .map(|kernel| expander.signature(kernel));
     let listed = block.kernels.iter().map(|Kernel { item, .. }| {
-        let (configurations, name) = (item.configurations(), signature_name(item));
+        let configurations = item.configurations();
+        let name = signature_name(item);
         quote!(#(#configurations)* #name)
     });
     let descriptions = block
@@ -60,10 +62,8 @@ pub fn block(
         .variables
         .iter()
         .map(|variable| expander.symbol(variable));
-    let (visibility, documentation) = (
-        options.module.as_ref().map(|_| quote!(pub)),
-        format!("The module of `{path}`."),
-    );
+    let visibility = options.module.as_ref().map(|_| quote!(pub));
+    let documentation = format!("The module of `{path}`.");
     quote! {
         #(#attributes)*
         #[doc = #documentation]
@@ -136,16 +136,21 @@ impl Expander<'_> {
         else {
             return quote!(#declared);
         };
-        let (runtime, mutability) = (self.runtime, is_written.then(|| quote!(mut)));
+        let runtime = self.runtime;
+        let mutability = is_written.then(|| quote!(mut));
         quote_spanned!(declared.span()=> &#mutability [&#mutability #runtime::Slice<#element>])
     }
 
     fn signature(&self, kernel: &Kernel) -> TokenStream {
-        let (runtime, import, shared) = (self.runtime, &self.import, &self.block.attributes);
-        let (configurations, name) = (kernel.item.configurations(), signature_name(&kernel.item));
+        let runtime = self.runtime;
+        let import = &self.import;
+        let shared = &self.block.attributes;
+        let configurations = kernel.item.configurations();
+        let name = signature_name(&kernel.item);
         let identity = identity(&kernel.item);
         let parameters = kernel.parameters.iter().map(|parameter| {
-            let (name, declared) = (name_of(&parameter.name), self.by_value(parameter));
+            let name = name_of(&parameter.name);
+            let declared = self.by_value(parameter);
             let Passing::Pointer { mode, element, .. } = &parameter.passing else {
                 return quote!(__rt::value::<#declared>(#name));
             };
@@ -180,14 +185,19 @@ impl Expander<'_> {
     }
 
     fn description(&self, Variable { item, element, len }: &Variable) -> TokenStream {
-        let (configurations, identity) = (item.configurations(), identity(item));
+        let configurations = item.configurations();
+        let identity = identity(item);
         let len = len.as_ref().map_or(quote!(1), |len| quote!(#len));
         quote!(#(#configurations)* __rt::variable::<#element>(#(#identity,)* #len))
     }
 
     fn symbol(&self, Variable { item, element, .. }: &Variable) -> TokenStream {
-        let (runtime, module, shared) = (self.runtime, self.module, &self.block.attributes);
-        let (attributes, visibility, name) = (&item.attributes, &item.visibility, &item.name);
+        let runtime = self.runtime;
+        let module = self.module;
+        let shared = &self.block.attributes;
+        let attributes = &item.attributes;
+        let visibility = &item.visibility;
+        let name = &item.name;
         let label = name_of(name);
         quote! {
             #(#shared)* #(#attributes)*

@@ -19,7 +19,8 @@ impl VisitMut for Elide {
 impl Expander<'_> {
     /// The call that gives a declaration its twin: a function that unpacks a node's arguments.
     pub(super) fn twin(&self, kernel: &Kernel) -> TokenStream {
-        let (runtime, span) = (self.runtime, Span::mixed_site());
+        let runtime = self.runtime;
+        let span = Span::mixed_site();
         let Some(Twin {
             function,
             takes_geometry,
@@ -47,10 +48,11 @@ impl Expander<'_> {
                 quote_spanned!(span=> &#mutability *arguments.slice()),
             ))
         });
-        let (mut types, mut values, mut skips) = (Vec::new(), Vec::new(), Vec::new());
-        for argument in
-            (geometry.map(Some).into_iter().chain(parameters)).chain(variables.map(Some))
-        {
+        let mut types = Vec::new();
+        let mut values = Vec::new();
+        let mut skips = Vec::new();
+        let arguments = geometry.map(Some).into_iter().chain(parameters);
+        for argument in arguments.chain(variables.map(Some)) {
             let Some((of, value)) = argument else {
                 skips.push(quote_spanned!(span=> arguments.slice::<u8>();));
                 continue;
@@ -72,7 +74,8 @@ impl Expander<'_> {
 
     /// The type in which the twin takes a parameter, and its value. It does not take a slice twice.
     fn for_twin(&self, parameter: &Parameter) -> Option<(TokenStream, TokenStream)> {
-        let (span, of) = (Span::mixed_site(), self.by_value(parameter));
+        let span = Span::mixed_site();
+        let of = self.by_value(parameter);
         let mut declared = parameter.declared.clone();
         Elide.visit_type_mut(&mut declared);
         let value = quote_spanned!(span=> arguments.value::<#of>());

@@ -19,7 +19,8 @@ fn is_word(byte: u8) -> bool {
 
 /// `None` if a comment or string never ends, or there is non-ASCII text outside of them.
 pub(super) fn tokens(ptx: &str) -> Option<Vec<Token<'_>>> {
-    let (mut tokens, mut start) = (Vec::new(), 0);
+    let mut tokens = Vec::new();
+    let mut start = 0;
     while start < ptx.len() {
         let rest = &ptx[start..];
         let (len, keep) = match rest.as_bytes() {

@@ -65,7 +65,8 @@ pub fn for_driver(ptx: &str, driver_version: i32) -> Option<String> {
     let (major, minor) = number.split_once('.')?;
     let newest = newest_version(driver_version);
     let start = number.as_ptr().addr() - ptx.as_ptr().addr();
-    let (before, after) = (&ptx[..start], &ptx[start + number.len()..]);
+    let before = &ptx[..start];
+    let after = &ptx[start + number.len()..];
     ((major.parse().ok()?, minor.parse().ok()?) > newest)
         .then(|| format!("{before}{}.{}{after}", newest.0, newest.1))
 }

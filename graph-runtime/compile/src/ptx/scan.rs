@@ -73,7 +73,8 @@ fn skip_parentheses(tokens: &[Token<'_>], at: usize) -> Option<usize> {
 
 /// Every function that has a body, or `None` if the module's structure is not understood.
 pub(super) fn functions<'a>(tokens: &[Token<'a>]) -> Option<Vec<Function<'a>>> {
-    let (mut functions, mut at) = (Vec::new(), 0);
+    let mut functions = Vec::new();
+    let mut at = 0;
     while let Some(token) = tokens.get(at) {
         if !matches!(token.text, ".entry" | ".func") {
             at += 1;
@@ -120,8 +121,9 @@ pub(super) fn functions<'a>(tokens: &[Token<'a>]) -> Option<Vec<Function<'a>>> {
 fn required_block(header: &[Token<'_>]) -> Option<[u32; 3]> {
     let start = header.iter().position(|token| token.text == ".reqntid")? + 1;
     let sides = header[start..].iter().filter(|token| token.text != ",");
+    let sides = sides.take_while(|token| !token.text.starts_with('.'));
     let mut block = [1; 3];
-    for (side, token) in (block.iter_mut()).zip(sides.take_while(|it| !it.text.starts_with('.'))) {
+    for (side, token) in block.iter_mut().zip(sides) {
         // A leading zero makes it octal or hexadecimal, which is left to the driver.
         *side = token
             .text
@@ -186,7 +188,11 @@ impl<'a> Function<'a> {
             .iter()
             .take_while(|token| token.text.starts_with('.'))
             .count();
-        let modifier = |name| (rest[..modifiers].iter()).find(|token| token.text.starts_with(name));
+        let modifier = |name| {
+            rest[..modifiers]
+                .iter()
+                .find(|token| token.text.starts_with(name))
+        };
         let is_global = [".local", ".shared", ".param"]
             .into_iter()
             .all(|space| modifier(space).is_none());

@@ -117,6 +117,46 @@ pub fn cuda_graph(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// | `#[name = "attend<__half, 64>"]` | its name in C++, or in the binary |
 /// | `#[twin(path)]`, `#[twin(path, geometry)]` | a Rust function that stands in on the host |
 /// | `#[reads(W)]`, `#[writes(W)]` | the `static`s of the block that it uses |
+///
+/// # Includes
+///
+/// They resolve as in nvcc: a name in quotes beside the including file, then any name in
+/// `include_dirs` and `headers`, then in the toolkit. The toolkit's headers do not look in your
+/// folders. A header whose name the preprocessor pieces together, as in `#include STRING(x.h)`, must
+/// be in `headers`. Files can be UTF-8, Latin-1, or UTF-16 with a byte order mark.
+///
+/// # Compilers
+///
+/// Under NVRTC, a function with no `__device__` counts as a device function, and the body of a host
+/// function that holds a `<<<` launch is left out. nvcc gets `--expt-relaxed-constexpr` and
+/// `--extended-lambda`, and runs in a temporary folder. It hands its arguments to a shell, so only
+/// the values of `-D`, `-U`, `-I`, `-isystem` and `-include` may hold a shell's special characters.
+///
+/// An `-arch` in `options` replaces the device's own. Of a source's errors the first is shown, and
+/// the compiler's whole log goes to `log` at `debug`. NVRTC's results are not cached if the source
+/// can read files other than the embedded ones and the toolkit's, as through `-I` in `options`.
+///
+/// PTX from a toolkit that is newer than the driver is loaded under the driver's PTX version. NVIDIA
+/// does not document that, but its assembler still refuses any instruction that it lacks. If it does,
+/// source is compiled to a cubin, with plain edges, and if that fails too the error names both versions.
+///
+/// # Names
+///
+/// `#[name = "k(const float*, int)"]` picks an overload where the declaration does not. In compiled
+/// code, kernels are found by their C++ names too, also `static` ones. Write template arguments there
+/// without typedefs, and enums as numbers: `#[name = "apply<unsigned, __half, 1>"]`.
+///
+/// # Parameters
+///
+/// An integer also stands for an enum of its size, and any slice for a `void*`. Inside a buffer or a
+/// `Plain` struct, declare a `bool` as `u8`, and a pointer as a `u64` from `Slice::address`; nothing
+/// tracks such a pointer, and a temporary has none. A `#[pinned]` slice cannot be atomic, and a
+/// `__managed__` variable cannot be declared. In `#[requires]`, use `usize` or `u64` where a product
+/// could overflow.
+///
+/// A table of any length is a `Vec` of slices, such as `buffers.iter().map(|it| &it[..]).collect()`.
+/// Its addresses are uploaded when a `Graph` first meets them, which makes the host wait for a small
+/// copy. The kernel must not write the table itself.
 #[proc_macro_attribute]
 pub fn cuda_kernels(arguments: TokenStream, item: TokenStream) -> TokenStream {
     let item = grouping::keep(item.into());

@@ -42,6 +42,17 @@ pub fn embed(options: &Options, errors: &mut Errors) -> TokenStream {
     let Some(file) = errors.keep(find(literal, File::read)) else {
         return nothing;
     };
+    // PTX that a C program has saved may end in a NUL.
+    if *origin != Origin::Cubin
+        && let Some((before, _)) = file.text.trim_end_matches('\0').split_once('\0')
+    {
+        let line = before.split('\n').count();
+        let problem = format!(
+            "line {line} of this file has a NUL byte; remove it, or \
+             if the file is UTF-16, save it as UTF-8"
+        );
+        errors.at(literal, problem);
+    }
     match origin {
         Origin::Ptx => {
             let text = tracked(&file.text, [&file.path]);

@@ -102,10 +102,11 @@ fn text_of(bytes: &[u8]) -> String {
 
 fn c_string(text: &str) -> Result<CString> {
     CString::new(text).map_err(|error| {
-        let offset = error.nul_position();
+        let before = text[..error.nul_position()].rsplit('\n').next();
+        let before = before.unwrap_or_default();
         error!(
             Compile,
-            "kernel text has a NUL byte at offset {offset}; remove it"
+            "kernel text has a NUL byte after {before:?}; remove it"
         )
     })
 }

@@ -7,9 +7,9 @@ pub const C_HEADERS: &str = "#include <assert.h>\n#include <float.h>\n#include <
 pub const CPP_HEADERS: &str = "#include <algorithm>\n#include <array>\n#include <limits>
     #include <type_traits>\n#include <utility>\n#include <cuda_fp16.h>\n";
 
-/// Macros that tell a file about its target. Those that name the compiler or its host differ.
+/// Macros that tell a file about its target. Those that name the compiler or the host's CPU differ.
 pub const PREDEFINED: &str = "__CUDACC__ __CUDA_ARCH__ __CUDA_ARCH_LIST__ __CUDACC_DEBUG__ \
-    __CUDACC_RDC__ __LP64__ _WIN32 __BYTE_ORDER__ __SIZEOF_INT128__ \
+    __CUDACC_RDC__ __LP64__ _WIN32 __linux__ __unix__ __BYTE_ORDER __BYTE_ORDER__ __SIZEOF_INT128__ \
     __SIZEOF_POINTER__ __CHAR_UNSIGNED__ NDEBUG __cpp_if_constexpr __cpp_concepts";
 
 const ALL_NUMBERS: &str = "bool, char, signed char, unsigned char, short, unsigned short, int, \

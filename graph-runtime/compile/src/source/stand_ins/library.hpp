@@ -143,6 +143,23 @@ using ::cuda::std::get;
 using ::cuda::std::swap;
 }
 
+//# __graph/linux
+// What nvcc defines on Linux, where `#if` would otherwise take another branch without a word.
+#ifdef __LP64__
+#define __linux__ 1
+#define __unix__ 1
+#define __LITTLE_ENDIAN 1234
+#define __BIG_ENDIAN 4321
+#define __BYTE_ORDER __LITTLE_ENDIAN
+#define LITTLE_ENDIAN __LITTLE_ENDIAN
+#define BIG_ENDIAN __BIG_ENDIAN
+#define BYTE_ORDER __BYTE_ORDER
+#define RAND_MAX 2147483647
+#endif
+
+//# features.h
+// On Linux, the libcu++ of CUDA 12 includes this, and needs nothing of it.
+
 //# __graph/predefined
 // `#if` would take two undefined byte orders to be equal.
 #ifndef __BYTE_ORDER__

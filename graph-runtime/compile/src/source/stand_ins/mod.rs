@@ -86,6 +86,7 @@ impl Prelude {
             (true, "#include <__graph/predefined>"),
             (!self.without_macros, "#include <__graph/math>"),
             (!self.without_macros, "#include <__graph/limits>"),
+            (!self.without_macros, "#include <__graph/linux>"),
             (!self.without_types, "#include <__graph/signed types>"),
             (!self.without_types, "#include <__graph/short names>"),
             (self.with_stdint, "#include <stdint.h>"),

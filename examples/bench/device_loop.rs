@@ -2,6 +2,7 @@
 
 use crate::harness::{Contest, Result, Row, hash_all, representative, seed};
 use crate::raw::{self, Call, RawExec, RawGraph};
+use graph_runtime::cudarc::driver::sys::CUgraphConditionalNodeType::CU_GRAPH_COND_TYPE_WHILE;
 use graph_runtime::cudarc::driver::{CudaFunction, CudaStream};
 use graph_runtime::prelude::*;
 use kernels::workloads::{MODULE, RELAX_WORDS, WHILE_MODULE, advance, relax, relax_chain};
@@ -72,9 +73,12 @@ impl ByHand {
         let [relax, _] = self.calls(addresses);
         self.stream.context().bind_to_thread()?;
         let graph = RawGraph::new()?;
-        graph.add_while(&self.stream, |handle| {
-            let arguments = [step, STEPS.into(), handle];
-            vec![relax, Call::new(&self.advance_loop, 1, 1, &arguments)]
+        let stream = &self.stream;
+        let condition = graph.new_condition(stream, Some(1))?;
+        let advance = Call::new(&self.advance_loop, 1, 1, &[step, STEPS.into(), condition]);
+        graph.add_conditional(stream, CU_GRAPH_COND_TYPE_WHILE, condition, &[], || {
+            relax.launch(stream)?;
+            advance.launch(stream)
         })?;
         graph.instantiate()
     }

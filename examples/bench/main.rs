@@ -1,5 +1,6 @@
 //! Times the product against hand-written driver code. See `docs/performance.md`.
 
+mod branches;
 mod changing;
 mod chart;
 mod cublas_model;
@@ -10,6 +11,7 @@ mod fields;
 mod fork_join;
 mod habits;
 mod harness;
+mod idioms;
 mod large_kernels;
 mod llama_shapes;
 mod moving;
@@ -55,8 +57,14 @@ enum Case {
     LargeKernels,
     Pipeline,
     DeviceLoop,
+    RareBranch,
+    LibraryBranch,
+    Restart,
     Waiting,
     RestrictLoops,
+    RestrictIdioms,
+    /// `restrict_idioms` with a kernel of `restrict_loops` in each layer
+    RestrictMixed,
     NarrowThenWide,
     FanOut,
     CublasDecode,
@@ -104,8 +112,13 @@ impl Case {
             Self::LargeKernels => large_kernels::run(device),
             Self::Pipeline => pipeline::run(device),
             Self::DeviceLoop => device_loop::run(device),
+            Self::RareBranch => branches::rare(device, "rare_branch", branches::SHORT_ARM),
+            Self::LibraryBranch => branches::rare(device, "library_branch", branches::LONG_ARM),
+            Self::Restart => branches::restart(device),
             Self::Waiting => waiting::run(device),
             Self::RestrictLoops => habits::restrict_loops(device),
+            Self::RestrictIdioms => idioms::run(device, "restrict_idioms", false),
+            Self::RestrictMixed => idioms::run(device, "restrict_mixed", true),
             Self::NarrowThenWide => habits::narrow_then_wide(device),
             Self::FanOut => habits::fan_out(device),
             Self::CublasDecode => cublas_model::decode(device, "cublas_decode", 1, STEADY),

@@ -374,26 +374,13 @@ impl Drop for PinnedWord {
 
 pub struct RawGraph(sys::CUgraph);
 
-fn add_to(
-    graph: sys::CUgraph,
-    call: &Call,
-    after: &[sys::CUgraphNode],
-) -> Result<sys::CUgraphNode> {
-    let (mut node, mut pointers) = (null_mut(), call.pointers());
-    let params = call.node_params(&mut pointers);
-    let dependencies = if after.is_empty() {
+/// The driver takes no pointer to an empty list.
+fn dependencies(after: &[sys::CUgraphNode]) -> *const sys::CUgraphNode {
+    if after.is_empty() {
         null()
     } else {
         after.as_ptr()
-    };
-    driver!(cuGraphAddKernelNode_v2(
-        &mut node,
-        graph,
-        dependencies,
-        after.len(),
-        &params
-    ));
-    Ok(node)
+    }
 }
 
 impl RawGraph {
@@ -414,51 +401,76 @@ impl RawGraph {
     }
 
     pub fn add(&self, call: &Call, after: &[sys::CUgraphNode]) -> Result<sys::CUgraphNode> {
-        add_to(self.0, call, after)
+        let mut node = null_mut();
+        let mut pointers = call.pointers();
+        let params = call.node_params(&mut pointers);
+        driver!(cuGraphAddKernelNode_v2(
+            &mut node,
+            self.0,
+            dependencies(after),
+            after.len(),
+            &params
+        ));
+        Ok(node)
     }
 
-    /// Adds a while node that starts out true, around the chain of calls that `body` makes for
-    /// the node's condition.
-    pub fn add_while(
-        &self,
-        stream: &CudaStream,
-        body: impl FnOnce(u64) -> Vec<Call>,
-    ) -> Result<()> {
-        const ASSIGN_DEFAULT: u32 = 1;
-        let (mut handle, mut node, ctx) = (0, null_mut(), stream.context().cu_ctx());
+    /// A condition that is `default` at the start of each launch, or else is for a kernel to set.
+    pub fn new_condition(&self, stream: &CudaStream, default: Option<u32>) -> Result<u64> {
+        let context = stream.context().cu_ctx();
+        let assigns_default = u32::from(default.is_some());
+        let mut handle = 0;
         driver!(cuGraphConditionalHandleCreate(
             &mut handle,
             self.0,
-            ctx,
-            1,
-            ASSIGN_DEFAULT
+            context,
+            default.unwrap_or(0),
+            assigns_default
         ));
+        Ok(handle)
+    }
+
+    /// Adds a conditional node, whose body is what `issue` puts on the stream.
+    pub fn add_conditional(
+        &self,
+        stream: &CudaStream,
+        type_: sys::CUgraphConditionalNodeType,
+        handle: u64,
+        after: &[sys::CUgraphNode],
+        issue: impl FnOnce() -> Result<()>,
+    ) -> Result<sys::CUgraphNode> {
         // SAFETY: zero is a valid node type, and the rest is integers and a union.
         let mut params: sys::CUgraphNodeParams = unsafe { std::mem::zeroed() };
         params.type_ = sys::CUgraphNodeType::CU_GRAPH_NODE_TYPE_CONDITIONAL;
-        let type_ = sys::CUgraphConditionalNodeType::CU_GRAPH_COND_TYPE_WHILE;
         params.__bindgen_anon_1.conditional = sys::CUDA_CONDITIONAL_NODE_PARAMS {
             handle,
             type_,
             size: 1,
             phGraph_out: null_mut(),
-            ctx,
+            ctx: stream.context().cu_ctx(),
         };
+        let mut node = null_mut();
         driver!(cuGraphAddNode_v2(
             &mut node,
             self.0,
+            dependencies(after),
             null(),
-            null(),
-            0,
+            after.len(),
             &mut params
         ));
         // SAFETY: the driver has just pointed this at the one body.
-        let graph = unsafe { *params.__bindgen_anon_1.conditional.phGraph_out };
-        let mut last = None;
-        for call in body(handle) {
-            last = Some(add_to(graph, &call, last.as_slice())?);
-        }
-        Ok(())
+        let mut body = unsafe { *params.__bindgen_anon_1.conditional.phGraph_out };
+        let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
+        driver!(cuStreamBeginCaptureToGraph(
+            stream.cu_stream(),
+            body,
+            null(),
+            null(),
+            0,
+            mode
+        ));
+        issue()?;
+        driver!(cuStreamEndCapture(stream.cu_stream(), &mut body));
+        Ok(node)
     }
 
     pub fn instantiate(self) -> Result<RawExec> {

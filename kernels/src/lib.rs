@@ -1,11 +1,13 @@
 //! The kernels of the examples and the benchmark: their declarations, and their twins for the host.
 
 pub mod bfs;
+pub mod branches;
 pub mod decoder_shapes;
 pub mod fork_join;
 pub mod gpt2;
 pub mod habits;
 pub mod heat;
+pub mod idioms;
 pub mod llama;
 pub mod quicksort;
 pub mod recurrent;
@@ -20,11 +22,13 @@ use graph_runtime::Module;
 /// Every module, for compiling them all without a GPU.
 pub static MODULES: &[&Module] = &[
     &bfs::MODULE,
+    &branches::MODULE,
     &decoder_shapes::MODULE,
     &fork_join::MODULE,
     &gpt2::MODULE,
     &habits::MODULE,
     &heat::MODULE,
+    &idioms::MODULE,
     &llama::MODULE,
     &quicksort::MODULE,
     &recurrent::MODULE,

@@ -8,6 +8,9 @@ unsafe extern "C" {
 
     #[launch(grid = 1, block = 32)]
     pub safe fn sampled(to: &mut [u32]);
+
+    #[launch(grid = 1, block = 32)]
+    pub safe fn reloading(to: &mut [u32]);
 }
 
 pub type Buffers = [Buffer<u32>; 3];
@@ -68,5 +71,13 @@ pub fn conditionals([flag, a, b]: &mut Buffers) {
             step(&mut a, &b, 4).grid(1).block(32);
             step(&mut b, &a, 5).grid(1).block(32);
         }
+    }
+    if on_device!(&flag[..1]) {
+        step(&mut a, &b, 6).grid(1).block(32);
+    }
+    if on_device!(&flag[..1]) {
+        sampled(&mut a);
+    } else {
+        fill(&mut a, 7);
     }
 }

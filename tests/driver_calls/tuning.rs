@@ -43,6 +43,35 @@ fn trials_end_and_have_counts_of_their_own() -> Outcome {
     })
 }
 
+#[test]
+fn a_variant_that_may_be_slower_gets_programmatic_edges_only_after_its_trial() -> Outcome {
+    #[cuda_graph]
+    fn twice(x: &mut Slice<u32>) {
+        reloading(&mut x);
+        reloading(&mut x);
+    }
+    H100.run(|driver| {
+        let device = Device::cuda(0)?;
+        let mut graph = Graph::new(&device);
+        let mut x = device.zeros(2)?;
+        (0..300).try_for_each(|_| graph.launch(twice(&mut x))?.wait())?;
+        let calls = driver.calls();
+        let (before_edge, _) = calls.split_once('~').ok_or("no edge became programmatic")?;
+        let (before_trial, _) = before_edge
+            .split_once("patch")
+            .ok_or("there was no trial")?;
+        assert!(!before_trial.contains("variant"), "{before_trial}");
+        // The originals' graph with plain edges serves for the trial, and then as a candidate.
+        assert_eq!(graph.stats().trial_builds, 2);
+        assert!(
+            graph
+                .tuning()
+                .is_some_and(|it| it.is_settled && it.chosen == "cautious")
+        );
+        Ok(())
+    })
+}
+
 fn assert_is_not_tuned(variables: &[(&str, &str)], options: Options) -> Outcome {
     H100.run_with(variables, |driver| {
         let device = Device::cuda(0)?;

@@ -45,6 +45,7 @@ fn real_kernels_get_variants_unless_a_rule_forbids_it() {
         "printing",
         "asserting",
         "constant",
+        "strided_row",
     ];
     assert_eq!(check(&OPTIMIZED, 90), expected);
     assert_eq!(check(&OPTIMIZED, 75), expected);

@@ -71,7 +71,7 @@ __global__ void asserting(float* __restrict__ to, const float* __restrict__ x, i
 }
 __global__ void constant(float* to) { *to = weighted(threadIdx.x); }
 
-__global__ void plain_row(float* __restrict__ to, const float* __restrict__ x, int n) {
+__global__ void strided_row(float* __restrict__ to, const float* __restrict__ x, int n) {
   for (int i = threadIdx.x; i < n; i += 256) to[i] = x[i] * 2;
 }
 __global__ void plain_callee(float* to, const float* x) { *to = cached(x, threadIdx.x); }

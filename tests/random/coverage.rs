@@ -1,12 +1,12 @@
 //! Counts what the programs reached, so that a generator gone dull fails the test.
 
 use crate::model::{Action, Model, Node, Use};
-use crate::program::{Kind, Test};
+use crate::program::{FLAGS, Kind, Test};
 use std::collections::BTreeMap;
 use std::fmt;
 
 /// Each must turn up in at least this many of 1,000 launches.
-const FLOORS: [(&str, u64); 38] = [
+const FLOORS: &[(&str, u64)] = &[
     ("accepted", 750),
     ("refused as a race", 50),
     ("with concurrent nodes", 600),
@@ -15,6 +15,9 @@ const FLOORS: [(&str, u64); 38] = [
     ("with concurrent conditionals in a body", 30),
     ("with a loop that has no work", 10),
     ("with a loop of a few kernels", 30),
+    ("with a short arm", 30),
+    ("with a short arm that writes its flag", 20),
+    ("with a short arm in another conditional", 10),
     ("with empty work", 50),
     ("with inferred edges", 150),
     ("with temporaries", 150),
@@ -115,6 +118,26 @@ impl Coverage {
             "with a loop of a few kernels",
             model.nodes.iter().any(is_short_loop),
         );
+        let short_arms = Vec::from_iter(model.nodes.iter().filter_map(|node| match &node.action {
+            Action::Conditional { test: Test::If | Test::IfElse | Test::Match, flag, arms } => {
+                let inside = &model.nodes[arms[0].start..arms[arms.len() - 1].end];
+                let is_short = (1..=7).contains(&inside.len()) && inside.iter().all(is_small_kernel);
+                let writes_flag = |node: &Node| {
+                    matches!(&node.action, Action::Work(work) if (work.to.buffer, work.to.start) == (FLAGS, *flag))
+                };
+                is_short.then(|| (inside.iter().any(writes_flag), !node.arms.is_empty()))
+            }
+            _ => None,
+        }));
+        self.add("with a short arm", !short_arms.is_empty());
+        self.add(
+            "with a short arm that writes its flag",
+            short_arms.iter().any(|&(writes, _)| writes),
+        );
+        self.add(
+            "with a short arm in another conditional",
+            short_arms.iter().any(|&(_, is_nested)| is_nested),
+        );
         self.add("with inferred edges", model.inferred_calls > 0);
         self.add("with temporaries", model.temporaries > 0);
         self.add(
@@ -141,7 +164,7 @@ impl Coverage {
         let count = |what: &str| self.0.get(what).copied().unwrap_or(0);
         let launches = count("launches");
         assert!(launches > 0, "nothing was launched");
-        for (what, floor) in FLOORS {
+        for &(what, floor) in FLOORS {
             assert!(
                 count(what) * 1000 >= floor * launches,
                 "only {} of {launches} launches were {what}",

@@ -28,7 +28,7 @@ extern "C" __global__ void blend(unsigned* to, const unsigned* from, unsigned sa
   to[t] = to[t] * (PRIMES[0] + 14) + (from[t] ^ salt);
 }
 
-// A read-only load after a store keeps this one on plain edges.
+// A read-only load after a store keeps this one on plain edges until its variant has had a trial.
 extern "C" __global__ void look_up(unsigned* to, const unsigned* from, unsigned salt,
                                    unsigned cycles, unsigned n) {
   unsigned t = thread_index();

@@ -99,8 +99,12 @@ fn every_gpu_executor_matches_the_model() {
 fn with_nvrtc_the_kernels_cover_both_kinds_of_edge() {
     let ptx = kernels::MODULE.ptx(90).unwrap();
     assert!(ptx.contains("ld.global.nc"));
-    let eligible = rewrite(&ptx, |_| true).unwrap().eligible;
-    assert_eq!(eligible, ["mix", "blend", "add", "decide", "count_down"]);
+    let rewritten = rewrite(&ptx, |_| true).unwrap();
+    assert_eq!(rewritten.needing_trials, ["look_up"]);
+    assert_eq!(
+        rewritten.eligible,
+        ["mix", "blend", "look_up", "add", "decide", "count_down"]
+    );
 }
 
 /// Every build is verified by the runtime, and every call is checked by the stand-in.
@@ -126,6 +130,7 @@ mod with_nvrtc_the_graphs_are_built_and_patched {
             );
             let calls = driver.calls();
             assert_eq!(calls.contains('~'), has_early_starts);
+            assert_eq!(calls.contains("guarded"), has_early_starts);
             assert_eq!(calls.contains("switch"), has_switches);
             Ok(())
         })

@@ -200,7 +200,7 @@ fn tuning_settles_and_leaves_results_and_counts_alone() -> Outcome {
     );
     let tuning = graph.tuning().ok_or("it is not tuned")?;
     assert!(
-        tuning.candidates.len() >= 4 && stats.trial_builds == 1,
+        tuning.candidates.len() >= 3 && stats.trial_builds == 1,
         "{tuning:?}"
     );
     Ok(())

@@ -40,6 +40,7 @@ mod range_races;
 mod refusals;
 mod relaunch;
 mod returned_memory;
+mod short_arms;
 mod short_loops;
 mod temporaries;
 mod threads;

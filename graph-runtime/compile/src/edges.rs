@@ -15,6 +15,8 @@ pub enum Edges {
     Variant {
         /// Whether it may read constant memory, which ptxas can do before the wait.
         reads_constants: bool,
+        /// Whether it may be slower than the original, having lost its read-only loads.
+        needs_trial: bool,
     },
 }
 
@@ -64,6 +66,7 @@ impl Unit<'_> {
                 Some(reason) => plain(reason),
                 None => Edges::Variant {
                     reads_constants: rewritten.reading_constants.contains(symbol),
+                    needs_trial: rewritten.needing_trials.contains(symbol),
                 },
             },
         };

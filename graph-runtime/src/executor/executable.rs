@@ -9,7 +9,7 @@ use super::trials::Trials;
 use crate::check::Layout;
 use crate::context::{Queue, SubmissionId};
 use crate::error::Result;
-use crate::lower::Strategy;
+use crate::lower::{Candidate, KernelGroup};
 use crate::resources::Timestamp;
 use std::sync::Arc;
 
@@ -42,13 +42,13 @@ fn timestamps_of<'a>(pack: &'a Pack<'_>) -> impl Iterator<Item = &'a Arc<Timesta
 
 impl Executable {
     pub fn build(backend: Option<&GraphBackend>, contents: Contents<'_>) -> Result<Self> {
-        let mut built = Self::with_overlap(backend, contents, Overlap::UnlessDoubtful)?;
+        let mut built = Self::with_overlap(backend, contents, Overlap::UnlessDoubtful, &[])?;
         let tunes = backend.is_some_and(|it| it.settings.tuning);
         let tunable = built
             .instance
             .as_ref()
             .filter(|it| tunes && it.is_tunable());
-        built.trials = tunable.map(|it| Box::new(Trials::new(it.setting.strategy)));
+        built.trials = tunable.map(|it| Box::new(Trials::new(it.setting.candidate)));
         Ok(built)
     }
 
@@ -60,9 +60,10 @@ impl Executable {
             calls,
         }: Contents<'_>,
         overlap: Overlap,
+        proven: &[KernelGroup],
     ) -> Result<Self> {
         let _range = crate::trace::range("build");
-        let instance = backend.map(|it| Instance::new(it, pack, layout, calls, overlap));
+        let instance = backend.map(|it| Instance::new(it, pack, layout, calls, overlap, proven));
         Ok(Self {
             instance: instance.transpose()?,
             held: HeldParameters::of(pack.plans()),
@@ -114,12 +115,13 @@ impl Executable {
             Some(rival) if instance.is_plain() => rival,
             _ => instance,
         };
-        let setting = trials.next_setting(backend, overlapping, contents.pack)?;
+        let setting = trials.next_setting(overlapping, contents.pack)?;
         stats.trials += u64::from(trials.is_trying());
         let mut keeps_rival = !trials.is_settled();
         let mut updated = self.update(backend, contents, changes, setting, stats);
         // With plain edges a copy is the driver's node, which takes fewer patches than our kernel.
-        if let (Err(refusal), Strategy::PlainEdges) = (&updated, setting.strategy)
+        if let Err(refusal) = &updated
+            && setting.candidate.has_plain_edges()
             && self
                 .trials
                 .as_mut()
@@ -150,11 +152,8 @@ impl Executable {
             .instance
             .as_ref()
             .is_some_and(|it| it.setting != setting);
-        let wants_plain = setting.strategy == Strategy::PlainEdges;
-        let swaps = self
-            .instance
-            .as_ref()
-            .is_some_and(|it| it.is_plain() != wants_plain);
+        let wants_plain = setting.candidate.has_plain_edges();
+        let swaps = !self.suits(wants_plain, self.trials.as_deref());
         if swaps {
             let swapped = self.swap_with_rival(backend, contents, wants_plain, stats);
             swapped.map_err(|error| Refusal::new(format!("a trial failed: {error}")))?;
@@ -176,6 +175,15 @@ impl Executable {
         Ok(())
     }
 
+    /// Whether its instance is the one that the trials want for plain edges, or for the others.
+    #[inline]
+    fn suits(&self, wants_plain: bool, trials: Option<&Trials>) -> bool {
+        self.instance.as_ref().is_none_or(|instance| {
+            instance.is_plain() == wants_plain && !trials.is_some_and(|it| it.outdates(instance))
+        })
+    }
+
+    /// Builds the rival first, unless there is one that suits.
     #[cold]
     fn swap_with_rival(
         &mut self,
@@ -184,7 +192,8 @@ impl Executable {
         wants_plain: bool,
         stats: &mut Stats,
     ) -> Result<()> {
-        let mut rival = match self.rival.take() {
+        let trials = self.trials.as_deref();
+        let mut other = match self.rival.take_if(|it| it.suits(wants_plain, trials)) {
             Some(rival) => rival,
             None => {
                 let overlap = if wants_plain {
@@ -192,16 +201,22 @@ impl Executable {
                 } else {
                     Overlap::Always
                 };
-                let built = Self::with_overlap(Some(backend), contents, overlap)?;
+                let proven = trials.map_or(&[][..], Trials::proven);
+                let built = Self::with_overlap(Some(backend), contents, overlap, proven)?;
                 stats.trial_builds += 1;
                 Box::new(built)
             }
         };
-        std::mem::swap(self, &mut rival);
-        self.trials = rival.trials.take();
-        // A survey in flight writes memory that the trials own, whichever graph it runs on.
-        self.last_submission = self.last_submission.max(rival.last_submission);
-        self.rival = Some(rival);
+        std::mem::swap(self, &mut other);
+        self.trials = other.trials.take();
+        // Of the two that are left, the one of the other kind stays as the rival.
+        let spare = other.rival.take();
+        for left in spare.into_iter().chain([other]) {
+            match left.suits(!wants_plain, None) {
+                true => self.rival = Some(left),
+                false => left.retire(&backend.queue),
+            }
+        }
         Ok(())
     }
 
@@ -264,24 +279,26 @@ impl Executable {
     /// Ends its tuning for good, with the best candidate so far that needs no build.
     pub fn freeze(&mut self) {
         if let (Some(trials), Some(instance)) = (&mut self.trials, &self.instance) {
-            let is_plain = trials.chosen() == Strategy::PlainEdges;
+            let is_plain = trials.chosen() == Candidate::PlainEdges;
             trials.stop_at(
                 match is_plain == instance.is_plain() || self.rival.is_some() {
                     true => trials.chosen(),
-                    false => instance.setting.strategy,
+                    false => instance.setting.candidate,
                 },
             );
         }
     }
 
     /// See [`Trials::dictate`].
-    pub fn dictate(&mut self, candidate: Option<Strategy>) {
+    pub fn dictate(&mut self, candidate: Option<Candidate>) {
         let rival = self.rival.as_mut().and_then(|it| it.instance.as_mut());
         self.instance
             .iter_mut()
             .chain(rival)
             .for_each(Instance::take_kernels_as_short);
-        self.trials.iter_mut().for_each(|it| it.dictate(candidate));
+        if let (Some(trials), Some(instance)) = (&mut self.trials, &self.instance) {
+            trials.dictate(candidate, instance);
+        }
     }
 
     pub fn tuning(&self) -> Option<Tuning> {

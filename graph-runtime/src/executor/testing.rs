@@ -2,13 +2,13 @@
 
 use super::pool::Pool;
 use super::runner::Runner;
-use crate::lower::Strategy;
+use crate::lower::Candidate;
 
 const SURVEY: &str = "survey";
 
 /// The names of the candidates of tuning, and that of the launch which times each kernel.
 pub fn every_turn() -> Vec<&'static str> {
-    Strategy::ALL
+    Candidate::ALL
         .iter()
         .map(|it| it.name())
         .chain([SURVEY])
@@ -19,7 +19,7 @@ impl Runner {
     /// Makes the next launch of each tuned executable run with the candidate of this name, with all
     /// kernels taken to be short. The name is one of [`every_turn`].
     pub fn dictate_candidate(&mut self, name: &str) {
-        let candidate = Strategy::ALL.into_iter().find(|it| it.name() == name);
+        let candidate = Candidate::ALL.into_iter().find(|it| it.name() == name);
         assert!(
             candidate.is_some() || name == SURVEY,
             "no candidate is named {name:?}"

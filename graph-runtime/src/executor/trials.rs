@@ -1,14 +1,13 @@
 //! Timing an executable's launches for its [`Tuner`], with events that a later launch reads.
 
-use super::graph::{GraphBackend, Instance, Refusal, Setting};
-use super::history::{Candidate, Tuning};
+use super::graph::{Instance, Refusal, Setting};
+use super::history::{self, Tuning};
 use super::pack::Pack;
 use super::tuner::{Tuner, Turn};
-use crate::context::Place;
 use crate::driver::{Event, Stream};
 use crate::error::Result;
-use crate::lower::Strategy;
-use crate::memory::Buffer;
+use crate::lower::{Candidate, KernelGroup};
+use crate::plan::same;
 use std::collections::VecDeque;
 use std::time::Duration;
 
@@ -18,26 +17,33 @@ pub(super) struct Trials {
     /// The timed launches that have not been read yet, each between two events.
     pending: VecDeque<(Turn, [Event; 2])>,
     spare_events: Vec<[Event; 2]>,
-    /// A word for each node, in which a survey notes the time. The first survey allocates it.
-    start_times: Option<Buffer<u64>>,
     /// Cleared when the graph with plain edges could not be built.
     offers_plain_edges: bool,
 }
 
 impl Trials {
-    pub fn new(first: Strategy) -> Self {
+    pub fn new(first: Candidate) -> Self {
         Self {
             tuner: Tuner::new(first),
             turn: Turn::Run(first),
             pending: VecDeque::new(),
             spare_events: Vec::new(),
-            start_times: None,
             offers_plain_edges: true,
         }
     }
 
-    pub fn chosen(&self) -> Strategy {
+    pub fn chosen(&self) -> Candidate {
         self.tuner.chosen
+    }
+
+    pub fn proven(&self) -> &[KernelGroup] {
+        &self.tuner.proven
+    }
+
+    /// Whether the instance must be built again, for the variants that have passed their trials.
+    #[inline]
+    pub fn outdates(&self, instance: &Instance) -> bool {
+        !same(&instance.proven, self.proven()) && !instance.is_plain() && !self.tuner.is_stopped()
     }
 
     #[inline]
@@ -55,29 +61,19 @@ impl Trials {
     #[inline]
     pub fn next_setting(
         &mut self,
-        backend: &GraphBackend,
         overlapping: &mut Instance,
         pack: &Pack<'_>,
     ) -> Result<Setting, Refusal> {
-        let refusal = |error| Refusal::new(format!("a timing failed: {error}"));
-        self.read_times(overlapping, pack).map_err(refusal)?;
+        self.read_times(overlapping, pack)
+            .map_err(Refusal::of_timing)?;
         self.turn = self.tuner.next_turn();
-        let (Turn::Run(strategy) | Turn::Time(strategy)) = self.turn else {
-            // Both instances have the same nodes.
-            let times = match self.start_times.take() {
-                Some(times) => times,
-                None => {
-                    Buffer::zeros(Place::Gpu(backend.gpu), overlapping.nodes()).map_err(refusal)?
-                }
-            };
-            return Ok(Setting {
-                survey: Some(self.start_times.insert(times).region().address),
-                ..Setting::CAUTIOUS
-            });
+        let candidate = match self.turn {
+            Turn::Run(candidate) | Turn::Time(candidate) => candidate,
+            Turn::Survey => Candidate::Cautious,
         };
         Ok(Setting {
-            strategy,
-            survey: None,
+            candidate,
+            is_survey: self.turn == Turn::Survey,
         })
     }
 
@@ -86,13 +82,18 @@ impl Trials {
         while let Some((turn, [start, end])) = self.pending.front()
             && end.is_done()?
         {
-            match (turn, &self.start_times) {
-                (Turn::Survey, Some(times)) => {
-                    let mut candidates = overlapping.candidates(&times.to_vec()?, pack);
-                    candidates.retain(|&it| self.offers_plain_edges || it != Strategy::PlainEdges);
-                    self.tuner.note_candidates(candidates);
-                }
-                _ => self.tuner.note_time(1e3 * start.milliseconds_until(end)?),
+            if *turn == Turn::Survey {
+                let mut candidates = overlapping.candidates(pack)?;
+                candidates.retain(|&it| self.offers_plain_edges || it != Candidate::PlainEdges);
+                self.tuner.note_candidates(candidates);
+            } else {
+                // Variants are tried behind plain edges.
+                let groups = || match self.offers_plain_edges {
+                    true => overlapping.ir.trial_groups(),
+                    false => Vec::new(),
+                };
+                self.tuner
+                    .note_time(1e3 * start.milliseconds_until(end)?, groups);
             }
             let read = self.pending.pop_front();
             self.spare_events.extend(read.map(|(_, events)| events));
@@ -122,7 +123,7 @@ impl Trials {
         Ok(())
     }
 
-    fn restart(&mut self, first: Strategy) {
+    fn restart(&mut self, first: Candidate) {
         self.tuner = Tuner::new(first);
         self.turn = Turn::Run(first);
         self.pending.clear();
@@ -133,30 +134,33 @@ impl Trials {
         if self.tuner.is_stopped() {
             return false;
         }
-        self.restart(Strategy::Cautious);
+        self.restart(Candidate::Cautious);
         self.offers_plain_edges = false;
         true
     }
 
     /// Makes every later launch run with `chosen`, untimed.
-    pub fn stop_at(&mut self, chosen: Strategy) {
+    pub fn stop_at(&mut self, chosen: Candidate) {
         self.pending.clear();
         self.tuner.stop_at(chosen);
     }
 
-    /// For tests: makes the next launch run with this candidate, or be a survey.
-    pub fn dictate(&mut self, candidate: Option<Strategy>) {
-        self.restart(candidate.unwrap_or(Strategy::Cautious));
+    /// For tests: makes the next launch run with this candidate, or be a survey, as if every variant
+    /// of the instance had passed its trial.
+    pub fn dictate(&mut self, candidate: Option<Candidate>, instance: &Instance) {
+        self.restart(candidate.unwrap_or(Candidate::Cautious));
+        let groups = instance.ir.trial_groups().into_iter();
+        self.tuner.proven = groups.map(|(group, _)| group).collect();
         self.tuner
             .schedule
             .push_back(candidate.map_or(Turn::Survey, Turn::Run));
     }
 
     pub fn report(&self) -> Tuning {
-        let candidate = |(strategy, scores): &(Strategy, Vec<f32>)| {
+        let candidate = |(candidate, scores): &(Candidate, Vec<f32>)| {
             let mean = scores.iter().sum::<f32>() / scores.len() as f32;
-            Some(Candidate {
-                name: strategy.name(),
+            Some(history::Candidate {
+                name: candidate.name(),
                 time: Duration::try_from_secs_f32(mean / 1e6).ok()?,
             })
         };

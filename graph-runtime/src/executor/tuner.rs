@@ -1,10 +1,13 @@
-//! Which strategy each launch of an executable runs with. This sees only numbers, and no GPU.
+//! Which candidate each launch of an executable runs with. This sees only numbers, and no GPU.
 //!
 //! Now and then a launch is timed. If launches are long enough to repay it, and unlike those that
 //! were tuned for, a survey times the kernels and the candidates take turns. They go forwards and
 //! then backwards, so that work which grows from launch to launch favours none of them.
+//!
+//! Variants that may be slower than their originals have a round of their own before that. It runs
+//! with plain edges, where a patch can exchange one group of kernels at a time for its variant.
 
-use crate::lower::Strategy;
+use crate::lower::{Candidate, KernelGroup};
 use std::collections::VecDeque;
 
 /// A graph that is launched a few times pays nothing.
@@ -16,7 +19,8 @@ const LEAST_TOTAL_MICROSECONDS: f32 = 4000.0;
 /// Checks are this far apart, and a check costs a few microseconds.
 const MICROSECONDS_BETWEEN_CHECKS: f32 = 8000.0;
 const LAUNCHES_BETWEEN_CHECKS: u64 = 16;
-/// So many checks in a row must find the work to have doubled or halved.
+/// So many checks in a row must find the work to have doubled or halved. Each time that they do, it
+/// takes more, so that a device loop of ever different length is not tried for ever.
 const SURPRISES: u32 = 3;
 /// The timed launches of a turn. One more comes first, since it uploads the patches.
 const SAMPLES: usize = 3;
@@ -29,20 +33,29 @@ const LEAST_GAIN: f32 = 0.003;
 const CLOSE: f32 = 0.02;
 /// The distances of three normal samples from their median add up to so many standard deviations.
 const DEVIATIONS_IN_RANGE: f32 = 1.7;
+/// A variant passes its trial if it loses less than a programmatic edge is sure to gain.
+const EDGE_GAIN_MICROSECONDS: f32 = 0.25;
+/// It may also lose this part of the launch, since a node in a device loop runs many times.
+const TOLERATED_LOSS: f32 = 0.01;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Turn {
-    Run(Strategy),
+    Run(Candidate),
     /// The launch's time is to be reported, in order, with [`Tuner::note_time`].
-    Time(Strategy),
+    Time(Candidate),
     /// The launch runs cautiously and times its kernels; [`Tuner::note_candidates`] follows.
     Survey,
 }
 
 pub(super) struct Tuner {
-    pub chosen: Strategy,
+    pub chosen: Candidate,
     /// Each candidate of the latest trials, with its time in microseconds in each round.
-    pub scores: Vec<(Strategy, Vec<f32>)>,
+    pub scores: Vec<(Candidate, Vec<f32>)>,
+    /// The variants that have passed their latest trial.
+    pub proven: Vec<KernelGroup>,
+    /// Those whose trial is running, each with its number of nodes.
+    on_trial: Vec<(KernelGroup, u32)>,
+    surprises_needed: u32,
     launches: u64,
     /// The turns that come next; after them, launches run with `chosen`.
     pub schedule: VecDeque<Turn>,
@@ -64,7 +77,7 @@ enum Phase {
     Stopped,
     /// The candidates of this round in their order, its times so far, and the noise of each turn.
     Trying {
-        order: Vec<Strategy>,
+        order: Vec<Candidate>,
         times: Vec<f32>,
         noise: Vec<f32>,
     },
@@ -78,10 +91,13 @@ fn median(values: &[f32]) -> f32 {
 
 impl Tuner {
     /// Launches run with `chosen` until trials find better.
-    pub fn new(chosen: Strategy) -> Self {
+    pub fn new(chosen: Candidate) -> Self {
         Self {
             chosen,
             scores: Vec::new(),
+            proven: Vec::new(),
+            on_trial: Vec::new(),
+            surprises_needed: SURPRISES,
             launches: 0,
             schedule: VecDeque::new(),
             phase: Phase::Watching {
@@ -111,7 +127,7 @@ impl Tuner {
         matches!(self.phase, Phase::Stopped)
     }
 
-    pub fn stop_at(&mut self, chosen: Strategy) {
+    pub fn stop_at(&mut self, chosen: Candidate) {
         self.chosen = chosen;
         self.phase = Phase::Stopped;
         self.schedule.clear();
@@ -132,16 +148,16 @@ impl Tuner {
         }
     }
 
-    /// Takes the strategies that differ for this graph. The first is the cautious one.
-    pub fn note_candidates(&mut self, candidates: Vec<Strategy>) {
+    /// Takes the candidates that differ for this graph. The first is the cautious one.
+    pub fn note_candidates(&mut self, candidates: Vec<Candidate>) {
         self.scores = candidates.iter().map(|&it| (it, Vec::new())).collect();
         self.start_round(candidates, Vec::new());
     }
 
-    fn start_round(&mut self, order: Vec<Strategy>, noise: Vec<f32>) {
-        for &strategy in order.iter().chain(order.iter().rev()) {
-            self.schedule.push_back(Turn::Run(strategy));
-            self.schedule.extend([Turn::Time(strategy); SAMPLES]);
+    fn start_round(&mut self, order: Vec<Candidate>, noise: Vec<f32>) {
+        for &candidate in order.iter().chain(order.iter().rev()) {
+            self.schedule.push_back(Turn::Run(candidate));
+            self.schedule.extend([Turn::Time(candidate); SAMPLES]);
         }
         let times = Vec::new();
         self.phase = Phase::Trying {
@@ -151,9 +167,18 @@ impl Tuner {
         };
     }
 
-    pub fn note_time(&mut self, microseconds: f32) {
+    /// If this time starts trials, `groups` is asked for the variants that need one.
+    pub fn note_time(
+        &mut self,
+        microseconds: f32,
+        groups: impl FnOnce() -> Vec<(KernelGroup, u32)>,
+    ) {
         match &mut self.phase {
-            &mut Phase::Checking { surprises } => self.check(microseconds, surprises),
+            &mut Phase::Checking { surprises } => {
+                if self.are_trials_due(microseconds, surprises) {
+                    self.start_trials(groups());
+                }
+            }
             Phase::Trying {
                 order,
                 times,
@@ -171,7 +196,7 @@ impl Tuner {
         }
     }
 
-    fn check(&mut self, microseconds: f32, surprises: u32) {
+    fn are_trials_due(&mut self, microseconds: f32, surprises: u32) -> bool {
         let is_expected = |expected: f32| (0.5..2.0).contains(&(microseconds / expected));
         let is_untuned = self.scores.is_empty();
         let is_surprise = match self.expected {
@@ -182,19 +207,49 @@ impl Tuner {
         if !is_surprise {
             self.expected.get_or_insert(microseconds);
             self.watch(microseconds);
-        } else if surprises + 1 < SURPRISES {
+        } else if surprises + 1 < self.surprises_needed {
             self.phase = Phase::Watching {
                 next_check: if is_untuned { earliest } else { 0 },
                 surprises: surprises + 1,
             };
         } else {
-            self.chosen = Strategy::Cautious;
-            self.phase = Phase::Surveying;
-            // The survey's executable may be new, and one that is patched before its first launch
-            // stays up to a tenth slower.
-            self.schedule
-                .extend([Turn::Run(Strategy::Cautious), Turn::Survey]);
+            self.surprises_needed += if is_untuned { 0 } else { SURPRISES };
+            return true;
         }
+        false
+    }
+
+    fn start_trials(&mut self, groups: Vec<(KernelGroup, u32)>) {
+        if groups.is_empty() {
+            return self.start_survey();
+        }
+        let variants = groups
+            .iter()
+            .map(|&(group, _)| Candidate::VariantTrial(group));
+        let order = [Candidate::PlainEdges].into_iter().chain(variants);
+        self.start_round(order.collect(), Vec::new());
+        self.on_trial = groups;
+    }
+
+    /// `score` gives the time with plain edges at 0, and those of the variants after that.
+    fn judge_variants(&mut self, score: impl Fn(usize) -> f32, doubt: f32) {
+        self.proven.clear();
+        for (at, (group, nodes)) in (1..).zip(self.on_trial.drain(..)) {
+            let gain = nodes as f32 * EDGE_GAIN_MICROSECONDS;
+            if score(at) <= score(0) * (1.0 + TOLERATED_LOSS - doubt) + gain {
+                self.proven.push(group);
+            }
+        }
+        self.start_survey();
+    }
+
+    fn start_survey(&mut self) {
+        self.chosen = Candidate::Cautious;
+        self.phase = Phase::Surveying;
+        // The survey's executable may be new, and one that is patched before its first launch stays
+        // up to a tenth slower.
+        let turns = [Turn::Run(Candidate::Cautious), Turn::Survey];
+        self.schedule.extend(turns);
     }
 
     fn watch(&mut self, microseconds: f32) {
@@ -206,36 +261,40 @@ impl Tuner {
         };
     }
 
-    fn end_round(&mut self, mut order: Vec<Strategy>, times: &[f32], mut noise: Vec<f32>) {
+    fn end_round(&mut self, mut order: Vec<Candidate>, times: &[f32], mut noise: Vec<f32>) {
         let turns: Vec<_> = times.chunks(SAMPLES).map(median).collect();
         for (turn, middle) in times.chunks(SAMPLES).zip(&turns) {
             let range: f32 = turn.iter().map(|time| (time / middle - 1.0).abs()).sum();
             noise.push(range / DEVIATIONS_IN_RANGE);
         }
-        for (strategy, scores) in &mut self.scores {
-            let at = order.iter().position(|it| it == strategy);
-            scores.extend(at.map(|at| (turns[at] + turns[turns.len() - 1 - at]) / 2.0));
+        let score = |at: usize| (turns[at] + turns[turns.len() - 1 - at]) / 2.0;
+        // About twice the standard error of the ratio of two scores.
+        let doubt = std::f32::consts::SQRT_2 * median(&noise);
+        if !self.on_trial.is_empty() {
+            return self.judge_variants(score, doubt);
+        }
+        for (candidate, scores) in &mut self.scores {
+            scores.extend(order.iter().position(|it| it == candidate).map(score));
         }
         let rounds = self.scores_of(order[0]).len();
-        let mean = |strategy| self.scores_of(strategy).iter().sum::<f32>() / rounds as f32;
-        // About twice the standard error of the ratio of two means.
-        let doubt = std::f32::consts::SQRT_2 * median(&noise) / (rounds as f32).sqrt();
-        let has_cautious = order.contains(&Strategy::Cautious);
+        let mean = |candidate| self.scores_of(candidate).iter().sum::<f32>() / rounds as f32;
+        let doubt = doubt / (rounds as f32).sqrt();
+        let has_cautious = order.contains(&Candidate::Cautious);
         order.sort_by(|&a, &b| mean(a).total_cmp(&mean(b)));
         let leader = order[0];
         let best = mean(leader);
         let beats_cautious_by =
-            |margin: f32| !has_cautious || mean(Strategy::Cautious) > best * (1.0 + margin);
+            |margin: f32| !has_cautious || mean(Candidate::Cautious) > best * (1.0 + margin);
         let chosen = if beats_cautious_by(LEAST_GAIN + doubt) {
             leader
         } else {
-            Strategy::Cautious
+            Candidate::Cautious
         };
         let expected = mean(chosen);
         let keeps_cautious = !beats_cautious_by(CLOSE + 2.0 * doubt);
-        order.retain(|&it| it != Strategy::Cautious && mean(it) <= best * (1.0 + CLOSE + doubt));
+        order.retain(|&it| it != Candidate::Cautious && mean(it) <= best * (1.0 + CLOSE + doubt));
         order.truncate(FINALISTS);
-        order.extend(keeps_cautious.then_some(Strategy::Cautious));
+        order.extend(keeps_cautious.then_some(Candidate::Cautious));
         self.chosen = chosen;
         if rounds < ROUNDS && order.len() > 1 {
             return self.start_round(order, noise);
@@ -244,8 +303,8 @@ impl Tuner {
         self.watch(expected);
     }
 
-    fn scores_of(&self, strategy: Strategy) -> &[f32] {
-        let found = self.scores.iter().find(|(it, _)| *it == strategy);
+    fn scores_of(&self, candidate: Candidate) -> &[f32] {
+        let found = self.scores.iter().find(|(it, _)| *it == candidate);
         found.map_or(&[], |(_, scores)| scores)
     }
 }

@@ -17,7 +17,6 @@ pub(crate) enum Builtin {
     Transfer,
     Repeat,
     Select,
-    Gate,
 }
 
 const WORD: Parameter = ("word", u64::TYPE);
@@ -53,14 +52,13 @@ pub static BASIC: Module = module(
     ],
 );
 
-/// The kernels that test flags for conditional nodes.
+/// The kernels that test flags for conditional nodes and guards.
 pub static CONDITIONS: Module = module(
     "conditions.ptx",
     || Code::Ptx(include_str!("conditions.ptx")),
     &[
-        signature("repeat", &[WORD; 5]),
-        signature("select", &[WORD, WORD, WORD, WORD, CASES]),
-        signature("gate", &[WORD; 4]),
+        signature("repeat", &[WORD; 8]),
+        signature("select", &[WORD, WORD, WORD, WORD, WORD, WORD, WORD, CASES]),
     ],
 );
 
@@ -76,7 +74,6 @@ impl Builtin {
             Self::Transfer => (&BASIC, 2),
             Self::Repeat => (&CONDITIONS, 0),
             Self::Select => (&CONDITIONS, 1),
-            Self::Gate => (&CONDITIONS, 2),
         };
         Ok(&module.loaded_on(gpu)?.functions[index])
     }

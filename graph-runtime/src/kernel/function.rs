@@ -15,6 +15,8 @@ pub(crate) struct Function {
     pub variant: Option<driver::Function>,
     /// Whether the variant may read constant memory before its wait.
     pub reads_constants: bool,
+    /// Whether the variant may be slower than the original.
+    pub variant_needs_trial: bool,
     /// It is declared `#[programmatic]`, and its code for this GPU does wait.
     pub has_own_wait: bool,
     pub sizes: Vec<usize>,
@@ -73,6 +75,7 @@ impl Function {
             plain,
             variant: None,
             reads_constants: false,
+            variant_needs_trial: false,
             has_own_wait: false,
             limits,
             launches_kernels,

@@ -38,10 +38,14 @@ pub(super) fn load(unit: &Unit<'_>, gpu: &Gpu) -> Result<Loaded> {
         kernel.check_sizes(&function.sizes).map_err(from_compiler)?;
         function.limits.required_block = compiled.required_block;
         match &compiled.edges {
-            &Edges::Variant { reads_constants } if has_variants => {
+            &Edges::Variant {
+                reads_constants,
+                needs_trial,
+            } if has_variants => {
                 let variant = module.function(&ptx::variant_name(&compiled.symbol))?;
                 function.offer_variant(gpu, variant)?;
                 function.reads_constants = reads_constants;
+                function.variant_needs_trial = needs_trial;
             }
             Edges::Variant { .. } => {}
             Edges::OwnWait => function.has_own_wait = true,

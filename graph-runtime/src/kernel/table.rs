@@ -10,7 +10,9 @@ use crate::device::Device;
 use crate::driver;
 use crate::error::{Result, error};
 use crate::memory::{Mode, Region, Slot};
-use crate::plan::{Access, Edges, Geometry, KernelHeader, KernelId, KernelKind, Kind, Shape};
+use crate::plan::{
+    Access, Edges, Geometry, KernelFacts, KernelHeader, KernelId, KernelKind, Kind, Shape,
+};
 use cudarc::driver::CudaFunction;
 use graph_compile::DeclaredEdges;
 use std::collections::HashMap;
@@ -25,6 +27,8 @@ pub struct Kernels {
     /// A plan that is only looked at needs no twins.
     will_run: bool,
     entries: Vec<Entry>,
+    /// One for each entry.
+    facts: Vec<KernelFacts>,
     by_declaration: Vec<Option<Known>>,
     by_handle: HashMap<usize, KernelId>,
     tables: PointerTables,
@@ -56,14 +60,14 @@ struct Known {
 
 impl Kernels {
     pub(crate) fn new(device: &Device, programmatic_edges: bool, will_run: bool) -> Self {
-        let (entries, by_declaration, by_handle) = Default::default();
         Self {
             device: device.clone(),
             programmatic_edges,
             will_run,
-            entries,
-            by_declaration,
-            by_handle,
+            entries: Vec::new(),
+            facts: Vec::new(),
+            by_declaration: Vec::new(),
+            by_handle: HashMap::new(),
             tables: PointerTables::default(),
         }
     }
@@ -71,6 +75,22 @@ impl Kernels {
     #[inline(always)]
     pub(crate) fn entry(&self, index: KernelId) -> &Entry {
         &self.entries[index.0 as usize]
+    }
+
+    #[inline(always)]
+    pub(crate) fn facts(&self) -> &[KernelFacts] {
+        &self.facts
+    }
+
+    fn push(&mut self, entry: Entry) {
+        let function = entry.function.as_deref();
+        self.facts.push(KernelFacts {
+            registers: entry.limits.registers,
+            static_shared_bytes: entry.limits.static_shared_bytes,
+            variant_needs_trial: function
+                .is_some_and(|it| it.variant_needs_trial && it.variant.is_some()),
+        });
+        self.entries.push(entry);
     }
 
     pub(crate) fn needs_twins(&self) -> bool {
@@ -180,7 +200,7 @@ impl Kernels {
                 && entry.limits.required_cluster[0] == 0
                 && entry.limits.required_block.is_none(),
         });
-        self.entries.push(entry);
+        self.push(entry);
         Ok(index)
     }
 
@@ -219,7 +239,7 @@ impl Kernels {
 
     fn add_undeclared(&mut self, handle: usize, function: Arc<Function>) -> KernelId {
         let index = KernelId(self.entries.len() as u32);
-        self.entries.push(self.new_entry(Some(function), false));
+        self.push(self.new_entry(Some(function), false));
         self.by_handle.insert(handle, index);
         index
     }

@@ -1,7 +1,8 @@
 //! The graph IR: one node for each CUDA node, in a list for each CUDA graph.
 
-use super::triggers::Load;
-use crate::plan::{PackNode, Plan};
+use super::guards::Guard;
+use super::occupancy::Occupancy;
+use crate::plan::{Kind, PackNode, Plan};
 use crate::ptx::Trigger;
 use smallvec::SmallVec;
 use std::fmt::Write;
@@ -14,7 +15,7 @@ pub(crate) struct NodeId(pub usize);
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct BodyId(pub usize);
 
-/// The value that a flag test sets and a conditional node reads.
+/// The answer of a flag test, for a conditional node or for guards.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct ConditionId(pub usize);
 
@@ -24,6 +25,8 @@ pub(crate) struct Ir {
     /// The first is the graph itself.
     pub bodies: Vec<Body>,
     pub conditions: usize,
+    /// The `if` statements whose guards read the flag itself.
+    pub steady_flags: Vec<PackNode>,
     /// Where the graph is cut into executables that are launched in order. The first is node 0.
     pub part_starts: Vec<NodeId>,
 }
@@ -37,17 +40,19 @@ pub(crate) struct Body {
 #[derive(Clone)]
 pub(crate) struct Node {
     pub op: Op,
+    /// Its place among [`Ir::nodes`].
+    pub index: usize,
     pub after: NodeIds,
     /// Whether the edges into it are programmatic.
     pub starts_early: bool,
     /// Whether a kernel of the runtime does this copy or fill.
     pub is_transfer: bool,
-    /// Whether it runs as its kernel's variant, which obeys `trigger` and `guard`.
+    /// Whether it runs as its kernel's variant, which obeys `trigger`.
     pub is_variant: bool,
     pub trigger: Trigger,
-    pub load: Load,
-    /// The loop whose gate can have it skipped.
-    pub guard: Option<ConditionId>,
+    pub occupancy: Occupancy,
+    /// Where this says not to run, work is skipped, and a flag test answers no.
+    pub guard: Option<Guard>,
 }
 
 #[derive(Clone)]
@@ -66,7 +71,7 @@ pub(crate) enum Op {
 pub(crate) enum FlagTest {
     /// Before a while node.
     Enter,
-    /// Between two passes in one body. It sets the guard of the later pass.
+    /// Before guarded arms, or between two passes in one body. It writes the word that guards read.
     Gate,
     /// At the end of a while node's body.
     Repeat,
@@ -92,28 +97,34 @@ impl Op {
         }
     }
 
+    pub(super) fn kind(&self, plans: &[Plan]) -> Option<Kind> {
+        self.source().map(|at| plans[at.pass].kind(at.node))
+    }
+
     pub(super) fn is_conditional(&self) -> bool {
         matches!(self, Self::Conditional(..))
     }
 }
 
 impl Body {
-    pub(super) fn push(&mut self, op: Op, after: impl IntoIterator<Item = NodeId>) -> NodeId {
+    pub(super) fn push(&mut self, op: Op, after: NodeIds) -> NodeId {
         self.nodes.push(Node {
             op,
-            after: after.into_iter().collect(),
+            index: 0,
+            after,
             starts_early: false,
             is_transfer: false,
             is_variant: false,
             trigger: Trigger::AtEnd,
-            load: Load::default(),
+            occupancy: Occupancy::default(),
             guard: None,
         });
         NodeId(self.nodes.len() - 1)
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (NodeId, &Node)> {
-        (self.nodes.iter().enumerate()).map(|(index, node)| (NodeId(index), node))
+        let nodes = self.nodes.iter().enumerate();
+        nodes.map(|(index, node)| (NodeId(index), node))
     }
 
     /// For each node, the length of the longest path to it. Nodes at one depth are taken to run
@@ -121,27 +132,16 @@ impl Body {
     pub(super) fn depths(&self) -> Vec<usize> {
         let mut depths = Vec::<usize>::with_capacity(self.nodes.len());
         for node in &self.nodes {
-            depths.push(
-                node.after
-                    .iter()
-                    .map(|id| depths[id.0] + 1)
-                    .max()
-                    .unwrap_or(0),
-            );
+            let depth = node.after.iter().map(|id| depths[id.0] + 1).max();
+            depths.push(depth.unwrap_or(0));
         }
         depths
     }
 
-    pub(super) fn has_conditional(&self) -> bool {
-        self.nodes.iter().any(|node| node.op.is_conditional())
-    }
-
-    /// The conditional and the condition of the loop whose body this is.
-    pub(super) fn as_loop(&self) -> Option<(PackNode, ConditionId)> {
-        let Op::FlagTest(at, condition, FlagTest::Repeat) = self.nodes.last()?.op else {
-            return None;
-        };
-        Some((at, condition))
+    /// Whether it is the body of a while node.
+    pub(super) fn is_loop(&self) -> bool {
+        let last = self.nodes.last().map(|node| &node.op);
+        matches!(last, Some(Op::FlagTest(_, _, FlagTest::Repeat)))
     }
 }
 
@@ -160,6 +160,15 @@ impl IndexMut<NodeId> for Body {
 }
 
 impl Ir {
+    /// The nodes of all bodies.
+    pub fn nodes(&self) -> impl Iterator<Item = &Node> {
+        self.bodies.iter().flat_map(|body| &body.nodes)
+    }
+
+    pub fn nodes_mut(&mut self) -> impl Iterator<Item = &mut Node> {
+        self.bodies.iter_mut().flat_map(|body| &mut body.nodes)
+    }
+
     /// A line for each node. `~` marks a programmatic edge, and `|` the start of a further part.
     pub(super) fn to_text(&self, plans: &[Plan]) -> String {
         let mut text = String::new();
@@ -178,7 +187,12 @@ impl Ir {
                         write!(text, "{kind:?} c{} bodies {bodies:?}", condition.0)
                     }
                 };
-                text.extend(node.guard.map(|guard| format!(" guarded by c{}", guard.0)));
+                text.extend(node.guard.map(|guard| match guard {
+                    Guard::Flag { is_else: false, .. } => " if the flag is set".to_owned(),
+                    Guard::Flag { is_else: true, .. } => " if the flag is clear".to_owned(),
+                    Guard::Arm(gate, arm) => format!(" if c{} is {arm}", gate.0),
+                    Guard::Pass(gate) => format!(" if c{} goes on", gate.0),
+                }));
                 text.extend(node.is_transfer.then_some(" by a kernel"));
                 let triggers = node.trigger != Trigger::AtEnd;
                 text.extend(triggers.then(|| format!(" triggering {:?}", node.trigger)));

@@ -8,16 +8,17 @@ use crate::plan::Kind;
 const MIN_NODES: usize = 96;
 const FIRST_PART: usize = 16;
 const MAX_PARTS: usize = 5;
-/// How many small kernels run in the time of a library call.
+/// How many small kernels run in the time of a library call behind plain edges.
 const LIBRARY_WEIGHT: usize = 4;
 
 /// A cut goes only where everything before it precedes everything after it, so launching the parts
 /// in order adds no ordering.
 pub(super) fn split(ir: &mut Ir, input: &Input<'_>) {
-    let (graph, starts) = (&ir.bodies[0], &mut ir.part_starts);
+    let graph = &ir.bodies[0];
+    let starts = &mut ir.part_starts;
     let len = graph.nodes.len();
     // A pack of passes is launched while the GPU is busy, and a condition belongs to one graph.
-    if len < MIN_NODES || input.plans.len() > 1 || ir.conditions > 0 {
+    if len < MIN_NODES || input.plans.len() > 1 || ir.bodies.len() > 1 {
         return;
     }
     // Whether every node from here on depends on the node just before, or on a later one.
@@ -27,20 +28,25 @@ pub(super) fn split(ir: &mut Ir, input: &Input<'_>) {
         lowest = lowest.min(node.after.iter().max().map_or(0, |latest| latest.0 + 1));
         all_follow[id.0] = lowest == id.0;
     }
-    let (mut has_successor, mut ends) = (vec![false; len], 0);
+    let mut has_successor = vec![false; len];
+    // How many of the nodes so far have no successor yet.
+    let mut ends = 0;
     // Patching a node takes about two thirds of the time that running a small one does, so each
     // part can be half as long again as the one before and still be ready in time.
-    let (mut start, mut weight, mut wanted) = (0, 0, FIRST_PART);
+    let mut wanted = FIRST_PART;
+    // How many small kernels the latest part takes as long as.
+    let mut weight = 0;
     for (id, node) in graph.iter() {
-        let done = id.0 - start;
+        let done = id.0 - starts[starts.len() - 1].0;
         let is_worth_it = done >= wanted && len - id.0 >= wanted && starts.len() < MAX_PARTS;
         // A spacer only does its job in the graph of the node before it.
         if is_worth_it && ends == 1 && all_follow[id.0] && !matches!(node.op, Op::Spacer) {
             starts.push(id);
-            (start, weight, wanted) = (id.0, 0, weight + FIRST_PART.max(weight / 2));
+            wanted = weight + FIRST_PART.max(weight / 2);
+            weight = 0;
         }
-        weight += match node.op.source().map(|at| input.kind(at)) {
-            Some(Kind::Library { .. }) => LIBRARY_WEIGHT,
+        weight += match node.op.kind(input.plans) {
+            Some(Kind::Library { .. }) if !node.starts_early => LIBRARY_WEIGHT,
             _ => 1,
         };
         ends += 1;

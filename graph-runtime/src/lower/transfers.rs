@@ -1,34 +1,39 @@
 //! Turning small copies and fills into kernels, so that they do not break a chain of programmatic
-//! edges.
+//! edges, and can have guards.
 //!
 //! This reads their sizes, and assumes that none grows past [`MAX_TRANSFER_BYTES`].
 
 use super::Input;
-use super::ir::{Ir, Op};
-use super::overlap::may_overlap;
+use super::ir::{Ir, Node, Op};
+use super::overlap::can_wait;
 use crate::plan::{Kind, Plan, TaskWork, Work};
 
 /// Beside a longer copy, the edges gain nothing worth having.
 const SMALL_BYTES: usize = 1 << 20;
 /// Past this the driver's copy may be the faster, so a patch to such a size rebuilds.
-pub(crate) const MAX_TRANSFER_BYTES: usize = 8 << 20;
+pub(super) const MAX_TRANSFER_BYTES: usize = 8 << 20;
 
 pub(super) fn use_kernels(ir: &mut Ir, input: &Input<'_>) {
-    for body in ir.bodies.iter_mut().filter(|body| !body.has_conditional()) {
-        if !body.nodes.iter().any(|node| may_overlap(node, input)) {
+    for body in &mut ir.bodies {
+        let wants_kernels =
+            |node: &Node| input.overlaps && (node.guard.is_some() || can_wait(node, input));
+        if !body.nodes.iter().any(wants_kernels) {
             continue;
         }
         for node in &mut body.nodes {
             if let Op::Work(at) = node.op {
-                let bytes = transfer_bytes(&input.plans[at.pass], at.node);
-                node.is_transfer = bytes.is_some_and(|bytes| bytes <= SMALL_BYTES);
+                node.is_transfer = is_small_transfer(&input.plans[at.pass], at.node);
             }
         }
     }
 }
 
+pub(super) fn is_small_transfer(plan: &Plan, node: usize) -> bool {
+    transfer_bytes(plan, node).is_some_and(|bytes| bytes <= SMALL_BYTES)
+}
+
 /// The size of a copy or fill that a kernel could do.
-pub(crate) fn transfer_bytes(plan: &Plan, node: usize) -> Option<usize> {
+pub(super) fn transfer_bytes(plan: &Plan, node: usize) -> Option<usize> {
     let is_on_device = match plan.kind(node) {
         Kind::Copy {
             to_host,

@@ -10,6 +10,7 @@
 use super::Input;
 use super::ir::{Body, Ir, Node, NodeId, Op};
 use crate::plan::Kind;
+use smallvec::smallvec;
 
 pub(super) fn avoid_driver_faults(ir: &mut Ir, input: &Input<'_>) {
     for body in &mut ir.bodies {
@@ -17,7 +18,7 @@ pub(super) fn avoid_driver_faults(ir: &mut Ir, input: &Input<'_>) {
             && let Some(repeat) = body.nodes.pop()
         {
             let spacer = body.push(Op::Spacer, repeat.after);
-            body.push(repeat.op, [spacer]);
+            body.push(repeat.op, smallvec![spacer]);
         }
         if !body.nodes.iter().any(|node| needs_spacer(node, input)) {
             continue;
@@ -26,10 +27,11 @@ pub(super) fn avoid_driver_faults(ir: &mut Ir, input: &Input<'_>) {
         let mut ends = Vec::<NodeId>::with_capacity(body.nodes.len());
         for mut node in std::mem::take(&mut body.nodes) {
             node.after.iter_mut().for_each(|id| *id = ends[id.0]);
-            let (id, needs_spacer) = (NodeId(body.nodes.len()), needs_spacer(&node, input));
+            let id = NodeId(body.nodes.len());
+            let needs_spacer = needs_spacer(&node, input);
             body.nodes.push(node);
             ends.push(if needs_spacer {
-                body.push(Op::Spacer, [id])
+                body.push(Op::Spacer, smallvec![id])
             } else {
                 id
             });
@@ -38,8 +40,8 @@ pub(super) fn avoid_driver_faults(ir: &mut Ir, input: &Input<'_>) {
 }
 
 pub(super) fn needs_spacer(node: &Node, input: &Input<'_>) -> bool {
-    let launches_kernels = |at| matches!(input.kind(at), Kind::Kernel(it) if it.launches_kernels());
-    node.op.is_conditional() || node.op.source().is_some_and(launches_kernels)
+    node.op.is_conditional()
+        || matches!(node.op.kind(input.plans), Some(Kind::Kernel(it)) if it.launches_kernels())
 }
 
 pub(super) fn is_loop_of_one_kernel(body: &Body, input: &Input<'_>) -> bool {
@@ -51,5 +53,5 @@ pub(super) fn is_loop_of_one_kernel(body: &Body, input: &Input<'_>) -> bool {
         Op::Empty => true,
         Op::Spacer | Op::FlagTest(..) | Op::Conditional(..) => false,
     };
-    body.as_loop().is_some() && body.nodes.iter().rev().skip(1).all(may_do_nothing)
+    body.is_loop() && body.nodes.iter().rev().skip(1).all(may_do_nothing)
 }

@@ -15,8 +15,18 @@ use std::mem::offset_of;
 pub(crate) const MAX_CASES: usize = 64;
 
 /// A kernel's place among those that one `Graph` has met.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct KernelId(pub u32);
+
+/// What lowering needs to know of the loaded kernel with some [`KernelId`].
+#[derive(Clone, Copy, Default)]
+pub(crate) struct KernelFacts {
+    /// For each thread.
+    pub registers: u32,
+    pub static_shared_bytes: u32,
+    /// Its variant may be slower than the original, and is only used where it was timed as faster.
+    pub variant_needs_trial: bool,
+}
 
 /// Followed by the kernel's arguments, each starting on a new word.
 #[derive(Clone, Copy, PartialEq, Plain)]

@@ -32,11 +32,29 @@ pub enum Trigger {
 /// A word of memory that a variant uses once its turn has come.
 #[derive(Clone, Copy)]
 pub enum Errand {
-    /// It returns at once if the word at this address is 0. That is how a loop leaves out a pass
-    /// without a conditional node.
-    Guard(u64),
+    /// It returns at once unless this lets it run, which leaves out work without a conditional node.
+    Guard(GuardWord),
     /// It writes the time in nanoseconds to this address.
     NoteTime(u64),
+}
+
+/// A word that lets a kernel run if it lies from `low` to `high`.
+#[derive(Clone, Copy)]
+pub struct GuardWord {
+    /// Where the word is.
+    pub address: u64,
+    /// The least value that lets the kernel run.
+    pub low: u32,
+    /// The greatest.
+    pub high: u32,
+}
+
+impl GuardWord {
+    /// The address, and then two halves: `low`, and how far above it `high` is.
+    pub fn words(self) -> [u64; 2] {
+        let span = self.high - self.low;
+        [self.address, u64::from(self.low) | u64::from(span) << 32]
+    }
 }
 
 /// The flags that send a variant to its [`detour`]. They are the highest.
@@ -57,16 +75,18 @@ pub struct Control {
 
 impl Control {
     /// The flags, the errand's address, and for each prefetch its address and then two halves: its
-    /// length and a block's share of it. A prefetch takes multiples of 16 bytes.
+    /// length and a block's share of it. A prefetch takes multiples of 16 bytes. A guard's values
+    /// take the place of the first prefetch.
     #[inline]
     pub fn words(&self, blocks: u64) -> [u64; CONTROL_WORDS] {
         let mut words = [0; CONTROL_WORDS];
-        (words[0], words[1]) = match self.errand {
-            Some(Errand::Guard(address)) => (GUARD, address),
-            Some(Errand::NoteTime(address)) => (NOTE_TIME, address),
-            None => (0, 0),
+        let (flag, operands) = match self.errand {
+            Some(Errand::Guard(guard)) => (GUARD, guard.words()),
+            Some(Errand::NoteTime(address)) => (NOTE_TIME, [address, 0]),
+            None => (0, [0; 2]),
         };
-        words[0] |= self.trigger as u64;
+        words[0] = flag | self.trigger as u64;
+        words[1..3].copy_from_slice(&operands);
         for (index, range) in self.prefetches.iter().enumerate() {
             if range.is_empty() || self.errand.is_some() {
                 continue;
@@ -150,8 +170,10 @@ fn detour() -> String {
          griddepcontrol.wait; mov.u64 %graph_v, %globaltimer; \
          @%graph_q st.global.u64 [%graph_w], %graph_v; bra.uni $graph_wait; \
          $graph_guard: ld.param.u64 %graph_w, [{NAME}+8]; \
+         ld.param.u32 %graph_b, [{NAME}+16]; ld.param.u32 %graph_c, [{NAME}+20]; \
          griddepcontrol.wait; {triggers} ld.global.u32 %graph_a, [%graph_w]; \
-         setp.eq.u32 %graph_p, %graph_a, 0; @%graph_p ret;"
+         sub.u32 %graph_a, %graph_a, %graph_b; setp.gt.u32 %graph_p, %graph_a, %graph_c; \
+         @%graph_p ret;"
     )
 }
 

@@ -1,8 +1,9 @@
-//! Whether a kernel loses anything when its read-only loads become ordinary ones.
+//! Whether a kernel can lose anything when its read-only loads become ordinary ones.
 //!
 //! ptxas moves `ld.global.nc` ahead of earlier stores and barriers, and cannot do that with an
 //! ordinary load. A loop that loads and stores then waits for memory in every pass, and was seen to
 //! take five times as long. Where no such load can follow a store, the code stays the same.
+//! Elsewhere only a timing tells: a grid-stride loop that goes round once loses nothing.
 
 use std::collections::HashMap;
 

@@ -12,7 +12,7 @@ mod prologue;
 mod scan;
 mod variables;
 
-pub use control::{CONTROL_WORDS, Control, Errand, PREFETCHES, Trigger};
+pub use control::{CONTROL_WORDS, Control, Errand, GuardWord, PREFETCHES, Trigger};
 pub use outline::for_driver;
 
 pub(crate) use outline::origin;
@@ -48,6 +48,8 @@ pub struct Rewritten {
     pub eligible: Vec<String>,
     /// Those of them that may read constant memory, which ptxas can do before the wait.
     pub reading_constants: Vec<String>,
+    /// Those of them that may be slower without their read-only loads.
+    pub needing_trials: Vec<String>,
     /// The other kernels that were wanted, each with what rules it out.
     pub ruled_out: BTreeMap<String, String>,
 }
@@ -98,6 +100,7 @@ impl<'a> Module<'a> {
             ptx: apply(ptx, 0..ptx.len(), header).ok_or(NOT_UNDERSTOOD)?,
             eligible: Vec::new(),
             reading_constants: Vec::new(),
+            needing_trials: Vec::new(),
             ruled_out: BTreeMap::new(),
         };
         for entry in self.entries().filter(|entry| wanted(entry.name.text)) {
@@ -109,6 +112,9 @@ impl<'a> Module<'a> {
                     rewritten.ptx += &format!("\n.visible {variant}\n");
                     if reads_constants || points_to_constants {
                         rewritten.reading_constants.push(name.clone());
+                    }
+                    if flow::has_load_behind_obstacle(&entry.flow) {
+                        rewritten.needing_trials.push(name.clone());
                     }
                     rewritten.eligible.push(name);
                 }
@@ -149,8 +155,8 @@ fn variant(ptx: &str, entry: &Function<'_>) -> Option<String> {
     apply(ptx, entry.span.clone(), edits.chain(removals).collect())
 }
 
-/// Checks that `entry` and all that it calls are on the allow-list, and that a variant would be as
-/// fast. Returns whether they read constant memory.
+/// Checks that `entry` and all that it calls are on the allow-list. Returns whether they read
+/// constant memory.
 fn check_eligible(
     entry: &Function<'_>,
     by_name: &HashMap<&str, &Function<'_>>,
@@ -182,19 +188,12 @@ fn check_eligible(
         for &callee in function.callees.iter().filter(|&&it| reached.insert(it)) {
             match by_name.get(callee) {
                 Some(function) => unvisited.push(function),
-                None if matches!(callee, scan::ASSERT | "vprintf") => {}
+                None if matches!(callee, scan::ASSERT | "vprintf" | "cudaGraphSetConditional") => {}
                 None => return Err(format!("it calls `{callee}`, which is not in its module")),
             }
         }
     }
-    match flow::has_load_behind_obstacle(&entry.flow) {
-        true => Err(
-            "it has a read-only load (`const __restrict__` or `__ldg`) after a store or a \
-            barrier, which would be slower in a variant"
-                .into(),
-        ),
-        false => Ok(reads_constants),
-    }
+    Ok(reads_constants)
 }
 
 /// A bulk prefetch needs PTX 8.0 and sm_90. Code for targets before sm_70 may count on warps in

@@ -105,7 +105,7 @@ fn no_read_only_load_survives_however_it_is_written() {
 }
 
 #[test]
-fn a_kernel_that_needs_its_read_only_loads_keeps_its_code() {
+fn a_kernel_that_may_need_its_read_only_loads_needs_a_trial() {
     for (body, is_free) in [
         ("LOAD STORE", true),
         ("top: LOAD @%p bra top; STORE", true),
@@ -139,11 +139,9 @@ fn a_kernel_that_needs_its_read_only_loads_keeps_its_code() {
             .replace("STORE", "st.global.u32 [%rd0], %r0;");
         let ptx = module(HEADER, "", &code);
         let rewritten = rewrite(&ptx, |_| true).unwrap();
-        assert_eq!(
-            rewritten.eligible.contains(&"direct".into()),
-            is_free,
-            "{body}"
-        );
+        assert_eq!(rewritten.needing_trials.is_empty(), is_free, "{body}");
+        assert!(rewritten.eligible.contains(&"direct".into()), "{body}");
+        variants::assert_are_safe(&ptx, &rewritten);
         assert!(rewritten.ptx.starts_with(&ptx), "{body}");
     }
 }

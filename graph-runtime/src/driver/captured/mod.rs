@@ -243,6 +243,11 @@ impl Captured {
         }
     }
 
+    pub fn ends_in_kernels(&self) -> bool {
+        let mut last = self.nodes.iter().filter(|node| node.is_last);
+        !self.nodes.is_empty() && last.all(|node| matches!(node.work, Work::Kernel(_)))
+    }
+
     /// Whether the nodes that hold `old` would run this correctly after a patch.
     pub fn can_replace(&self, old: &Self) -> bool {
         self.structure == old.structure && self.waits == old.waits

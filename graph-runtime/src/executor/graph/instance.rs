@@ -13,8 +13,8 @@ use crate::error::{Error, Result};
 use crate::executor::pack::Pack;
 use crate::executor::submission::Submission;
 use crate::lower::{
-    BodyId, ConditionalKind, Input, Ir, Node, NodeId, Op, Strategy, Target, is_overlap_doubtful,
-    lower,
+    BodyId, CallFacts, Candidate, ConditionalKind, FlagTest, Hardware, Input, Ir, KernelGroup,
+    Node, NodeId, Op, Target, lower,
 };
 use crate::memory::Buffer;
 use crate::plan::{Edges, Kind, PackNode};
@@ -27,7 +27,7 @@ pub(in crate::executor) struct Instance {
     /// What each part begins with, outside its graph, and the stream for those that run beside it.
     direct: Vec<Option<Direct>>,
     side: Option<Stream>,
-    pub(super) ir: Ir,
+    pub ir: Ir,
     pub(super) target: Target,
     pub(super) resources: NodeResources,
     /// For each node of each pass, the CUDA nodes that hold its parameters.
@@ -38,6 +38,8 @@ pub(in crate::executor) struct Instance {
     /// The nodes whose kernel or geometry the latest update changed, in order.
     pub(super) resized: Vec<PackNode>,
     pub setting: Setting,
+    /// The variants that had passed their trials when it was built.
+    pub proven: Vec<KernelGroup>,
     /// The kernels that may read something before their wait, and were not held back for it.
     pub(super) early_readers: Vec<PackNode>,
 }
@@ -53,15 +55,15 @@ pub(in crate::executor) enum Overlap {
 /// How an instance's variants are told to run.
 #[derive(Clone, Copy, PartialEq)]
 pub(in crate::executor) struct Setting {
-    pub strategy: Strategy,
-    /// The address of a word for each node, in which it is to note the time.
-    pub survey: Option<u64>,
+    pub candidate: Candidate,
+    /// Whether they note the time at which their turn comes.
+    pub is_survey: bool,
 }
 
 impl Setting {
     pub const CAUTIOUS: Self = Self {
-        strategy: Strategy::Cautious,
-        survey: None,
+        candidate: Candidate::Cautious,
+        is_survey: false,
     };
 }
 
@@ -102,13 +104,14 @@ struct Ends {
 }
 
 impl Instance {
-    /// Builds it for the cautious strategy, or for that of plain edges.
+    /// Builds it for the cautious candidate, or for that of plain edges.
     pub fn new(
         backend: &GraphBackend,
         pack: &Pack<'_>,
         layout: &Layout,
         calls: &Calls,
         overlap: Overlap,
+        proven: &[KernelGroup],
     ) -> Result<Self> {
         let overlaps = overlap != Overlap::Never;
         let plans = pack.plans();
@@ -121,16 +124,30 @@ impl Instance {
         let (held_back, early_readers): (Vec<_>, _) = of_kind(reads_early)
             .filter(|_| overlaps)
             .partition(|&at| reads_early_what_is_written(pack, at));
+        let links_calls =
+            overlaps && backend.settings.programmatic_edges && target.architecture >= 90;
+        let facts_of = |at| {
+            let call = calls.get(at).filter(|_| links_calls)?;
+            Some(CallFacts {
+                at,
+                waits: call.waits,
+                ends_in_kernels: call.ends_in_kernels(),
+            })
+        };
         let ir = lower(&Input {
             plans,
             steps: &layout.root,
-            kernels: pack.kernels,
-            target,
+            hardware: Hardware {
+                target,
+                kernels: pack.kernels.facts(),
+            },
             overlaps,
             held_back: &held_back,
+            proven,
+            calls: &Vec::from_iter(pack.nodes().filter_map(facts_of)),
         })?;
-        if overlap == Overlap::UnlessDoubtful && is_overlap_doubtful(&ir, plans) {
-            return Self::new(backend, pack, layout, calls, Overlap::Never);
+        if overlap == Overlap::UnlessDoubtful && ir.is_overlap_doubtful(plans) {
+            return Self::new(backend, pack, layout, calls, Overlap::Never, proven);
         }
         let callbacks = of_kind(|kind| kind == Kind::Callback);
         let has_priorities = (0..plans[0].len()).any(|node| plans[0].priority_of(node).is_some());
@@ -142,9 +159,10 @@ impl Instance {
                 gpu: backend.gpu,
                 callbacks: callbacks.map(|at| (at, Default::default())).collect(),
                 conditions: vec![None; ir.conditions],
-                loop_words: Buffer::zeros(Place::Gpu(backend.gpu), 2 * ir.conditions)?,
+                condition_words: Buffer::zeros(Place::Gpu(backend.gpu), 2 * ir.conditions)?,
                 prefetches: Vec::new(),
-                survey: None,
+                start_times: None,
+                is_surveying: false,
                 default_priority: has_priorities
                     .then(|| backend.stream.priority())
                     .transpose()?,
@@ -158,13 +176,14 @@ impl Instance {
             deferred: Vec::new(),
             resized: Vec::new(),
             setting: Setting {
-                strategy: if overlaps {
-                    Strategy::Cautious
+                candidate: if overlaps {
+                    Candidate::Cautious
                 } else {
-                    Strategy::PlainEdges
+                    Candidate::PlainEdges
                 },
-                survey: None,
+                is_survey: false,
             },
+            proven: proven.to_vec(),
             early_readers,
         };
         let mut borders: Vec<_> = instance.ir.part_starts.iter().map(|id| id.0).collect();
@@ -207,7 +226,7 @@ impl Instance {
                     .add_call(graph, (body, id), at, call)
                     .map_err(pack.locate(at))?,
                 None => {
-                    let handle = self.add(graph, (id, &node), pack, calls)?;
+                    let handle = self.add(graph, &node, pack, calls)?;
                     if let Op::Work(at) | Op::FlagTest(at, ..) = node.op {
                         self.place(at, (body, id), 0, handle);
                     }
@@ -286,7 +305,7 @@ impl Instance {
     fn add(
         &mut self,
         graph: GraphRef<'_>,
-        (id, node): (NodeId, &Node),
+        node: &Node,
         pack: &Pack<'_>,
         calls: &Calls,
     ) -> Result<driver::Node> {
@@ -295,15 +314,14 @@ impl Instance {
             None => error,
         };
         // The first test of a condition is in the graph that holds its conditional node.
-        if let Op::FlagTest(_, condition, _) = node.op
+        if let Op::FlagTest(_, condition, test) = node.op
+            && test != FlagTest::Gate
             && let handle @ None = &mut self.resources.conditions[condition.0]
         {
             *handle = Some(graph.new_condition().map_err(locate)?);
         }
         let Op::Conditional(_, condition, kind, ref bodies) = node.op else {
-            let added = self
-                .resources
-                .with_task((id, node), pack, |task| graph.add(task));
+            let added = self.resources.with_task(node, pack, |task| graph.add(task));
             return added.map_err(locate);
         };
         let kind = match kind {
@@ -355,17 +373,16 @@ impl Instance {
             }
             let node = &self.ir.bodies[placed.body.0][placed.id];
             // SAFETY: see `Placed::handle`.
-            self.resources
-                .with_task((placed.id, node), pack, |task| unsafe {
-                    exec.patch(placed.handle, task, &mut placed.kept)
-                })?;
+            self.resources.with_task(node, pack, |task| unsafe {
+                exec.patch(placed.handle, task, &mut placed.kept)
+            })?;
         }
         Ok(())
     }
 
     #[inline]
     pub fn is_plain(&self) -> bool {
-        self.setting.strategy == Strategy::PlainEdges
+        self.setting.candidate.has_plain_edges()
     }
 
     /// Allocates now what later patches would.
@@ -375,7 +392,7 @@ impl Instance {
         for placed in self.placed.iter_mut().flatten() {
             let node = &self.ir.bodies[placed.body.0][placed.id];
             // The same task was added without an error.
-            let _ = self.resources.with_task((placed.id, node), pack, |task| {
+            let _ = self.resources.with_task(node, pack, |task| {
                 placed.kept.reserve(task);
                 Ok(())
             });

@@ -8,48 +8,71 @@ use crate::executor::callbacks::CallbackQueue;
 use crate::executor::pack::Pack;
 use crate::executor::tasks::{builtin_task, timestamp_task, with_task, with_transfer};
 use crate::kernel::builtin::Builtin;
-use crate::lower::{ConditionId, FlagTest, Node, NodeId, Op};
+use crate::lower::{ConditionId, FlagTest, Guard, Node, Op};
 use crate::memory::Buffer;
 use crate::plan::{Kind, MAX_CASES, PackNode, Work};
-use crate::ptx::{Control, Errand};
+use crate::ptx::{Control, Errand, GuardWord};
+use smallvec::SmallVec;
 use std::collections::BTreeMap;
 use std::sync::Arc;
+
+/// Has room for those of the largest flag test, so that a patch allocates nothing.
+type TestArguments = SmallVec<[u64; 256]>;
 
 /// What the nodes of one instance refer to, besides the pack and its library calls.
 pub(super) struct NodeResources {
     pub gpu: &'static Gpu,
     pub callbacks: BTreeMap<PackNode, Arc<CallbackQueue>>,
     pub conditions: Vec<Option<Condition>>,
-    /// For each condition, a word that counts its loop's passes and one that guards a pass.
-    pub loop_words: Buffer<u64>,
-    /// By node, and empty unless the strategy prefetches. A graph with conditionals never does.
+    /// For each condition, a word that counts its loop's passes and one that its gate writes.
+    pub condition_words: Buffer<u64>,
+    /// By [`Node::index`], and empty unless the candidate prefetches.
     pub prefetches: Vec<Prefetches>,
-    /// During a survey, the address of a word for each node, in which it notes the time.
-    pub survey: Option<u64>,
+    /// A word for each node, in which it notes the time. The first survey allocates it.
+    pub start_times: Option<Buffer<u64>>,
+    pub is_surveying: bool,
     /// Present if some stream has a priority. Every kernel then needs one, and this is the device's.
     pub default_priority: Option<i32>,
 }
 
 impl NodeResources {
-    /// The addresses of a loop's counter and guard.
-    fn loop_words(&self, condition: ConditionId) -> [u64; 2] {
-        [0, 1].map(|word| self.loop_words[2 * condition.0 + word..].region().address)
+    fn counter(&self, condition: ConditionId) -> u64 {
+        self.condition_words[2 * condition.0..].region().address
+    }
+
+    fn gate_word(&self, condition: ConditionId) -> u64 {
+        self.counter(condition) + 8
+    }
+
+    fn guard_word(&self, guard: Guard, pack: &Pack<'_>) -> GuardWord {
+        let flag = |of: PackNode| pack.plans()[of.pass].accesses_of(of.node)[0].address;
+        let (address, low, high) = match guard {
+            Guard::Flag { of, is_else: false } => (flag(of), 1, u32::MAX),
+            Guard::Flag { of, is_else: true } => (flag(of), 0, 0),
+            Guard::Arm(gate, arm) => (self.gate_word(gate), arm as u32, arm as u32),
+            Guard::Pass(gate) => (self.gate_word(gate), 1, 1),
+        };
+        GuardWord { address, low, high }
     }
 
     /// Calls `apply` with the task of a node that is not a conditional.
     #[inline]
     pub fn with_task<R>(
         &self,
-        (id, node): (NodeId, &Node),
+        node: &Node,
         pack: &Pack<'_>,
         apply: impl FnOnce(&Task<'_>) -> Result<R>,
     ) -> Result<R> {
         let control = node.is_variant.then(|| {
-            let guard = node.guard.map(|it| Errand::Guard(self.loop_words(it)[1]));
+            // A flag test runs whatever its guard says, and takes that as arguments.
+            let guard = node.guard.filter(|_| matches!(node.op, Op::Work(_)));
+            let guard = guard.map(|guard| Errand::Guard(self.guard_word(guard, pack)));
+            let times = self.start_times.as_ref().filter(|_| self.is_surveying);
+            let survey = times.map(|times| times[node.index..].region().address);
             Control {
                 trigger: node.trigger,
-                errand: guard.or(self.survey.map(|it| Errand::NoteTime(it + 8 * id.0 as u64))),
-                prefetches: self.prefetches.get(id.0).cloned().unwrap_or_default(),
+                errand: guard.or(survey.map(Errand::NoteTime)),
+                prefetches: self.prefetches.get(node.index).cloned().unwrap_or_default(),
             }
         });
         let control = control.as_ref();
@@ -64,9 +87,9 @@ impl NodeResources {
         let at = match node.op {
             Op::Work(at) => at,
             Op::Empty | Op::Conditional(..) => return apply(&Task::Empty),
-            Op::Spacer => return apply(&builtin_task(self.gpu, Builtin::Nothing, &[], None)?),
+            Op::Spacer => return apply(&builtin_task(self.gpu, Builtin::Nothing, &[], control)?),
             Op::FlagTest(at, condition, test) => {
-                let (kernel, arguments) = self.flag_test(pack, at, condition, test);
+                let (kernel, arguments) = self.flag_test(pack, at, condition, test, node.guard);
                 return apply(&builtin_task(self.gpu, kernel, &arguments, control)?);
             }
         };
@@ -94,45 +117,34 @@ impl NodeResources {
         at: PackNode,
         condition: ConditionId,
         test: FlagTest,
-    ) -> (Builtin, [u64; 4 + 3 * MAX_CASES]) {
-        let (plan, handle) = (
-            &pack.plans()[at.pass],
-            self.conditions[condition.0].unwrap_or(0),
-        );
-        let mut arguments = [0; 4 + 3 * MAX_CASES];
-        let mut pass = |kernel, head: &[u64], rest: &[u64]| {
-            (arguments.iter_mut().zip(head.iter().chain(rest))).for_each(|(to, word)| *to = *word);
-            kernel
-        };
-        let [counter, guard] = self.loop_words(condition);
-        let counter = counter * u64::from(plan.kind(at.node) == Kind::While { capped: true });
-        let kernel = match (plan.work(at.node), test) {
-            (Work::While(it), FlagTest::Gate) => {
-                pass(Builtin::Gate, &[it.flag, guard, counter], &[it.max_passes])
+        guard: Option<Guard>,
+    ) -> (Builtin, TestArguments) {
+        let plan = &pack.plans()[at.pass];
+        let mut arguments = TestArguments::from_slice(&[plan.accesses_of(at.node)[0].address]);
+        arguments.extend(guard.map_or([0; 2], |it| self.guard_word(it, pack).words()));
+        arguments.extend(match test {
+            FlagTest::Gate => [self.gate_word(condition), 0],
+            _ => [0, self.conditions[condition.0].unwrap_or(0)],
+        });
+        match plan.work(at.node) {
+            Work::While(it) => {
+                let is_capped = plan.kind(at.node) == Kind::While { capped: true };
+                let counter = self.counter(condition) * u64::from(is_capped);
+                arguments.extend([counter, (test == FlagTest::Enter).into(), it.max_passes]);
+                (Builtin::Repeat, arguments)
             }
-            (Work::While(it), _) => {
-                let rest = [u64::from(test == FlagTest::Enter), it.max_passes];
-                pass(Builtin::Repeat, &[it.flag, handle, counter], &rest)
+            Work::Select(it, cases) => {
+                let only = match test {
+                    FlagTest::IsArm(arm) => arm as u64,
+                    _ => u64::MAX,
+                };
+                arguments.extend([only, it.is_signed]);
+                let len = arguments.len() + 3 * MAX_CASES;
+                arguments.extend_from_slice(cases);
+                arguments.resize(len, 0);
+                (Builtin::Select, arguments)
             }
-            (Work::Select(it, cases), FlagTest::IsArm(arm)) => pass(
-                Builtin::Select,
-                &[it.flag, handle, arm as u64, it.is_signed],
-                cases,
-            ),
-            (Work::Select(it, cases), _) => pass(
-                Builtin::Select,
-                &[it.flag, handle, u64::MAX, it.is_signed],
-                cases,
-            ),
-            (
-                Work::Join
-                | Work::Task(_)
-                | Work::Callback(_)
-                | Work::Library(_)
-                | Work::Timestamp(_),
-                _,
-            ) => Builtin::Nothing,
-        };
-        (kernel, arguments)
+            _ => unreachable!("only a conditional has a flag test"),
+        }
     }
 }

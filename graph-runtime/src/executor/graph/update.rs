@@ -1,11 +1,14 @@
-//! Bringing an instance up to date with a pack and a strategy, and what the tuner asks of it.
+//! Bringing an instance up to date with a pack and a candidate, and what the tuner asks of it.
 
 use super::captures::Calls;
 use super::instance::{Instance, Setting, reads_early_what_is_written};
 use super::prefetch::{Prefetches, prefetches};
+use crate::context::Place;
+use crate::error::{Error, Result};
 use crate::executor::changes::Changes;
 use crate::executor::pack::Pack;
-use crate::lower::{self, MAX_TRANSFER_BYTES, Node, Strategy, choose_triggers};
+use crate::lower::{Candidate, Hardware, Node, nodes_in_arms};
+use crate::memory::Buffer;
 use crate::plan::{Kind, PackNode};
 
 /// Why an executable cannot be patched for a pack.
@@ -27,6 +30,11 @@ impl Refusal {
         }
     }
 
+    #[cold]
+    pub fn of_timing(error: Error) -> Self {
+        Self::new(format!("a timing failed: {error}"))
+    }
+
     /// The nodes that may now hold either their old or their new parameters. A node that the driver
     /// refused has its old ones, unless it is a library call, which can be several.
     pub fn unknown(&self, pack: &Pack<'_>, changes: &Changes) -> Vec<PackNode> {
@@ -40,7 +48,12 @@ impl Refusal {
 
 fn prefetches_of(node: &Node, pack: &Pack<'_>) -> Prefetches {
     match node.op.source() {
-        Some(at) if node.is_variant && node.starts_early && !node.is_transfer => {
+        Some(at)
+            if node.is_variant
+                && node.starts_early
+                && !node.is_transfer
+                && node.guard.is_none() =>
+        {
             prefetches(pack.plans()[at.pass].accesses_of(at.node))
         }
         _ => Prefetches::default(),
@@ -59,17 +72,20 @@ impl Instance {
         setting: Setting,
     ) -> Result<usize, Refusal> {
         let changed = &changes.nodes;
-        let loads_changed = self
+        let occupancy_changed = self
             .check_assumptions(pack, changes)
             .map_err(Refusal::new)?;
+        if setting.is_survey && self.resources.start_times.is_none() {
+            let times = Buffer::zeros(Place::Gpu(self.resources.gpu), self.ir.nodes().count());
+            self.resources.start_times = Some(times.map_err(Refusal::of_timing)?);
+        }
         self.deferred.clear();
         let mut all = Vec::new();
-        if loads_changed || setting != self.setting {
+        if occupancy_changed || setting != self.setting {
             self.apply(setting, pack, &mut all);
         }
         // A length can change with no parameter, and a prefetch must stay inside its buffer.
-        for (node, fetched) in (self.ir.bodies[0].nodes.iter()).zip(&mut self.resources.prefetches)
-        {
+        for (node, fetched) in self.ir.nodes().zip(&mut self.resources.prefetches) {
             let wanted = prefetches_of(node, pack);
             if wanted != *fetched {
                 *fetched = wanted;
@@ -95,7 +111,9 @@ impl Instance {
             if is_kernel && self.resized.binary_search(&at).is_err() && self.defer(at) {
                 continue;
             }
-            self.patch(pack, calls, at).map_err(|error| Refusal {
+            let patched = self.patch(pack, calls, at);
+            let patched = patched.and_then(|()| self.patch_guards(pack, calls, at));
+            patched.map_err(|error| Refusal {
                 reason: format!("the driver refused a patch of {}: {error}", pack.label(at)),
                 node: Some(at),
                 stale: all.clone(),
@@ -104,7 +122,21 @@ impl Instance {
         Ok(stale.len())
     }
 
-    /// Checks what the passes took for granted, and says whether a node's load has changed.
+    /// An `if` whose guards read its flag has no node of its own, and they hold the flag's address.
+    #[inline]
+    fn patch_guards(&mut self, pack: &Pack<'_>, calls: &Calls, at: PackNode) -> Result<()> {
+        if self.ir.steady_flags.binary_search(&at).is_err() {
+            return Ok(());
+        }
+        for node in nodes_in_arms(&pack.plans()[at.pass], at.node) {
+            let placed = &mut self.placed[at.pass * self.plan_len + node];
+            placed.iter_mut().for_each(|it| it.kept.forget());
+            self.patch(pack, calls, PackNode { node, ..at })?;
+        }
+        Ok(())
+    }
+
+    /// Checks what the passes took for granted, and says whether a node's occupancy has changed.
     #[inline]
     fn check_assumptions(&mut self, pack: &Pack<'_>, changes: &Changes) -> Result<bool, String> {
         let is_broken = |at: &&PackNode| reads_early_what_is_written(pack, **at);
@@ -114,96 +146,95 @@ impl Instance {
                 pack.label(at)
             ));
         }
-        let mut loads_changed = false;
+        self.ir.check_flags(pack.plans())?;
+        let mut occupancy_changed = false;
         self.resized.clear();
         if !changes.exceed_scalars {
             return Ok(false);
         }
+        let hardware = Hardware {
+            target: self.target,
+            kernels: pack.kernels.facts(),
+        };
         for &at in &changes.nodes {
             for placed in &self.placed[at.pass * self.plan_len + at.node] {
                 let node = &mut self.ir.bodies[placed.body.0][placed.id];
-                if node.load.is_current(&pack.plans()[at.pass], at.node) {
-                    continue;
-                }
-                let bytes = || lower::transfer_bytes(&pack.plans()[at.pass], at.node);
-                if node.is_transfer && bytes().is_none_or(|bytes| bytes > MAX_TRANSFER_BYTES) {
-                    let what = bytes().map_or("flat", |_| "small");
-                    return Err(format!("{} is no longer {what}", pack.label(at)));
-                }
-                let old = node.load.header;
-                loads_changed |= lower::update_load(node, pack.plans(), pack.kernels, &self.target);
-                if node.load.header != old {
+                let old = node.occupancy.header;
+                occupancy_changed |= node.follow_patch(pack.plans(), hardware)?;
+                if node.occupancy.header != old {
                     self.resized.push(at);
                 }
             }
         }
-        Ok(loads_changed)
+        Ok(occupancy_changed)
     }
 
     /// Chooses the triggers anew, and adds the nodes that must be patched for it to `stale`.
     #[cold]
     fn apply(&mut self, setting: Setting, pack: &Pack<'_>, stale: &mut Vec<PackNode>) {
         let old = std::mem::replace(&mut self.setting, setting);
-        if setting.survey.is_some() {
-            lower::begin_survey(&mut self.ir.bodies[0]);
+        if setting.is_survey {
+            self.ir.begin_survey();
         }
-        for body in &mut self.ir.bodies {
-            let triggers = choose_triggers(body, pack.plans(), setting.strategy);
-            for (node, trigger) in body.nodes.iter_mut().zip(triggers) {
-                if node.trigger != trigger || (node.is_variant && old.survey != setting.survey) {
-                    stale.extend(node.op.source());
-                }
-                node.trigger = trigger;
+        let triggers = self.ir.triggers(pack.plans(), setting.candidate);
+        for (node, trigger) in self.ir.nodes_mut().zip(triggers) {
+            // Behind plain edges a kernel can be either its variant or the original.
+            let is_variant = match node.occupancy.trial_group {
+                _ if !setting.candidate.has_plain_edges() => node.is_variant,
+                group => group.map(Candidate::VariantTrial) == Some(setting.candidate),
+            };
+            if node.trigger != trigger
+                || node.is_variant != is_variant
+                || is_variant && old.is_survey != setting.is_survey
+            {
+                stale.extend(node.op.source());
             }
+            node.trigger = trigger;
+            node.is_variant = is_variant;
         }
-        let nodes = &self.ir.bodies[0].nodes;
         let fetched = &mut self.resources.prefetches;
-        if setting.strategy == Strategy::Prefetch {
-            fetched.resize(nodes.len(), Prefetches::default());
+        if setting.candidate == Candidate::Prefetch {
+            fetched.resize(self.ir.nodes().count(), Prefetches::default());
         } else {
-            let was_fetching = nodes
-                .iter()
-                .zip(fetched.drain(..))
-                .filter(|(_, it)| *it != Prefetches::default());
+            let nodes = self.ir.nodes().zip(fetched.drain(..));
+            let was_fetching = nodes.filter(|(_, it)| *it != Prefetches::default());
             stale.extend(was_fetching.filter_map(|(node, _)| node.op.source()));
         }
-        self.resources.survey = setting.survey;
+        self.resources.is_surveying = setting.is_survey;
     }
 
     /// For tests: lets every candidate treat the kernels as if a survey had found them short.
     pub fn take_kernels_as_short(&mut self) {
-        let times = vec![1; self.nodes()];
-        lower::begin_survey(&mut self.ir.bodies[0]);
-        lower::note_start_times(&mut self.ir.bodies[0], &times);
+        self.ir.begin_survey();
+        self.ir.end_survey(&vec![1; self.ir.nodes().count()]);
     }
 
-    pub fn nodes(&self) -> usize {
-        self.ir.bodies[0].nodes.len()
-    }
-
-    /// With conditionals, a launch's time depends on its data more than on any strategy.
     pub fn is_tunable(&self) -> bool {
-        self.ir.conditions == 0
-            && (self.is_plain() || self.ir.bodies[0].nodes.iter().any(|node| node.starts_early))
+        let leaves_choice = |node: &Node| node.starts_early || node.occupancy.trial_group.is_some();
+        self.is_plain() || self.ir.nodes().any(leaves_choice)
     }
 
-    /// Takes the times that a survey noted, and returns the strategies that differ for this graph.
-    pub fn candidates(&mut self, times: &[u64], pack: &Pack<'_>) -> Vec<Strategy> {
-        let graph = &mut self.ir.bodies[0];
-        lower::note_start_times(graph, times);
-        let fetches =
-            (graph.nodes.iter()).any(|node| prefetches_of(node, pack) != Prefetches::default());
+    /// Takes in the times that a finished survey noted, and returns the candidates that differ for
+    /// this graph.
+    pub fn candidates(&mut self, pack: &Pack<'_>) -> Result<Vec<Candidate>> {
+        if let Some(times) = &self.resources.start_times {
+            self.ir.end_survey(&times.to_vec()?);
+        }
+        let fetches = self
+            .ir
+            .nodes()
+            .any(|node| prefetches_of(node, pack) != Prefetches::default());
         let mut seen = Vec::new();
-        let is_new = |&strategy: &Strategy| {
+        let is_new = |&candidate: &Candidate| {
             let special = [
-                strategy == Strategy::PlainEdges,
-                strategy == Strategy::Prefetch && fetches,
+                candidate == Candidate::PlainEdges,
+                candidate == Candidate::Prefetch && fetches,
             ];
-            let way = (special, choose_triggers(graph, pack.plans(), strategy));
+            let way = (special, self.ir.triggers(pack.plans(), candidate));
             let is_new = !seen.contains(&way);
             seen.push(way);
             is_new
         };
-        Strategy::ALL.into_iter().filter(is_new).collect()
+        Ok(Candidate::ALL.into_iter().filter(is_new).collect())
     }
 }

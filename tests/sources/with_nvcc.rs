@@ -106,6 +106,22 @@ fn compile(text: &str, options: &[&str]) -> Result<String, graph_compile::Error>
 
 #[test]
 #[ignore = "needs nvcc"]
+fn the_cubin_for_an_old_driver_has_the_linker_names_of_the_ptx() -> Outcome {
+    let code = Code::Source(Text {
+        text: "namespace { __global__ void k() {} }",
+        headers: &[],
+        options: &["nvcc"],
+    });
+    let unit = Unit::undeclared("x.cu", code, &["k"]);
+    let image = unit.compile(90)?;
+    let cubin = unit.compile_to_cubin(&image.ptx.ok_or("no PTX")?, 90);
+    let cubin = String::from_utf8_lossy(&cubin.ok_or("no cubin")?).into_owned();
+    assert!(cubin.starts_with("\x7fELF") && cubin.contains(&image.kernels[0].symbol));
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs nvcc"]
 fn paths_and_options_stay_text() -> Outcome {
     let root = tempfile::tempdir()?;
     let folder = root.path().join("a $(echo b) `c`, \"d\" 'e' \\;");

@@ -1,8 +1,12 @@
 //! What the macros' output and this workspace's tests use. Nothing here is public API.
 
+#[path = "private/raw.rs"]
+mod raw;
+
+pub use raw::{RawCall, RawConfig, RawStream};
+
 pub use crate::driver::Hold;
 pub use crate::executor::every_turn;
-pub use crate::interop::raw::{RawCall, RawConfig, RawFailure, RawKernel, RawStream};
 pub use crate::kernel::builtin::{BASIC, CONDITIONS};
 pub use crate::kernel::{
     Argument, Atomic, Declaration, Module, Packer, Twin, TwinArguments, field_layout, node_words,

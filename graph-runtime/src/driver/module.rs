@@ -192,6 +192,10 @@ impl Function {
         Self { raw, _owner: None }
     }
 
+    pub fn handle(&self) -> sys::CUfunction {
+        self.raw
+    }
+
     pub fn keep(&mut self, module: Arc<Unloader>) {
         self._owner = Some(module);
     }

@@ -7,7 +7,6 @@ mod function;
 mod lend;
 mod loan;
 mod module;
-pub(crate) mod raw;
 
 pub use convert::Rejected;
 pub use function::call_function;

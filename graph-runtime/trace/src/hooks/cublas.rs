@@ -1,0 +1,213 @@
+//! cuBLAS's hooks. What its other functions issue is caught by the net.
+
+use super::{SUCCESS, Status, destroying, find, held};
+use crate::registry::{defer, hold_stream, lock, slots};
+use crate::session::ProductKey;
+use graph_runtime::cudarc::driver::sys::CUstream;
+use std::ffi::c_void;
+use std::sync::{LazyLock, Mutex};
+
+/// `CUBLAS_STATUS_NOT_INITIALIZED` and `CUBLAS_STATUS_EXECUTION_FAILED`.
+const MISSING: Status = 1;
+const REFUSED: Status = 13;
+
+type Handle = *mut c_void;
+type Pointer = *const c_void;
+type Getter<T> = unsafe extern "C" fn(Handle, *mut T) -> Status;
+
+/// The handles that were given a workspace of the program's, which ours must not replace.
+static WITH_WORKSPACE: Mutex<Vec<usize>> = Mutex::new(Vec::new());
+
+struct Api {
+    get_stream: Getter<CUstream>,
+    set_stream: unsafe extern "C" fn(Handle, CUstream) -> Status,
+    set_workspace: unsafe extern "C" fn(Handle, u64, usize) -> Status,
+    /// The pointer mode comes first.
+    settings: [Getter<i32>; 4],
+}
+
+static API: LazyLock<Option<Api>> = LazyLock::new(|| {
+    // SAFETY: the types are those of `cublas_api.h`.
+    unsafe {
+        Some(Api {
+            get_stream: find("cublasGetStream_v2\0")?,
+            set_stream: find("cublasSetStream_v2\0")?,
+            set_workspace: find("cublasSetWorkspace_v2\0")?,
+            settings: [
+                find("cublasGetPointerMode_v2\0")?,
+                find("cublasGetMathMode\0")?,
+                find("cublasGetAtomicsMode\0")?,
+                find("cublasGetSmCountTarget\0")?,
+            ],
+        })
+    }
+});
+
+/// The handle's stream, if any stream is being traced.
+///
+/// # Safety
+/// The handle is alive.
+unsafe fn stream_of(handle: Handle) -> Option<CUstream> {
+    slots().next()?;
+    let mut stream = std::ptr::null_mut();
+    // SAFETY: by the caller's promise, and the output is valid.
+    (unsafe { (API.as_ref()?.get_stream)(handle, &mut stream) } == SUCCESS).then_some(stream)
+}
+
+fn in_order(name: &'static str, stream: Option<CUstream>, real: impl FnOnce() -> Status) -> Status {
+    match stream {
+        Some(stream) => held(hold_stream(name, stream), name, REFUSED, real),
+        None => real(),
+    }
+}
+
+/// The size of a product's two factors, by its `cublasComputeType_t` and its result's
+/// `cudaDataType`; `None` for complex numbers and for what is not known here.
+fn factor_size(compute_type: i32, result_type: i32) -> Option<usize> {
+    // f32, f64, f16, i8, i32 and bf16.
+    [0, 1, 2, 3, 10, 14].contains(&result_type).then_some(())?;
+    match compute_type {
+        64 | 65 => Some(2),
+        68 | 69 | 72..=75 | 77 => Some(4),
+        70 | 71 => Some(8),
+        _ => None,
+    }
+}
+
+struct Product<'a> {
+    name: &'static str,
+    handle: Handle,
+    factors: [Pointer; 2],
+    factor_size: Option<usize>,
+    /// All the other arguments.
+    words: &'a [u64],
+}
+
+impl Product<'_> {
+    /// # Safety
+    /// The fields are a call's arguments, and `real` makes that call.
+    unsafe fn run(&self, real: impl Fn() -> Status) -> Status {
+        // SAFETY: by the caller's promise.
+        let stream = unsafe { stream_of(self.handle) };
+        let deferred = stream.zip(API.as_ref()).and_then(|(stream, api)| {
+            defer(stream, |session| {
+                if lock(&WITH_WORKSPACE).contains(&self.handle.addr()) {
+                    return Some(real());
+                }
+                // SAFETY: by the caller's promise. Setting the stream restores the handle's own
+                // workspace, and the session keeps its workspace for the kernels that use it.
+                unsafe {
+                    session.product(&self.key(api)?, |workspace, bytes| {
+                        (api.set_workspace)(self.handle, workspace, bytes);
+                        let status = real();
+                        (api.set_stream)(self.handle, stream);
+                        status
+                    })
+                }
+            })
+        });
+        deferred.unwrap_or_else(|| in_order(self.name, stream, real))
+    }
+
+    /// # Safety
+    /// As for [`Product::run`].
+    unsafe fn key(&self, api: &Api) -> Option<ProductKey> {
+        let mut settings = [0; 4];
+        for (get, setting) in api.settings.iter().zip(&mut settings) {
+            // SAFETY: by the caller's promise, and the output is valid.
+            (unsafe { get(self.handle, setting) } == SUCCESS).then_some(())?;
+        }
+        let mut factors = self.factors.map(|pointer| pointer as u64);
+        if settings[0] == 0 {
+            for (value, pointer) in factors.iter_mut().zip(self.factors) {
+                let size = self.factor_size.filter(|_| !pointer.is_null())?;
+                *value = 0;
+                // SAFETY: in this pointer mode the factors are in host memory.
+                unsafe {
+                    std::ptr::from_mut(value)
+                        .cast::<u8>()
+                        .copy_from(pointer.cast(), size)
+                };
+            }
+        }
+        let words = [self.name.as_ptr() as u64, self.handle as u64].into_iter();
+        let words = words.chain(settings.map(|it| it as u64)).chain(factors);
+        let mut key = ProductKey::default();
+        for (place, word) in key.iter_mut().zip(words.chain(self.words.iter().copied())) {
+            *place = word;
+        }
+        Some(key)
+    }
+}
+
+/// Hooks for products. The arguments of each are split at its two factors.
+macro_rules! products {
+    ($(fn $name:ident($($a:ident: $A:ty),+; $($b:ident: $B:ty),+; $($c:ident: $C:ty),+) $size:expr;)+) => {
+        hooks! {
+            real, NAME;
+            $(fn $name(handle: Handle, $($a: $A,)+ alpha: Pointer, $($b: $B,)+ beta: Pointer, $($c: $C,)+) {
+                let words = &[$($a as u64,)+ $($b as u64,)+ $($c as u64,)+];
+                Product { name: NAME, handle, factors: [alpha, beta], factor_size: $size, words }.run(real)
+            })+
+        }
+    };
+}
+
+products! {
+    fn cublasGemmEx(
+        a_op: i32, b_op: i32, m: i32, n: i32, k: i32;
+        a: Pointer, a_type: i32, lda: i32, b: Pointer, b_type: i32, ldb: i32;
+        c: Pointer, c_type: i32, ldc: i32, compute: i32, algorithm: i32
+    ) factor_size(compute, c_type);
+    fn cublasGemmStridedBatchedEx(
+        a_op: i32, b_op: i32, m: i32, n: i32, k: i32;
+        a: Pointer, a_type: i32, lda: i32, a_stride: i64, b: Pointer, b_type: i32, ldb: i32, b_stride: i64;
+        c: Pointer, c_type: i32, ldc: i32, c_stride: i64, batch: i32, compute: i32, algorithm: i32
+    ) factor_size(compute, c_type);
+}
+
+macro_rules! typed_products {
+    ($size:literal: $gemm:ident, $batched:ident, $gemv:ident) => {
+        products! {
+            fn $gemm(
+                a_op: i32, b_op: i32, m: i32, n: i32, k: i32;
+                a: Pointer, lda: i32, b: Pointer, ldb: i32;
+                c: Pointer, ldc: i32
+            ) Some($size);
+            fn $batched(
+                a_op: i32, b_op: i32, m: i32, n: i32, k: i32;
+                a: Pointer, lda: i32, a_stride: i64, b: Pointer, ldb: i32, b_stride: i64;
+                c: Pointer, ldc: i32, c_stride: i64, batch: i32
+            ) Some($size);
+            fn $gemv(
+                a_op: i32, m: i32, n: i32;
+                a: Pointer, lda: i32, x: Pointer, x_step: i32;
+                y: Pointer, y_step: i32
+            ) Some($size);
+        }
+    };
+}
+
+typed_products!(4: cublasSgemm_v2, cublasSgemmStridedBatched, cublasSgemv_v2);
+typed_products!(8: cublasDgemm_v2, cublasDgemmStridedBatched, cublasDgemv_v2);
+
+hooks! {
+    real, NAME;
+
+    // These wait for their results.
+    fn cublasSasum_v2(handle: Handle, n: i32, x: Pointer, step: i32, sum: Pointer) { in_order(NAME, stream_of(handle), real) }
+    fn cublasDasum_v2(handle: Handle, n: i32, x: Pointer, step: i32, sum: Pointer) { in_order(NAME, stream_of(handle), real) }
+
+    fn cublasSetWorkspace_v2(handle: Handle, workspace: Pointer, bytes: usize) {
+        let mut handles = lock(&WITH_WORKSPACE);
+        if !handles.contains(&handle.addr()) {
+            handles.push(handle.addr());
+        }
+        real()
+    }
+
+    fn cublasDestroy_v2(handle: Handle) {
+        lock(&WITH_WORKSPACE).retain(|&it| it != handle.addr());
+        destroying(NAME, real)
+    }
+}

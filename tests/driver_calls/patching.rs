@@ -5,6 +5,7 @@ use crate::stand_in::{A100, H100, Outcome};
 use graph_runtime::Library;
 use graph_runtime::cudarc::driver::result::memset_d8_async;
 use graph_runtime::prelude::*;
+use std::sync::Arc;
 
 /// Each call up to its details, with runs of patches counted.
 fn outline(calls: &str) -> Vec<String> {
@@ -167,6 +168,76 @@ fn a_library_call_is_captured_again_only_for_new_arguments() -> Outcome {
                 "record an event"
             ]
         );
+        Ok(())
+    })
+}
+
+#[test]
+fn a_frozen_graph_remembers_what_refused_patches_left_behind() -> Outcome {
+    #[cuda_graph]
+    fn three(value: u32, start: usize, blocks: u32, scalar: u32, [a, b, c]: &mut Buffers) {
+        fill(&mut a, value);
+        copy(&mut b[start..][..4], &a[..4]);
+        step(&mut c, &b, scalar).grid(blocks).block(32);
+    }
+    A100.run(|driver| {
+        let device = Device::cuda(0)?;
+        let mut graph = Graph::new(&device);
+        let mut buffers = buffers(&device);
+        graph.launch(three(1, 0, 1, 0, &mut buffers))?;
+        graph.freeze();
+        // The fill is patched before the copy is refused, and is then refused itself.
+        driver.refuse_next("cuGraphExecMemcpyNodeSetParams", 1);
+        graph.launch(three(2, 1, 1, 0, &mut buffers))?;
+        driver.refuse_next("cuGraphExecMemsetNodeSetParams", 1);
+        graph.launch(three(3, 0, 1, 0, &mut buffers))?;
+        driver.calls();
+        graph.launch(three(1, 0, 1, 0, &mut buffers))?;
+        assert!(driver.calls().contains("patch 0.0: memset 64 x 1"));
+
+        driver.refuse_next("cuGraphExecKernelNodeSetParams_v2", 1);
+        graph.launch(three(1, 0, 2, 0, &mut buffers))?;
+        driver.calls();
+        graph.launch(three(1, 0, 1, 7, &mut buffers))?;
+        assert!(driver.calls().contains("patch 0.2: step<<<1, 32>>>"));
+        assert_eq!(graph.stats().stream_launches, 3);
+        Ok(())
+    })
+}
+
+#[test]
+fn a_frozen_graph_goes_on_after_a_launch_that_failed_halfway() -> Outcome {
+    #[cuda_graph]
+    fn around(middle: impl Operation, value: u32, buffers: &mut Buffers, held: Arc<()>) {
+        chain(&[1], value, &mut buffers);
+        middle;
+        chain(&[2], value, &mut buffers);
+        callback((), move |()| drop(held));
+    }
+    A100.run(|driver| {
+        let device = Device::cuda(0)?;
+        let library = Library::new(&device, ())?;
+        let mut graph = Graph::new(&device);
+        let mut buffers = buffers(&device);
+        let held = Arc::new(());
+        let call = |fails: u8| {
+            // SAFETY: it issues nothing.
+            let call = unsafe {
+                library.call(fails, |_, fails, _| match fails {
+                    0 => Ok(()),
+                    _ => Err("it failed".into()),
+                })
+            };
+            call.uncaptured()
+        };
+        graph.prepare(around(call(0), 1, &mut buffers, held.clone()))?;
+        graph.freeze();
+        let failed = graph.launch(around(call(1), 2, &mut buffers, held.clone()));
+        assert!(failed.is_err());
+        assert_eq!(Arc::strong_count(&held), 1, "the callback must never run");
+        driver.calls();
+        graph.launch(around(call(0), 2, &mut buffers, held.clone()))?;
+        assert!(driver.calls().contains(": step<<<2, 256>>>(*, *, 2)"));
         Ok(())
     })
 }

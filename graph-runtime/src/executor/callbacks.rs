@@ -28,6 +28,13 @@ impl CallbackQueue {
         }
     }
 
+    /// Takes back the latest closure, whose node was not launched after all.
+    pub fn withdraw(&self) {
+        let closure = lock(&self.0).pop_back();
+        // Its destructors are the user's, and so run outside the lock.
+        drop(closure);
+    }
+
     pub fn task(self: &Arc<Self>) -> Task<'_> {
         Task::Host(run_next, Arc::as_ptr(self).cast_mut().cast())
     }

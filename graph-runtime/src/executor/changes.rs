@@ -62,8 +62,10 @@ impl HeldParameters {
     }
 
     /// Makes `nodes` count as changed until the next [`HeldParameters::hold`].
-    pub fn forget(&mut self, nodes: Vec<PackNode>) {
-        self.unknown = nodes;
+    pub fn forget(&mut self, nodes: impl IntoIterator<Item = PackNode>) {
+        self.unknown.extend(nodes);
+        self.unknown.sort_unstable();
+        self.unknown.dedup();
     }
 
     pub fn find_changes(&self, plans: &[Plan], changes: &mut Changes) {

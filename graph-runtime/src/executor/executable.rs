@@ -271,6 +271,13 @@ impl Executable {
         }
     }
 
+    /// Notes that the latest launch failed, perhaps before it had made all its patches.
+    #[cold]
+    pub fn note_failure(&mut self) {
+        let deferred = self.instance.iter().flat_map(Instance::deferred_nodes);
+        self.held.forget(deferred);
+    }
+
     /// Allocates now what later patches would.
     pub fn reserve(&mut self, pack: &Pack<'_>) {
         self.instance.iter_mut().for_each(|it| it.reserve(pack));

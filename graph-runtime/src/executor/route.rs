@@ -36,9 +36,12 @@ pub(super) fn choose(
 ) -> Route {
     let entry = cache.entry(pack.shape);
     let passes = pack.plans().len();
+    // On streams, functions that have already run for these captures would run a second time.
+    let needs_graph = entry.captures.has_unspent();
     let Some(index) = entry.pools.iter().position(|it| it.passes == passes) else {
         let may_build = policy == Policy::Cheapest;
-        return match may_build && (cache.admits(pack.shape) || !pack.plans()[0].suits_streams()) {
+        let must_build = needs_graph || !pack.plans()[0].suits_streams();
+        return match may_build && (cache.admits(pack.shape) || must_build) {
             true => build_first(cache, pack),
             false => Route::Streams,
         };
@@ -46,12 +49,13 @@ pub(super) fn choose(
     let pool = &mut entry.pools[index];
     // Calls that keep state are captured at every launch, which costs more than issuing them.
     let recaptures = sketch::capture_cost(pool.current().calls_with_state());
-    if pool.chooser.are_streams_cheaper_than(recaptures) {
+    if !needs_graph && pool.chooser.are_streams_cheaper_than(recaptures) {
         return Route::Streams;
     }
     match pool.choose(pack, &entry.captures, policy == Policy::Frozen, changes) {
         Choice::Patch(_) => Route::Patch(index),
         Choice::Build => Route::BuildAnother(index),
+        Choice::Streams if needs_graph => Route::Patch(index),
         Choice::Streams => Route::Streams,
     }
 }

@@ -252,8 +252,10 @@ impl Runner {
         executable.hold(pack, calls, &self.changes, submission, queue);
         self.history.note_patched(pack.plans(), &self.changes.nodes);
         self.history.stats.launches += u64::from(result.is_ok());
-        // After an error its parameters and its callbacks' queues are in an unknown state.
-        if result.is_err() && self.graphs.is_some() {
+        // The executable may be at fault, so it is replaced, unless the graph builds nothing more.
+        if result.is_err() && self.policy == Policy::Frozen {
+            executable.note_failure();
+        } else if result.is_err() && self.graphs.is_some() {
             entry.pools.swap_remove(pool).retire(queue);
             self.cache.weigh(pack.shape);
         }

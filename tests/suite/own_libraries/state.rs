@@ -10,6 +10,7 @@ on_every_executor!(
     in_packs_of_passes,
     while_the_graph_tunes_itself,
     across_rebuilds,
+    after_a_preparation,
     with_addresses_that_alternate,
     in_two_graphs,
 );
@@ -72,6 +73,19 @@ fn at_each_launch(rig: &Rig) -> Outcome {
         graph.launch(tickets.write(&mut x, None))?;
         assert_eq!(x.to_vec()?, [expected]);
     }
+    Ok(())
+}
+
+fn after_a_preparation(rig: &Rig) -> Outcome {
+    let tickets = Tickets::new(rig)?;
+    let mut graph = rig.graph();
+    let [mut x, mut y] = rig.buffers(1);
+    for _ in 0..3 {
+        graph.launch(tickets.write(&mut x, None))?;
+    }
+    graph.prepare(tickets.write(&mut y, None))?;
+    graph.launch(tickets.write(&mut y, None))?;
+    assert_eq!((y.to_vec()?[0], tickets.calls()?), (4, 4));
     Ok(())
 }
 

@@ -192,14 +192,16 @@ impl Captures {
         Ok(updated.map_or_else(|| held.clone(), |list| Calls(Some(list.into()))))
     }
 
+    /// One that has become trusted meanwhile has moved no state.
+    #[inline]
     pub fn has_unspent(&self) -> bool {
-        !self.unspent.is_empty()
+        self.unspent.iter().any(|(_, it)| !it.is_trusted())
     }
 
     /// On streams the functions have run again, and so their state is past every unspent capture.
     #[inline]
     pub fn note_submission(&mut self, is_graph: bool) {
-        if self.has_unspent() {
+        if !self.unspent.is_empty() {
             let spent = if is_graph {
                 self.taken
             } else {

@@ -425,10 +425,19 @@ impl Instance {
         let launched = self.launch_parts(stream, pack, calls, &mut issued);
         let rest = &self.ir.bodies[0].nodes[issued..];
         match rest.iter().find_map(|node| node.op.source()) {
-            Some(at) => to.issued.set_to_all_before(at),
+            Some(at) => {
+                to.issued.set_to_all_before(at);
+                let unlaunched = self.resources.callbacks.range(at..);
+                unlaunched.for_each(|(_, queue)| queue.withdraw());
+            }
             None => to.issued.set_to_plans(pack.plans().len()),
         }
         launched
+    }
+
+    /// The nodes whose patches the latest update left to the launch.
+    pub fn deferred_nodes(&self) -> impl Iterator<Item = PackNode> {
+        self.deferred.iter().map(|&(_, at)| at)
     }
 
     /// `issued` counts the nodes of the IR that have been launched.

@@ -35,12 +35,13 @@ impl Refusal {
         Self::new(format!("a timing failed: {error}"))
     }
 
-    /// The nodes that may now hold either their old or their new parameters. A node that the driver
-    /// refused has its old ones, unless it is a library call, which can be several.
+    /// The nodes that may now hold either their old or their new parameters. A copy or a memset that
+    /// the driver refused has not changed, and the driver might refuse its old parameters too. A
+    /// refused kernel counts, because its kept patch has changed.
     pub fn unknown(&self, pack: &Pack<'_>, changes: &Changes) -> Vec<PackNode> {
-        let unchanged = self
-            .node
-            .filter(|&at| !matches!(pack.kind(at), Kind::Library { .. }));
+        let is_transfer =
+            |&at: &PackNode| matches!(pack.kind(at), Kind::Copy { .. } | Kind::Memset { .. });
+        let unchanged = self.node.filter(is_transfer);
         let touched = self.stale.iter().chain(&changes.nodes).copied();
         touched.filter(|&at| Some(at) != unchanged).collect()
     }

@@ -160,3 +160,28 @@ fn a_buffer_forgets_the_finished_views_of_forks() -> Outcome {
         Ok(())
     })
 }
+
+#[test]
+fn inferred_edges_give_way_to_one_stream_where_memory_runs_out() -> Outcome {
+    #[cuda_graph(streams(auto))]
+    fn items(out: &mut Slice<u32>) {
+        for item in out.chunks_mut(1) {
+            let mut work = scratch!(u32, 1);
+            fill(&mut work, 1);
+            copy(item, &work);
+        }
+    }
+    H100.run(|driver| {
+        let device = Device::cuda(0)?;
+        let mut graph = Graph::new(&device);
+        let mut out = device.zeros(8)?;
+        // An allocation that finds no memory is tried twice.
+        driver.refuse_next("cuMemAllocAsync", 2);
+        driver.refuse_next("cuMemAllocAsync", 2);
+        for _ in 0..2 {
+            graph.launch(items(&mut out))?;
+            assert_eq!((graph.scratch_bytes(), graph.stats().builds), (256, 1));
+        }
+        Ok(())
+    })
+}

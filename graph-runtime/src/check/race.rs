@@ -5,13 +5,16 @@ use super::pieces::Pieces;
 use super::recent::{Footprint, Recent, room_for};
 use super::touches::{Touches, conflict};
 use crate::error::{Error, Result, error};
-use crate::memory::{Mode, Slot, table};
+use crate::memory::{Mode, Slot};
 use crate::plan::Plan;
 use smallvec::SmallVec;
 use std::ops::Range;
 
 /// Only a node with a table of slices has more, as a rule.
 const FEW_ACCESSES: usize = 16;
+
+/// What errors call an allocation, and its address, which is 0 for a handle.
+type Describe = fn(Slot) -> (&'static str, u64);
 
 /// Remembers the footprints that passed for one shape, so that a program whose buffers take turns
 /// is not checked again.
@@ -21,15 +24,15 @@ pub(crate) struct RaceCheck(Recent<Footprint>);
 impl RaceCheck {
     /// Checks `plan`, unless it touches exactly what a plan that passed did.
     #[inline]
-    pub fn check(&mut self, plan: &Plan, order: &Order) -> Result<()> {
+    pub fn check(&mut self, plan: &Plan, order: &Order, describe: Describe) -> Result<()> {
         if self.0.recall(|passed| passed.is_of(plan)) {
             return Ok(());
         }
-        (0..plan.len()).try_for_each(|node| check_within(plan, node))?;
+        (0..plan.len()).try_for_each(|node| check_within(plan, node, describe))?;
         // On one chain the check costs less than a search among many footprints would.
         let mut room = 2;
         if order.chains() > 1 {
-            check_between(plan, order)?;
+            check_between(plan, order, describe)?;
             room = room_for(plan);
         }
         self.0.add(room).copy_from(plan);
@@ -43,7 +46,7 @@ fn overlap(a: &Range<u64>, b: &Range<u64>) -> Option<Range<u64>> {
 
 /// Checks the accesses of one node against each other. The borrow checker covers most of this,
 /// but not atomic parameters or symbols.
-fn check_within(plan: &Plan, node: usize) -> Result<()> {
+fn check_within(plan: &Plan, node: usize, describe: Describe) -> Result<()> {
     let accesses = plan.accesses_of(node);
     let is_first = |at: usize| accesses[..at].iter().all(|it| it.slot != accesses[at].slot);
     if accesses.len() <= FEW_ACCESSES && (0..accesses.len()).all(is_first) {
@@ -66,7 +69,7 @@ fn check_within(plan: &Plan, node: usize) -> Result<()> {
                         plan.label(node),
                         verb(a.mode),
                         verb(b.mode),
-                        describe(a.slot, common)
+                        bytes_of(describe(a.slot), common)
                     ));
                 }
             }
@@ -79,7 +82,7 @@ fn check_within(plan: &Plan, node: usize) -> Result<()> {
     Ok(())
 }
 
-fn check_between(plan: &Plan, order: &Order) -> Result<()> {
+fn check_between(plan: &Plan, order: &Order, describe: Describe) -> Result<()> {
     let mut touches = Touches::new(plan, 0..plan.accesses.len(), |mode| mode);
     for node in 0..plan.len() as u32 {
         let accesses = plan.access_span(node as usize);
@@ -91,7 +94,13 @@ fn check_between(plan: &Plan, order: &Order) -> Result<()> {
                 }
             });
             if let Some(earlier) = unordered {
-                return Err(race(plan, earlier as usize, node as usize, access));
+                return Err(race(
+                    plan,
+                    earlier as usize,
+                    node as usize,
+                    access,
+                    describe,
+                ));
             }
         }
         accesses.for_each(|access| touches.note(access, node, order));
@@ -107,13 +116,12 @@ fn verb(mode: Mode) -> &'static str {
     }
 }
 
-fn describe(slot: Slot, range: Range<u64>) -> String {
-    match table::describe(slot) {
-        (noun, 0) => format!("one {noun}"),
-        (noun, base) => format!(
-            "bytes {}..{} of one {noun}",
-            range.start - base,
-            range.end - base
+fn bytes_of((noun, base): (&str, u64), range: Range<u64>) -> String {
+    match base {
+        0 => format!("one {noun}"),
+        _ => format!(
+            "bytes {:?} of one {noun}",
+            range.start - base..range.end - base
         ),
     }
 }
@@ -130,7 +138,7 @@ fn common_bytes(plan: &Plan, accesses: [usize; 2]) -> Option<Range<u64>> {
 
 /// The error for an `access` of node `later` that conflicts with one of node `earlier`.
 #[cold]
-fn race(plan: &Plan, earlier: usize, later: usize, access: usize) -> Error {
+fn race(plan: &Plan, earlier: usize, later: usize, access: usize, describe: Describe) -> Error {
     let second = &plan.accesses[access];
     let clash = plan.access_span(earlier).find_map(|at| {
         let first = &plan.accesses[at];
@@ -152,7 +160,7 @@ fn race(plan: &Plan, earlier: usize, later: usize, access: usize) -> Error {
         "race: {earlier} {} {}, which {later} {}, and nothing orders the two; put {wait} between \
          them, or give each its own",
         verb(first_mode),
-        describe(second.slot, common),
+        bytes_of(describe(second.slot), common),
         verb(second.mode)
     )
 }

@@ -2,7 +2,8 @@
 
 use super::arena::{Arena, Vacancy};
 use super::order::Order;
-use super::{Demand, Inferences, Placements, Usage};
+use super::touches::conflict;
+use super::{Demand, Inferences, Placements, RaceCheck, Usage};
 use crate::memory::{Mode, Region, Slot};
 use crate::plan::{Access, Kind, Mark, Mention, Plan};
 use fastrand::Rng;
@@ -47,6 +48,21 @@ fn unordered_sharers(plan: &Plan) -> Vec<(Mode, Mode)> {
         .filter(|(a, b)| a.slot == b.slot && a.range().any(|at| b.range().contains(&at)))
         .map(|(a, b)| (a.mode, b.mode))
         .collect()
+}
+
+#[test]
+fn a_race_is_found_exactly_where_unordered_nodes_conflict() {
+    let has_race = |&seed: &u64| {
+        let plan = random_plan(10, &mut Rng::with_seed(seed), some_earlier);
+        let order = Order::of(&plan.shape).unwrap();
+        let checked = RaceCheck::default().check(&plan, &order, |_| ("buffer", 1));
+        let expected = unordered_sharers(&plan)
+            .iter()
+            .any(|it| conflict(it.0, it.1));
+        assert_eq!(checked.is_err(), expected, "{seed}");
+        expected
+    };
+    assert!((500..1500).contains(&(0..2000).filter(has_race).count()));
 }
 
 /// The body of a function with `streams(auto)`, as the recorder leaves it.

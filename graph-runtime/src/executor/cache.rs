@@ -6,6 +6,7 @@ use super::pool::Pool;
 use crate::check::{Layout, RaceCheck};
 use crate::context::{Queue, SubmissionId};
 use crate::error::Result;
+use crate::memory::table;
 use crate::plan::{Plan, Shape};
 use crate::resources::{LibraryHandle, Resources};
 use std::collections::HashMap;
@@ -80,7 +81,8 @@ impl Cache {
             self.latest = self.find_or_add(plan, resources)?;
         }
         let entry = &mut self.entries[self.latest];
-        entry.races.check(plan, &entry.layout.order)?;
+        let order = &entry.layout.order;
+        entry.races.check(plan, order, table::describe)?;
         self.clock += 1;
         entry.last_used = self.clock;
         Ok(ShapeId(self.latest))

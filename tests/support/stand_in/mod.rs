@@ -146,7 +146,7 @@ impl StandIn {
         }
     }
 
-    /// Makes the next call of this driver function fail with `code`.
+    /// Makes the next call of this driver function fail with `code`. Said twice, it makes two fail.
     pub fn refuse_next(&self, function: &str, code: i32) {
         let name = CString::new(function).expect("a name has no NUL");
         // SAFETY: this is its type in `objects.h`, and it copies the name.

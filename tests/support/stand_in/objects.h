@@ -39,7 +39,7 @@ static char* calls;
 static size_t calls_length;
 static FILE* calls_file;
 static char refused_call[64];
-static int refusal;
+static int refusal, refusals;
 // Work is pending from when it is issued until the host waits for it, or for something later.
 static uint64_t issued, finished;
 
@@ -77,7 +77,7 @@ const char* stand_in_take_calls(void) { return fclose(log_file()), calls_file = 
 // Begins a call that needs a context, and fails it if the test has asked for that.
 #define ENTER                                  \
   REQUIRE(current, "no context is current");   \
-  if (!strcmp(__func__, refused_call)) return *refused_call = 0, refusal
+  if (refusals && !strcmp(__func__, refused_call)) return refusals--, refusal
 
 static Object* make(enum Type type) {
   static int counts[MEMORY + 1];
@@ -89,6 +89,7 @@ static Object* make(enum Type type) {
 static int setting(const char* name) { return atoi(getenv(name)); }
 
 void stand_in_refuse_next(const char* call, int code) {
+  refusals = strcmp(call, refused_call) ? 1 : refusals + 1;
   snprintf(refused_call, sizeof refused_call, "%s", call);
   refusal = code;
 }

@@ -319,3 +319,33 @@ fn a_peer_that_never_joins_times_out() -> Outcome {
         Ok(())
     })
 }
+
+#[cuda_graph(streams(a, b))]
+fn side_by_side([first, second]: &[Nccl; 2], x: &mut Slice<u32>, y: &mut Slice<u32>) {
+    #[stream(a)]
+    first.all_reduce_in_place(&mut x, Reduction::Sum);
+    #[stream(b)]
+    second.all_reduce_in_place(&mut y, Reduction::Max);
+}
+
+#[test]
+#[ignore = "needs a GPU and NCCL"]
+fn two_communicators_need_no_order_of_the_user_s() -> Outcome {
+    on_two_ranks(PATIENCE, |device, nccl| {
+        let rank = nccl.rank();
+        let mut graph = Graph::new(device);
+        let mut id = device.upload(&Nccl::unique_id()?)?;
+        graph.launch(nccl.broadcast(&mut id, 0))?;
+        let both = [
+            nccl,
+            Nccl::new(device, id.to_vec()?[..].try_into()?, rank, 2)?,
+        ];
+        let mut x = device.upload(&vec![1; 1 << 16])?;
+        let mut y = device.upload(&vec![rank as u32; 1 << 16])?;
+        for _ in 0..10 {
+            graph.launch(side_by_side(&both, &mut x, &mut y))?;
+        }
+        assert!(x.to_vec()? == [1 << 10; 1 << 16] && y.to_vec()? == [1; 1 << 16]);
+        Ok(())
+    })
+}

@@ -5,8 +5,9 @@
 //! cargo run --release --example python_kernels target/ptx
 //! ```
 
+use graph_runtime::RuntimeModule;
+use graph_runtime::library::Arguments;
 use graph_runtime::prelude::*;
-use graph_runtime::{Arguments, RuntimeModule};
 use std::path::PathBuf;
 
 const NULL: u64 = 0;

@@ -1,9 +1,9 @@
 //! [`Device`]: where buffers live and graphs run.
 
 use crate::context::{Gpu, Place, Queue};
-use crate::driver::{self, Stream};
-use crate::error::{Result, error};
-use crate::memory::{Buffer, Pinned, Plain, Recycler, Registration, TRIVIAL_BYTES};
+use crate::driver::Stream;
+use crate::error::Result;
+use crate::memory::{Buffer, Pinned, Plain, Recycler, Registration, Signal, TRIVIAL_BYTES, Word};
 use crate::sync::{forbid_in_node, in_body};
 use cudarc::driver::CudaStream;
 use std::collections::HashMap;
@@ -33,16 +33,6 @@ pub struct Device {
 }
 
 impl Device {
-    /// Opens a GPU on a new stream of its primary context. With no driver, a driver older than
-    /// CUDA 12.4 or no such device, the error says what to install.
-    pub fn cuda(ordinal: usize) -> Result<Self> {
-        let context = driver::open(ordinal)?;
-        let gpu = Gpu::of(&context)?;
-        // One `CudaContext` value for all devices lets cudarc's event tracking see every stream.
-        let stream = Stream::tracked(gpu.context, gpu.context.cudarc(), 0)?;
-        Ok(Self::on_stream(gpu, stream, false))
-    }
-
     /// A device that runs each kernel's Rust twin on the calling thread, and needs no CUDA.
     pub fn host() -> Self {
         static COUNT: AtomicU64 = AtomicU64::new(0);
@@ -54,29 +44,7 @@ impl Device {
         }
     }
 
-    /// Launches on an existing cudarc stream, which may be the default stream. Launches and forks
-    /// keep its priority, and the multiprocessors of its green context if it has one.
-    pub fn from_stream(stream: &Arc<CudaStream>) -> Result<Self> {
-        if Stream::is_per_thread(stream) {
-            return Err(error!(
-                InvalidArgument,
-                "the per-thread stream is a different stream on each thread, and a `Device` can \
-                 move between threads; pass `context.new_stream()` or `context.default_stream()`"
-            ));
-        }
-        Self::from_any_stream(stream)
-    }
-
-    pub(crate) fn from_any_stream(stream: &Arc<CudaStream>) -> Result<Self> {
-        let gpu = Gpu::of(stream.context())?;
-        Ok(Self::on_stream(
-            gpu,
-            Stream::adopt(gpu.context, stream)?,
-            true,
-        ))
-    }
-
-    fn on_stream(gpu: &'static Gpu, stream: Stream, shared: bool) -> Self {
+    pub(crate) fn on_stream(gpu: &'static Gpu, stream: Stream, shared: bool) -> Self {
         let queue = Queue::new(Some(stream), shared);
         Self {
             place: Place::Gpu(gpu),
@@ -119,7 +87,8 @@ impl Device {
         let (Some(gpu), Some(stream)) = (self.place.gpu(), self.queue.stream()) else {
             return Ok(0);
         };
-        Ok((stream.context().partition_size()?).unwrap_or(gpu.properties.multiprocessors))
+        let partition = stream.context().partition_size()?;
+        Ok(partition.unwrap_or(gpu.properties.multiprocessors))
     }
 
     /// Allocates `len` elements of device memory, all zero. In the body of a graph function this
@@ -141,6 +110,11 @@ impl Device {
     /// Allocates `len` elements of page-locked host memory, all zero.
     pub fn pinned<T: Plain>(&self, len: usize) -> Result<Pinned<T>> {
         Pinned::zeros(self.place, len)
+    }
+
+    /// Makes a word that the host and running kernels share. It starts as zero.
+    pub fn signal<T: Word>(&self) -> Result<Signal<T>> {
+        Signal::new(self.place)
     }
 
     /// Waits for everything on this device's stream, and reports a callback's panic that no other

@@ -41,6 +41,7 @@ extern crate self as graph_runtime;
 #[path = "private.rs"]
 pub mod __private;
 pub mod inspect;
+pub mod interop;
 
 mod check;
 mod context;
@@ -50,7 +51,6 @@ mod error;
 mod executor;
 mod forms;
 mod graph;
-mod interop;
 mod kernel;
 #[cfg(any(feature = "cublas", feature = "nccl"))]
 mod libraries;
@@ -77,27 +77,37 @@ pub use device::Device;
 pub use error::{Error, ErrorKind};
 pub use executor::Stats;
 pub use graph::Graph;
-pub use interop::{Loan, Rejected, RuntimeModule, Scope, call_function};
-pub use kernel::{Dim, Module, Symbol};
+pub use interop::{Loan, RuntimeModule, call_function};
+pub use kernel::Module;
 #[cfg(feature = "cublas")]
 pub use libraries::cublas;
 #[cfg(feature = "nccl")]
 pub use libraries::nccl;
-pub use memory::{Buffer, Memory, OnDevice, OnHost, Pinned, Plain, Scratch, Slice};
-pub use operation::library::{Library, LibraryCall};
-pub use operation::{
-    Alarm, Arguments, Bind, Kernel, Pointer, Set, SharedLibrary, Timer, Touched, Unset,
-};
+pub use memory::{Buffer, Memory, OnDevice, OnHost, Pinned, Plain, Scratch, Signal, Slice};
+pub use operation::library::Library;
+pub use operation::{Pointer, SharedLibrary, Timer};
 pub use operation::{callback, checked, copy, copy_2d, copy_3d, fill};
 pub use options::{Executor, Options};
 pub use plan::Geometry;
 pub use record::{BoxedOperation, Event, Operation};
 
+/// The types in what [`#[cuda_kernels]`](macro@cuda_kernels) declares.
+pub mod kernels {
+    pub use crate::kernel::{Dim, Symbol};
+    pub use crate::operation::{Bind, Kernel, Set, Unset};
+}
+
+/// What the wrapper of a [`Library`], or a generic [`callback`], needs to name.
+pub mod library {
+    pub use crate::operation::library::LibraryCall;
+    pub use crate::operation::{Alarm, Arguments, Touched};
+}
+
 /// What most programs need: `use graph_runtime::prelude::*;`.
 pub mod prelude {
     pub use crate::{
         BoxedOperation, Buffer, Device, Error, Event, Graph, OnHost, Operation, Pinned, Plain,
-        Slice, bf16,
+        Slice, bf16, f16,
     };
     pub use crate::{
         callback, copy, copy_2d, copy_3d, cuda_graph, cuda_kernels, fill, on_device, record,

@@ -21,20 +21,7 @@ pub use graph_compile::{
     Code, DeclaredEdges, Parameter, Signature, Text, Type, Variable, field_offset, struct_align,
 };
 
-use crate::device::Device;
-use crate::error::Error;
 use crate::graph::Graph;
-
-/// Keeps the runtime's calls that wait for the whole GPU away from a capture in `device`'s context.
-pub fn capturing(device: &Device) -> Option<Hold> {
-    device.place.gpu().map(|gpu| gpu.context.capturing())
-}
-
-/// Keeps the runtime's captures away from a call that waits for the whole of `device`'s context.
-pub fn exclude_captures(device: &Device) -> Result<Option<Hold>, Error> {
-    let gpu = device.place.gpu();
-    gpu.map(|gpu| gpu.context.exclude_captures()).transpose()
-}
 
 /// For tests: see `Runner::dictate_candidate`.
 pub fn dictate_candidate(graph: &mut Graph, name: &str) {

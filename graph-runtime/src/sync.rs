@@ -45,7 +45,11 @@ pub(crate) fn in_body() -> bool {
 
 /// Whether a destructor may wait for the GPU here. A launch or a poll must not.
 pub(crate) fn may_wait() -> bool {
-    !(IN_BODY.get() || IN_POLL.get() || in_node())
+    !(IN_BODY.get() || in_poll() || in_node())
+}
+
+pub(crate) fn in_poll() -> bool {
+    IN_POLL.get()
 }
 
 /// Runs `poll`, which does not unwind, such that the destructors that it runs do not wait.

@@ -222,3 +222,20 @@ fn mistakes_are_refused_before_anything_is_issued() -> Outcome {
         Ok(())
     })
 }
+
+#[test]
+fn two_communicators_of_one_gpu_take_turns() -> Outcome {
+    H100.run(|driver| {
+        let device = Device::cuda(0)?;
+        let join = || Nccl::new(&device, Nccl::unique_id()?, 0, 2);
+        let [mut a, mut b, _] = buffers(&device);
+        let communicators = [join()?, join()?];
+        let mut graphs = [Graph::new(&device), Graph::new(&device.fork()?)];
+        graphs[0].launch(communicators[0].broadcast(&mut a, 0))?;
+        assert!(!driver.calls().contains("wait"));
+        graphs[1].launch(communicators[1].broadcast(&mut b, 0))?;
+        let calls = driver.calls();
+        assert!(work(&calls)[0].contains("wait for stream"), "{calls}");
+        Ok(())
+    })
+}

@@ -5,6 +5,7 @@
 mod building;
 mod changing_sizes;
 mod collectives;
+mod exclusion;
 mod fences;
 mod lowering;
 mod memory;

@@ -30,7 +30,7 @@ unsafe extern "C" {
 }
 
 /// A stream on 16 multiprocessors, which lives until the process ends.
-fn green_stream() -> Outcome<Arc<CudaStream>> {
+pub fn green_stream() -> Outcome<Arc<CudaStream>> {
     let context = CudaContext::new(0)?;
     let (gpu, kind) = (
         context.cu_device(),

@@ -19,6 +19,9 @@ on_every_executor!(gpu:
     wrong_loans_are_refused,
     a_lasting_loan_follows_cudarc_and_outlives_its_owner,
     a_program_with_only_the_default_stream_is_ordered_too,
+    managed_memory_is_copied,
+    other_threads_per_thread_streams_are_ordered,
+    a_green_context_is_ordered_with_the_default_stream,
 );
 
 /// A cudarc program with two streams besides the default one.
@@ -302,5 +305,72 @@ fn a_lasting_loan_follows_cudarc_and_outlives_its_owner(rig: &Rig) -> Outcome {
     assert_eq!(watcher.strong_count(), 1);
     assert_eq!(x.to_vec()?, [7]);
     assert_eq!(watcher.strong_count(), 0);
+    Ok(())
+}
+
+/// One thread writes a slice slowly before it is lent, and reads it afterwards.
+fn other_threads_per_thread_streams_are_ordered(rig: &Rig) -> Outcome {
+    let program = Program::new()?;
+    let stream = CudaContext::new(0)?.per_thread_stream();
+    let (give, given) = std::sync::mpsc::channel();
+    let (give_back, given_back) = std::sync::mpsc::channel();
+    let other = move || -> Outcome<Vec<u32>> {
+        let mut x = stream.alloc_zeros::<u32>(1)?;
+        let mut set = stream.launch_builder(&program.slow_set);
+        slowly(set.arg(&mut x).arg(&3u32))?;
+        give.send(x)?;
+        Ok(stream.clone_dtoh(&given_back.recv()?)?)
+    };
+    let mut graph = rig.graph();
+    let [mut seen] = rig.buffers(1);
+    let other = std::thread::spawn(move || other().expect("the other thread's calls succeed"));
+    let mut x = given.recv()?;
+    rig.device.lend(|s| {
+        let x = s.write(&mut x);
+        graph.launch(copy(&mut seen, x))?;
+        graph.launch(slow_set(x, 4, SLOW))
+    })?;
+    give_back.send(x)?;
+    assert_eq!(other.join().expect("it does not panic"), [4]);
+    assert_eq!(seen.to_vec()?, [3]);
+    Ok(())
+}
+
+fn a_green_context_is_ordered_with_the_default_stream(rig: &Rig) -> Outcome {
+    let program = Program::new()?;
+    let green = crate::callers_streams::green_stream()?;
+    let stream = green.context().default_stream();
+    let device = Device::from_stream(&green)?;
+    let mut graph = Graph::with_options(&device, rig.options());
+    let mut seen = device.zeros(1)?;
+    let mut x = stream.alloc_zeros::<u32>(1)?;
+    let mut set = stream.launch_builder(&program.slow_set);
+    slowly(set.arg(&mut x).arg(&3u32))?;
+    device.lend(|s| {
+        let x = s.write(&mut x);
+        graph.launch(copy(&mut seen, x))?;
+        graph.launch(slow_set(x, 4, SLOW))
+    })?;
+    assert_eq!((stream.clone_dtoh(&x)?, seen.to_vec()?), (vec![4], vec![3]));
+
+    graph.launch(slow_set(&mut seen, 5, SLOW))?;
+    assert_eq!(stream.clone_dtoh(&seen.into_cuda_slice(&device)?)?, [5]);
+    Ok(())
+}
+
+/// It is long enough to be a copy node.
+fn managed_memory_is_copied(rig: &Rig) -> Outcome {
+    const LEN: usize = 1 << 22;
+    let context = CudaContext::new(0)?;
+    // SAFETY: it is written before it is read.
+    let mut managed = unsafe { context.alloc_unified::<u32>(LEN, true) }?;
+    let (values, mut graph) = (rig.device.upload(&vec![6; LEN])?, rig.graph());
+    let mut pinned = rig.device.pinned(LEN)?;
+    rig.device.lend(|s| {
+        let managed = s.write(&mut managed);
+        graph.launch(copy(managed, &values))?;
+        graph.launch(copy(&mut pinned, managed))
+    })?;
+    assert!(pinned.read()?.iter().all(|&value| value == 6));
     Ok(())
 }

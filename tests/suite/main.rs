@@ -42,6 +42,7 @@ mod relaunch;
 mod returned_memory;
 mod short_arms;
 mod short_loops;
+mod signals;
 mod temporaries;
 mod threads;
 mod timing;

@@ -3,7 +3,11 @@
 use crate::rig::*;
 use graph_runtime::cudarc::driver::result::mem_get_info;
 
-on_every_executor!(gpu: dropped_buffers_are_free_after_a_synchronize, passes_may_make_large_buffers);
+on_every_executor!(gpu:
+    dropped_buffers_are_free_after_a_synchronize,
+    passes_may_make_large_buffers,
+    a_context_goes_with_the_last_thing_that_uses_it,
+);
 
 fn dropped_buffers_are_free_after_a_synchronize(rig: &Rig) -> Outcome {
     let (mut graph, busy) = (rig.graph(), rig.fork()?);
@@ -61,6 +65,36 @@ fn only_passes_that_make_large_buffers_are_submitted_one_by_one() -> Outcome {
         let ([mut total], mut graph) = (rig.buffers(1), rig.graph());
         graph.launch(wasteful(&rig.device, 16, len, &mut total))?;
         assert_eq!((total.to_vec()?, counts(&graph).2), (vec![16], launches));
+    }
+    Ok(())
+}
+
+#[cuda_kernels(code = "__device__ unsigned TOTAL[1];")]
+unsafe extern "C" {
+    static TOTAL: [u32; 1];
+}
+
+fn a_context_goes_with_the_last_thing_that_uses_it(rig: &Rig) -> Outcome {
+    for keeps_the_symbol in [false, true] {
+        let device = device_in_new_context()?;
+        let context = device.cuda_stream().ok_or("no stream")?.context();
+        let context = std::sync::Arc::downgrade(context);
+        let mut graph = Graph::with_options(&device, rig.options());
+        let mut x = device.zeros(1)?;
+        let mut total = TOTAL.on(&device)?;
+        graph.launch(both(bump(&mut x, 5), slow_set(&mut total, 5, SLOW)))?;
+        let timer = graph_runtime::Timer::new(&device)?;
+        let (last, other) = if keeps_the_symbol {
+            (total, x)
+        } else {
+            (x, total)
+        };
+        drop((graph, device, other));
+        std::thread::sleep(std::time::Duration::from_millis(200));
+        assert_eq!(last.to_vec()?, [5]);
+        drop(last);
+        assert_eq!(context.strong_count(), 0);
+        drop(timer);
     }
     Ok(())
 }

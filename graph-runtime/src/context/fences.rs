@@ -19,7 +19,6 @@ pub(super) type Fence = (SubmissionId, Arc<Event>);
 pub(super) struct Fences {
     pub pending: VecDeque<Fence>,
     pub kept: VecDeque<(SubmissionId, Keep)>,
-    pub spare: Vec<Arc<Event>>,
 }
 
 pub(super) fn insert<T>(sorted: &mut VecDeque<(SubmissionId, T)>, item: (SubmissionId, T)) {
@@ -36,9 +35,7 @@ impl Fences {
     /// Takes out what only the submissions up to `finished` needed.
     pub fn release(&mut self, finished: SubmissionId) -> Released {
         let done = self.pending.partition_point(|it| it.0 <= finished);
-        let events = self.pending.drain(..done).map(|it| it.1);
-        let unshared = events.filter(|event| Arc::strong_count(event) == 1);
-        self.spare.extend(unshared);
+        self.pending.drain(..done);
         let done = self.kept.partition_point(|it| it.0 <= finished);
         Released(self.kept.drain(..done).map(|it| it.1).collect())
     }
@@ -46,7 +43,7 @@ impl Fences {
 
 /// What finished launches no longer need. Drop it with no lock held, since destructors may use the
 /// runtime. It stops their panics, which would lose the number of a submission.
-pub(super) struct Released(Vec<Keep>);
+pub(super) struct Released(pub Vec<Keep>);
 
 impl Drop for Released {
     fn drop(&mut self) {

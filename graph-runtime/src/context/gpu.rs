@@ -7,7 +7,8 @@ use crate::sync::{forbid_in_node, lock};
 use cudarc::driver::CudaContext;
 use std::sync::{Arc, Mutex};
 
-/// Lives until the process ends, so kernels are compiled once and no handle outlives its context.
+/// This record is never freed, so its address names one context for good. It does not keep that
+/// context alive.
 pub(crate) struct Gpu {
     pub context: Context,
     pub properties: Properties,
@@ -21,15 +22,16 @@ impl Gpu {
         static ALL: Mutex<Vec<&'static Gpu>> = Mutex::new(Vec::new());
         forbid_in_node()?;
         let mut all = lock(&ALL);
+        all.retain(|gpu| gpu.context.is_alive());
         if let Some(gpu) = all.iter().find(|gpu| gpu.context.is(context)) {
             return Ok(gpu);
         }
-        let context = Context::retain(context)?;
+        let context = Context::new(context)?;
         context.bind()?;
         let gpu = Box::leak(Box::new(Self {
             context,
             properties: context.properties()?,
-            transfers: Stream::new(context)?,
+            transfers: Stream::internal(context)?,
             releases: Releases::new(context)?,
         }));
         all.push(gpu);
@@ -64,6 +66,11 @@ impl Place {
             Self::Host(_) => None,
             Self::Gpu(gpu) => Some(gpu),
         }
+    }
+
+    /// The value that keeps a GPU's context alive.
+    pub fn owner(self) -> Option<Arc<CudaContext>> {
+        self.gpu()?.context.owner().ok()
     }
 }
 

@@ -11,10 +11,12 @@ use super::launch::Outcome;
 use super::sleep::Sleepers;
 use crate::driver::{Event, Stream};
 use crate::error::{Error, Result};
-use crate::sync::{forbid_in_node, in_node, lock, on_another_thread, without_waiting};
+use crate::sync::{
+    forbid_in_node, here_if, in_node, in_poll, lock, on_another_thread, without_waiting,
+};
 use std::ops::RangeInclusive;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, TryLockError};
 use std::thread::ThreadId;
 
@@ -26,6 +28,8 @@ const MAX_FENCES: usize = 1024;
 pub(crate) struct SubmissionId(pub(super) u64);
 
 pub(crate) struct Queue {
+    /// Declared before the stream, which keeps the context alive.
+    fences: Mutex<Fences>,
     /// `None` on the host, where a submission has finished when it returns.
     stream: Option<Stream>,
     /// The stream is the application's, so work that we do not see may follow any submission.
@@ -38,7 +42,6 @@ pub(crate) struct Queue {
     watched: AtomicU64,
     /// Held while a submission is issued, so that they reach the stream one by one.
     issuer: Mutex<Issuer>,
-    fences: Mutex<Fences>,
     outcomes: Mutex<Vec<(SubmissionId, Arc<Outcome>)>>,
     pub(super) sleepers: Sleepers,
     /// The submissions that were unfinished each time that a library failed.
@@ -50,6 +53,29 @@ pub(crate) struct Queue {
 struct Issuer {
     thread: Option<ThreadId>,
     buffers: usize,
+}
+
+/// How many threads are issuing to any GPU. A launch that waits for room in the driver's queue
+/// blocks the calls that destroy graphs, events and streams.
+static ISSUING: AtomicUsize = AtomicUsize::new(0);
+
+fn is_anyone_issuing() -> bool {
+    ISSUING.load(Relaxed) > 0
+}
+
+struct Issuing;
+
+impl Issuing {
+    fn begin() -> Self {
+        ISSUING.fetch_add(1, Relaxed);
+        Self
+    }
+}
+
+impl Drop for Issuing {
+    fn drop(&mut self) {
+        ISSUING.fetch_sub(1, Relaxed);
+    }
 }
 
 /// How the buffers of a submission relate to those of the one before it.
@@ -99,6 +125,7 @@ impl Queue {
     ) -> (SubmissionId, Result<()>) {
         let thread = Some(std::thread::current().id());
         let mut issuer = lock(&self.issuer);
+        let issuing = self.stream.is_some().then(Issuing::begin);
         let previous = self.latest();
         // Another thread may be about to watch its submission.
         let continues = reuse.previous == previous
@@ -126,7 +153,11 @@ impl Queue {
             lock(&self.fences).kept.extend(keep);
             issued = issued.and(self.fence_in_turn());
         }
-        drop(issuer);
+        if let Some(stream) = &self.stream {
+            // Whoever then finds the pool empty meets the error.
+            _ = stream.context().reserve_events();
+        }
+        drop((issuer, issuing));
         if needs_fence || !continues {
             self.release();
         }
@@ -164,8 +195,7 @@ impl Queue {
         else {
             return Ok(false);
         };
-        let spare = lock(&self.fences).spare.pop();
-        let event = spare.map_or_else(|| Event::new(stream.context()).map(Arc::new), Ok)?;
+        let event = Arc::new(Event::new(stream.context())?);
         stream.record(&event)?;
         fences::insert(&mut lock(&self.fences).pending, (submission, event));
         Ok(true)
@@ -230,7 +260,8 @@ impl Queue {
 
     fn release(&self) {
         let released = lock(&self.fences).release(SubmissionId(self.finished.load(Acquire)));
-        drop(released);
+        let could_block = !released.0.is_empty() && in_poll() && is_anyone_issuing();
+        here_if(!could_block, || drop(released));
     }
 
     /// Whether `submission` has finished. Neither this nor a destructor that it runs blocks.
@@ -260,7 +291,6 @@ impl Queue {
             if !is_done(&event)? {
                 return Ok(false);
             }
-            drop(event);
             self.note_finished(fenced);
         }
         Ok(true)
@@ -279,9 +309,7 @@ impl Queue {
     pub fn order_before(&self, submission: SubmissionId, stream: &Stream) -> Result<()> {
         let event = self.event_after(submission)?;
         stream.context().bind()?;
-        event.map_or(Ok(()), |event| stream.wait(&event))?;
-        // Dropping the event may have bound its context.
-        stream.context().bind()
+        event.map_or(Ok(()), |event| stream.wait(&event))
     }
 
     /// Call before the stream is made to wait for other work, which must stay out of the latest
@@ -347,7 +375,8 @@ impl Drop for Queue {
     fn drop(&mut self) {
         let last_kept = lock(&self.fences).kept.back().map(|it| it.0);
         let is_idle = last_kept.is_none_or(|last| matches!(self.ask(last), Ok(true)));
-        let Some(stream) = self.stream.take_if(|_| !is_idle || in_node()) else {
+        let could_block = !is_idle || in_node() || is_anyone_issuing();
+        let Some(stream) = self.stream.take_if(|_| could_block) else {
             return;
         };
         let fences = std::mem::take(&mut *lock(&self.fences));
@@ -355,8 +384,10 @@ impl Drop for Queue {
         on_another_thread(move || {
             let drain = || stream.context().bind().and_then(|()| stream.synchronize());
             if !is_idle && drain().is_err() {
-                std::mem::forget(fences);
+                return std::mem::forget(fences);
             }
+            // The stream keeps the context alive, so it goes last.
+            drop(fences);
         });
     }
 }

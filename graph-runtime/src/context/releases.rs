@@ -42,7 +42,7 @@ fn all_done(events: &mut VecDeque<Arc<Event>>) -> Result<bool> {
 impl Releases {
     pub fn new(context: Context) -> Result<Self> {
         Ok(Self {
-            streams: [Stream::new(context)?, Stream::new(context)?],
+            streams: [Stream::internal(context)?, Stream::internal(context)?],
             state: Mutex::new(State {
                 active: 0,
                 drained: Event::new(context)?,

@@ -4,7 +4,7 @@ use super::{LIBRARY, call};
 use crate::error::{Result, error};
 use crate::sync::forbid_in_node;
 use cudarc::driver::{CudaContext, CudaStream, sys};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, Weak};
 
 const OLDEST_DRIVER: i32 = 12_040;
 
@@ -49,12 +49,24 @@ fn driver_version() -> Result<i32> {
     Ok(version)
 }
 
-/// A context that lives until the process ends, or a green context within one.
+/// A context, or a green context within one. This is only a name for it.
+///
+/// A primary context lives until the process ends. cudarc destroys any other, with the modules,
+/// streams and events in it, when its last [owner](Self::owner) is dropped. Devices' streams and
+/// allocations are owners, so the context is alive wherever one of those is at hand.
 #[derive(Clone, Copy)]
 pub(crate) struct Context {
-    cudarc: &'static Arc<CudaContext>,
+    shared: &'static Shared,
     /// The handle of the green context, which is a partition of the GPU's multiprocessors.
     partition: Option<usize>,
+}
+
+struct Shared {
+    /// A value for the context that is never dropped, and so never destroys it.
+    cudarc: Arc<CudaContext>,
+    owner: Weak<CudaContext>,
+    /// The handles of the events that are not in use.
+    spare_events: Mutex<Vec<usize>>,
 }
 
 pub(crate) struct Properties {
@@ -68,31 +80,60 @@ pub(crate) struct Properties {
 }
 
 impl Context {
-    /// Keeps `context` for good, so call this once for each.
-    pub fn retain(context: &Arc<CudaContext>) -> Result<Self> {
+    /// Leaks a few words, so call this once for each context.
+    pub fn new(owner: &Arc<CudaContext>) -> Result<Self> {
         driver_version()?;
+        let cudarc = match owner.is_primary() {
+            true => owner.clone(),
+            // SAFETY: the context is alive, and this second value is never dropped.
+            false => unsafe {
+                CudaContext::from_raw_context(owner.ordinal(), owner.cu_device(), owner.cu_ctx())
+            }?,
+        };
+        let shared = Shared {
+            cudarc,
+            owner: Arc::downgrade(owner),
+            spare_events: Mutex::default(),
+        };
         Ok(Self {
-            cudarc: Box::leak(Box::new(context.clone())),
+            shared: Box::leak(Box::new(shared)),
             partition: None,
         })
     }
 
-    pub fn is(self, other: &CudaContext) -> bool {
-        self.cudarc.cu_ctx() == other.cu_ctx()
+    /// The value that keeps the context alive.
+    pub fn owner(self) -> Result<Arc<CudaContext>> {
+        let owner = self.shared.owner.upgrade();
+        owner.ok_or_else(|| error!(InvalidArgument, "its CUDA context has been dropped"))
     }
 
+    /// The handle of a context that was destroyed may be given to a new one.
+    pub fn is_alive(self) -> bool {
+        self.shared.owner.strong_count() > 0
+    }
+
+    pub fn is(self, other: &CudaContext) -> bool {
+        self.cudarc().cu_ctx() == other.cu_ctx()
+    }
+
+    /// For asking about the context. It owns nothing, so users must not get hold of it.
     pub fn cudarc(self) -> &'static Arc<CudaContext> {
-        self.cudarc
+        &self.shared.cudarc
+    }
+
+    pub(super) fn spare_events(self) -> &'static Mutex<Vec<usize>> {
+        &self.shared.spare_events
     }
 
     pub(super) fn raw(self) -> sys::CUcontext {
         self.partition
-            .map_or(self.cudarc.cu_ctx(), |handle| handle as sys::CUcontext)
+            .map_or(self.cudarc().cu_ctx(), |handle| handle as sys::CUcontext)
     }
 
     /// The context that `stream` runs its kernels in. A green one lives as long as the stream does.
     pub(super) fn of_stream(self, stream: &CudaStream) -> Result<Self> {
-        let (mut green, mut raw) = (std::ptr::null_mut(), std::ptr::null_mut());
+        let mut green = std::ptr::null_mut();
+        let mut raw = std::ptr::null_mut();
         self.bind()?;
         // SAFETY: the stream is alive, and the outputs are valid.
         unsafe {
@@ -154,6 +195,8 @@ impl Context {
 
     /// Runs a destructor's driver call. A failure leaks the resource, which is all one can do.
     pub(super) fn destroy(self, destroy: impl FnOnce() -> Result<()>) {
+        // A context that is gone has taken its resources with it.
+        let Ok(_owner) = self.owner() else { return };
         if let Err(error) = self.bind().and_then(|()| destroy()) {
             log::debug!("a driver resource was not released: {error}");
         }
@@ -161,9 +204,9 @@ impl Context {
 
     pub fn properties(self) -> Result<Properties> {
         use sys::CUdevice_attribute::*;
-        let get = |attribute| self.cudarc.attribute(attribute).map(|value| value as u32);
+        let get = |attribute| self.cudarc().attribute(attribute).map(|value| value as u32);
         Ok(Properties {
-            name: self.cudarc.name()?,
+            name: self.cudarc().name()?,
             driver_version: driver_version()?,
             architecture: get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)? * 10
                 + get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,

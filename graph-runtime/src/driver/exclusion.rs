@@ -188,7 +188,9 @@ impl Context {
     pub fn drop_apart(self, cleanup: impl FnOnce() + Send + 'static) {
         // Without its context the resource leaks, which is all one can do.
         let cleanup = std::mem::ManuallyDrop::new(cleanup);
+        let owner = self.owner();
         let cleanup = move || {
+            let _owner = owner;
             self.destroy(|| {
                 std::mem::ManuallyDrop::into_inner(cleanup)();
                 Ok(())

@@ -1,8 +1,8 @@
 //! Every call into the CUDA driver: `Result` wrappers and owning handles, no policy.
 //!
-//! A [`Context`] exists only after the driver has been found and its version checked, and is never
-//! destroyed. Every handle here is made from one, so cudarc never meets a missing symbol and no
-//! handle outlives its context. Callers bind the context first; destructors bind it themselves.
+//! A [`Context`] exists only after the driver has been found and its version checked. Every handle
+//! here is made from one, so cudarc never meets a missing symbol. Callers keep the context alive and
+//! bind it first; destructors do both themselves.
 
 #![allow(unsafe_code, reason = "it calls the driver")]
 
@@ -10,6 +10,7 @@ mod bindings;
 mod captured;
 pub(crate) mod code;
 mod context;
+mod event;
 mod exclusion;
 mod graph;
 mod memory;
@@ -22,11 +23,12 @@ pub use exclusion::Hold;
 
 pub(crate) use captured::Captured;
 pub(crate) use context::{Context, Properties, open};
+pub(crate) use event::Event;
 pub(crate) use graph::{Condition, Conditional, Edge, Exec, Graph, GraphRef, Node};
 pub(crate) use memory::{DeviceBlock, PinnedBlock};
 pub(crate) use module::{Function, Module, Unloader};
 pub(crate) use patch::KernelPatch;
-pub(crate) use stream::{Event, Stream};
+pub(crate) use stream::Stream;
 pub(crate) use task::{CopyTask, KernelTask, MemsetTask, Task};
 
 use crate::error::Result;

@@ -146,31 +146,35 @@ impl Module {
 }
 
 /// Unloads a module when it is dropped. Whatever holds one of the module's functions keeps it.
-pub(crate) struct Unloader(Context, Module);
-
-// SAFETY: a module may be unloaded from any thread, and nothing else is done with it.
-unsafe impl Send for Unloader {}
-// SAFETY: a shared reference gives no access to it.
-unsafe impl Sync for Unloader {}
+pub(crate) struct Unloader {
+    context: Context,
+    unload: Option<Box<dyn FnOnce() + Send + Sync>>,
+}
 
 impl Unloader {
     pub fn new(context: Context, module: Module) -> Self {
-        Self(context, module)
+        let handle = module.0.expose_provenance();
+        // SAFETY: no function of the module is left by then, and so no launch of one.
+        let unload = move || _ = unsafe { call!(cuModuleUnload(handle as sys::CUmodule)) };
+        Self {
+            context,
+            unload: Some(Box::new(unload)),
+        }
     }
 }
 
 impl Drop for Unloader {
     fn drop(&mut self) {
-        // SAFETY: no function of the module is left, and so no launch of one.
-        self.0
-            .destroy(|| unsafe { call!(cuModuleUnload(self.1.0)) });
+        if let Some(unload) = self.unload.take() {
+            self.context.drop_apart(unload);
+        }
     }
 }
 
 pub(crate) struct Function {
     pub(super) raw: sys::CUfunction,
     /// Keeps a module that would otherwise be unloaded.
-    _owner: Option<Arc<dyn Send + Sync>>,
+    _owner: Option<Arc<Unloader>>,
 }
 
 // SAFETY: the driver's functions on a `CUfunction` may be called from any thread.
@@ -179,10 +183,13 @@ unsafe impl Send for Function {}
 unsafe impl Sync for Function {}
 
 impl Function {
-    pub fn share(function: &CudaFunction) -> Self {
+    pub fn share(context: Context, function: &CudaFunction) -> Self {
+        // cudarc unloads a module with its last function.
+        let kept = function.clone();
+        let unload = Some(Box::new(|| drop(kept)) as _);
         Self {
             raw: function.cu_function(),
-            _owner: Some(Arc::new(function.clone())),
+            _owner: Some(Arc::new(Unloader { context, unload })),
         }
     }
 

@@ -1,10 +1,10 @@
-//! Streams and events.
+//! Streams, and capturing them.
 
-use super::{Context, Graph, call, check, code};
+use super::{Context, Event, Graph, call, code};
 use crate::error::{Result, error};
 use cudarc::driver::{CudaContext, CudaStream, sys};
 use std::ptr::null_mut;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 pub(crate) struct Stream {
     cudarc: Arc<CudaStream>,
@@ -13,19 +13,24 @@ pub(crate) struct Stream {
 }
 
 impl Stream {
-    /// A non-blocking stream that cudarc does not count, so it leaves event tracking as it is.
-    pub fn new(context: Context) -> Result<Self> {
-        Self::with_priority(context, 0)
+    /// A stream that users never see, and that does not keep its context alive.
+    pub fn internal(context: Context) -> Result<Self> {
+        Self::create(context, context.cudarc(), 0)
     }
 
     pub fn with_priority(context: Context, priority: i32) -> Result<Self> {
+        Self::create(context, &context.owner()?, priority)
+    }
+
+    /// A non-blocking stream that cudarc does not count, so it leaves event tracking as it is.
+    fn create(context: Context, cudarc: &Arc<CudaContext>, priority: i32) -> Result<Self> {
         context.bind()?;
         let mut raw = null_mut();
         let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
         // SAFETY: the output is valid, and `drop` keeps the stream if the wrapper has clones.
         let cudarc = unsafe {
             call!(cuStreamCreateWithPriority(&mut raw, flags, priority))?;
-            context.cudarc().wrap_borrowed_stream(raw)
+            cudarc.wrap_borrowed_stream(raw)
         };
         Ok(Self {
             cudarc,
@@ -140,7 +145,7 @@ impl Stream {
             let event = Event::new(other.context)?;
             other.record(&event)?;
             self.context.bind()?;
-            self.wait(&event)?;
+            return self.wait(&event);
         }
         self.context.bind()
     }
@@ -184,70 +189,5 @@ impl Drop for Stream {
             self.context
                 .destroy(|| unsafe { call!(cuStreamDestroy_v2(self.raw())) });
         }
-    }
-}
-
-pub(crate) struct Event {
-    pub(super) raw: sys::CUevent,
-    context: Context,
-}
-
-// SAFETY: the driver's event functions may be called from any thread.
-unsafe impl Send for Event {}
-// SAFETY: as above, also concurrently.
-unsafe impl Sync for Event {}
-
-impl Event {
-    pub fn new(context: Context) -> Result<Self> {
-        Self::with_flags(context, sys::CUevent_flags::CU_EVENT_DISABLE_TIMING)
-    }
-
-    pub fn with_timing(context: Context) -> Result<Self> {
-        Self::with_flags(context, sys::CUevent_flags::CU_EVENT_DEFAULT)
-    }
-
-    fn with_flags(context: Context, flags: sys::CUevent_flags) -> Result<Self> {
-        let mut raw = null_mut();
-        // SAFETY: the output is valid.
-        unsafe { call!(cuEventCreate(&mut raw, flags as u32)) }?;
-        Ok(Self { raw, context })
-    }
-
-    pub fn synchronize(&self) -> Result<()> {
-        // SAFETY: the event is alive.
-        unsafe { call!(cuEventSynchronize(self.raw)) }
-    }
-
-    pub fn is_done(&self) -> Result<bool> {
-        // SAFETY: the event is alive.
-        match unsafe { sys::cuEventQuery(self.raw) } {
-            sys::CUresult::CUDA_ERROR_NOT_READY => Ok(false),
-            result => check(result, "cuEventQuery").map(|()| true),
-        }
-    }
-
-    pub fn milliseconds_until(&self, end: &Event) -> Result<f32> {
-        type Elapsed = unsafe extern "C" fn(*mut f32, sys::CUevent, sys::CUevent) -> sys::CUresult;
-        // Every driver has this symbol, but cudarc's bindings for CUDA 13 only have its successor,
-        // which drivers before 12.8 lack.
-        // SAFETY: the type is `cuda.h`'s.
-        static ELAPSED: LazyLock<Option<Elapsed>> =
-            LazyLock::new(|| unsafe { super::find("cuEventElapsedTime") });
-        let elapsed =
-            ELAPSED.ok_or_else(|| error!(Unavailable, "the driver cannot time events"))?;
-        self.context.bind()?;
-        let mut milliseconds = 0.0;
-        // SAFETY: the output is valid, and both events are alive.
-        let result = unsafe { elapsed(&mut milliseconds, self.raw, end.raw) };
-        check(result, "cuEventElapsedTime")?;
-        Ok(milliseconds)
-    }
-}
-
-impl Drop for Event {
-    fn drop(&mut self) {
-        // SAFETY: we own the event; the driver releases a pending one when it completes.
-        self.context
-            .destroy(|| unsafe { call!(cuEventDestroy_v2(self.raw)) });
     }
 }

@@ -51,6 +51,8 @@ pub(crate) struct CopyTask {
     pub heights: [usize; 2],
     /// The handles of the destination's and the source's contexts, or zeros if both are the stream's.
     pub contexts: [usize; 2],
+    /// Whether the destination and the source are in pinned host memory.
+    pub are_pinned: [bool; 2],
 }
 
 /// Sets `count` elements of `width` bytes, which is 1, 2 or 4.
@@ -165,12 +167,18 @@ impl CopyTask {
     pub(super) fn node_params(&self) -> sys::CUDA_MEMCPY3D {
         // A pitch has an upper limit that the length of a one-row copy does not have.
         let pitch = |pitch| if self.is_flat() { 0 } else { pitch };
+        // A lent slice may be managed memory, which a node must not call unified if any GPU lacks
+        // concurrent managed access.
+        let [to_type, from_type] = self.are_pinned.map(|is_pinned| match is_pinned {
+            true => sys::CUmemorytype::CU_MEMORYTYPE_UNIFIED,
+            false => sys::CUmemorytype::CU_MEMORYTYPE_DEVICE,
+        });
         sys::CUDA_MEMCPY3D {
             srcXInBytes: 0,
             srcY: 0,
             srcZ: 0,
             srcLOD: 0,
-            srcMemoryType: sys::CUmemorytype::CU_MEMORYTYPE_UNIFIED,
+            srcMemoryType: from_type,
             srcHost: null(),
             srcDevice: self.from,
             srcArray: null_mut(),
@@ -181,7 +189,7 @@ impl CopyTask {
             dstY: 0,
             dstZ: 0,
             dstLOD: 0,
-            dstMemoryType: sys::CUmemorytype::CU_MEMORYTYPE_UNIFIED,
+            dstMemoryType: to_type,
             dstHost: null_mut(),
             dstDevice: self.to,
             dstArray: null_mut(),
@@ -198,9 +206,7 @@ impl CopyTask {
         // SAFETY: the two structs have one layout, with contexts in place of the reserved pointers.
         let same: sys::CUDA_MEMCPY3D_PEER = unsafe { std::mem::transmute(self.node_params()) };
         sys::CUDA_MEMCPY3D_PEER {
-            dstMemoryType: sys::CUmemorytype::CU_MEMORYTYPE_DEVICE,
             dstContext: self.contexts[0] as sys::CUcontext,
-            srcMemoryType: sys::CUmemorytype::CU_MEMORYTYPE_DEVICE,
             srcContext: self.contexts[1] as sys::CUcontext,
             ..same
         }

@@ -64,8 +64,9 @@ impl Machine for HostBackend {
     }
 
     fn flag(&self, _: &Pack<'_>, address: u64, _: Lane) -> Result<u32> {
-        // SAFETY: the conditional has claimed its flag.
-        Ok(unsafe { (address as *const u32).read() })
+        // SAFETY: the conditional has claimed its flag. If that is a signal, others use it atomically.
+        let flag = unsafe { std::sync::atomic::AtomicU32::from_ptr(address as *mut u32) };
+        Ok(flag.load(std::sync::atomic::Ordering::Acquire))
     }
 
     fn task(&self, pack: &Pack<'_>, at: PackNode, work: TaskWork<'_>, _: Lane) -> Result<()> {

@@ -83,6 +83,7 @@ pub(super) fn with_task<R>(
             planes: copy.planes,
             heights: [copy.to.height, copy.from.height],
             contexts: [copy.to.context, copy.from.context],
+            are_pinned: [copy.to.is_pinned != 0, copy.from.is_pinned != 0],
         }),
         TaskWork::Memset(fill, pattern) => Task::Memset(MemsetTask {
             to: fill.to,

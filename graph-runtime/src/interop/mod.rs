@@ -7,6 +7,7 @@ mod function;
 mod lend;
 mod loan;
 mod module;
+mod open;
 
 pub use convert::Rejected;
 pub use function::call_function;

@@ -29,6 +29,8 @@ pub(super) fn load(unit: &Unit<'_>, gpu: &Gpu) -> Result<Loaded> {
     let image = unit.compile(gpu.properties.architecture);
     let image = image.map_err(from_compiler)?;
     gpu.context.bind()?;
+    // A load waits for the whole context, but the driver allows it even during a capture.
+    let _alone = gpu.context.exclude_captures();
     let (module, has_variants) = load_image(unit, &image, gpu)
         .map_err(|error| error.at(format_args!("loading `{}`", unit.path)))?;
     let mut functions = Vec::new();

@@ -146,7 +146,7 @@ impl Module {
         let loaded = load(&self.unit(), gpu)?;
         let mut variables = Vec::new();
         for (variable, symbol) in self.variables.iter().zip(&loaded.variables) {
-            let storage = Storage::Borrowed(self.address_of(variable, symbol, &loaded.module)?);
+            let storage = Storage::Variable(self.address_of(variable, symbol, &loaded.module)?);
             variables.push(Allocation::new(Place::Gpu(gpu), storage, variable)?);
         }
         Ok(LoadedModule {

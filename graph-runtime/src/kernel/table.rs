@@ -217,7 +217,12 @@ impl Kernels {
             )
         })?;
         gpu.context.bind()?;
-        let function = Function::new(gpu, driver::Function::share(function), false, None)?;
+        let function = Function::new(
+            gpu,
+            driver::Function::share(gpu.context, function),
+            false,
+            None,
+        )?;
         Ok(self.add_undeclared(handle, Arc::new(function)))
     }
 

@@ -53,6 +53,14 @@ const PENDING: u8 = USED << PENDING_SHIFT;
 /// The slot is in the launch's list of marks that were settled before its end.
 const LISTED: u8 = 1 << 6;
 
+/// Each has the value of the one bit that it allows.
+#[derive(Clone, Copy, PartialEq)]
+#[repr(u8)]
+pub(super) enum Restriction {
+    Read = READ,
+    Signal = SHARED_WRITE,
+}
+
 /// Past this many queues, an allocation's readers are polled so that finished ones can go.
 const MANY_READERS: usize = 8;
 
@@ -118,7 +126,7 @@ impl Table {
         };
         let in_use = self.claimants.iter().any(conflicts);
         let entry = self.entry(slot);
-        if in_use || entry.refusal.is_some() || (entry.read_only && bits != READ) {
+        if in_use || entry.refusal.is_some() || entry.only.is_some_and(|only| only as u8 != bits) {
             return Err(refusal(entry, in_use));
         }
         Ok(entry)
@@ -140,11 +148,12 @@ impl Table {
         if self.claimants.len() != 1 {
             return slots;
         }
-        let (entries, mut count) = (&mut self.entries[..], 0);
+        let entries = &mut self.entries[..];
+        let mut count = 0;
         let skip = |slot: &Slot| {
             let entry = entries[slot.index()].as_mut()?;
-            let is_read = || pending_bits(marks[slot.index()].load(Relaxed)) == READ;
-            if entry.refusal.is_some() || entry.has_guests || (entry.read_only && !is_read()) {
+            let forbids = |only| only as u8 != pending_bits(marks[slot.index()].load(Relaxed));
+            if entry.refusal.is_some() || entry.has_guests || entry.only.is_some_and(forbids) {
                 return None;
             }
             count += usize::from(entry.only_use_on(queue)?.any == previous);
@@ -201,11 +210,20 @@ struct Waits {
 }
 
 impl Waits {
-    /// Returns 1 if submission `previous` of `queue` is among the uses, and otherwise 0.
-    fn add(&mut self, uses: &[Use], queue: &Arc<Queue>, bits: u8, previous: SubmissionId) -> usize {
+    /// Returns 1 if submission `previous` of `queue` is among the uses, and otherwise 0. Without
+    /// `bits` the new use waits for none of them.
+    fn add(
+        &mut self,
+        uses: &[Use],
+        queue: &Arc<Queue>,
+        bits: Option<u8>,
+        previous: SubmissionId,
+    ) -> usize {
         let mut in_common = 0;
         for used in uses {
-            let submission = used.submission_before(bits);
+            let submission = bits
+                .map(|bits| used.submission_before(bits))
+                .unwrap_or_default();
             if Arc::ptr_eq(&used.queue, queue) {
                 in_common = usize::from(used.any == previous);
             } else if !used.queue.is_known_finished(submission) {
@@ -367,7 +385,8 @@ impl Claims {
         identify: impl FnOnce(&mut dyn FnMut(Slot) -> u64),
     ) -> Result<Admission, (Slot, Error)> {
         let previous = queue.latest();
-        let (mut in_common, mut waits) = (0, Waits::default());
+        let mut in_common = 0;
+        let mut waits = Waits::default();
         let mut of_others = Vec::new();
         let mut table = table();
         let mut slots = &self.pending[..];
@@ -386,7 +405,8 @@ impl Claims {
                 entry.has_guests = true;
                 of_others.extend((!entry.is_portable).then_some(slot));
             }
-            in_common += waits.add(&entry.uses, queue, bits, previous);
+            let is_ordered = entry.only != Some(Restriction::Signal);
+            in_common += waits.add(&entry.uses, queue, is_ordered.then_some(bits), previous);
         }
         identify(&mut |slot| table.entry(slot).allocation.id);
         drop(table);
@@ -453,6 +473,11 @@ fn refusal(entry: &Entry, in_use: bool) -> Error {
             "the {} is in use: a graph function that is still running has recorded an operation \
              on it, or another thread is using it; do this after `launch` returns",
             entry.allocation.noun
+        ),
+        None if entry.only == Some(Restriction::Signal) => error!(
+            InvalidArgument,
+            "a signal can change at any time, so it only suits `on_device!` and atomic parameters \
+             such as `&AtomicU32`; on the host, use its `load` and `store`"
         ),
         None if matches!(entry.allocation.storage, Storage::Lent(..)) => error!(
             InvalidArgument,

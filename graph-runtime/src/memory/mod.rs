@@ -6,6 +6,7 @@ mod host_access;
 mod plain;
 mod recycle;
 mod scratch;
+mod signal;
 mod slice;
 mod storage;
 pub(crate) mod table;
@@ -14,6 +15,7 @@ mod visit;
 pub use buffer::{Buffer, Pinned};
 pub use plain::{Plain, Value};
 pub use scratch::Scratch;
+pub use signal::{Signal, Word};
 pub use slice::{Memory, OnDevice, OnHost, Slice};
 
 pub(crate) use claims::{Claims, Mode};

@@ -7,7 +7,7 @@
 #![allow(unsafe_code, reason = "it allocates and frees")]
 
 use super::storage::{allocate, clear};
-use super::table::{Use, can_fence, unique_id};
+use super::table::{Use, can_fence, forget_uses_by, unique_id};
 use super::{Buffer, Plain, Registration, Storage, note_acquired};
 use crate::context::{BufferReuse, Gpu, Place, Queue};
 use crate::driver::DeviceBlock;
@@ -73,8 +73,8 @@ impl Recycler {
     }
 
     pub fn zeros<T: Plain>(self: &Arc<Self>, len: usize) -> Result<Buffer<T>> {
-        let (place, element) = (Place::Gpu(self.gpu), std::alloc::Layout::new::<T>());
-        let bytes = Storage::layout(place, element, len)?.size();
+        let place = Place::Gpu(self.gpu);
+        let bytes = Storage::layout(place, std::alloc::Layout::new::<T>(), len)?.size();
         let Some(stream) = self.queue.stream().filter(|_| bytes > 0) else {
             return Buffer::zeros(place, len);
         };
@@ -83,7 +83,7 @@ impl Recycler {
         let spare = self.take(bytes);
         let is_new = spare.is_none();
         let (id, block) = spare.map_or_else(|| self.allocate(bytes), Ok)?;
-        let (address, home) = (block.0, Arc::downgrade(self));
+        let address = block.0;
         // The clearing counts as using no buffer, so consecutive clearings get no fences.
         let reuse = BufferReuse {
             previous: self.queue.latest(),
@@ -100,7 +100,7 @@ impl Recycler {
             block,
             bytes,
             id,
-            home,
+            home: Arc::downgrade(self),
         };
         let registration =
             Registration::new(place, Storage::Recyclable(recyclable.into()), "buffer")?;
@@ -136,7 +136,8 @@ impl Recycler {
         }
         let blocks = std::mem::take(&mut *spare).blocks;
         drop(spare);
-        let (place, latest) = (Place::Gpu(self.gpu), self.queue.latest());
+        let place = Place::Gpu(self.gpu);
+        let latest = self.queue.latest();
         let uses = [Use {
             queue: self.queue.clone(),
             any: latest,
@@ -156,5 +157,16 @@ impl Recycler {
 impl Drop for Recycler {
     fn drop(&mut self) {
         self.free_if_above(0);
+        // The last `Device` of the queue is gone. Its uses of modules' variables would stay in the
+        // table for good, and with them a context that its user has dropped.
+        if !self.gpu.context.cudarc().is_primary() {
+            let queue = self.queue.clone();
+            let latest = queue.latest();
+            here_if(matches!(queue.poll(latest), Ok(true)), move || {
+                if queue.wait(latest).is_ok() {
+                    forget_uses_by(&queue);
+                }
+            });
+        }
     }
 }

@@ -8,6 +8,7 @@ use super::table::Use;
 use crate::context::{Gpu, Keep, Place};
 use crate::driver::{DeviceBlock, MemsetTask, PinnedBlock, Stream, Task};
 use crate::error::{Error, Result, error};
+use crate::sync::without_waiting;
 use std::alloc::Layout;
 use std::cell::Cell;
 use std::sync::{Arc, Mutex};
@@ -61,6 +62,8 @@ pub(super) unsafe fn clear(stream: &Stream, to: u64, bytes: usize) -> Result<()>
 pub(crate) enum Storage {
     /// Memory that someone else frees, or no bytes at all.
     Borrowed(u64),
+    /// A module's variable, which lives as long as its context.
+    Variable(u64),
     /// Memory that stays allocated until its owner is dropped.
     Lent(u64, Keep),
     Heap(u64, Layout),
@@ -140,6 +143,7 @@ impl Storage {
     pub fn address(&self) -> u64 {
         match *self {
             Self::Borrowed(address)
+            | Self::Variable(address)
             | Self::Lent(address, _)
             | Self::Heap(address, _)
             | Self::Device(DeviceBlock(address))
@@ -182,7 +186,7 @@ impl Storage {
             (Self::Lent(_, owner), _) => {
                 let owner = Arc::new(Mutex::new(owner));
                 for used in uses {
-                    used.queue.keep_until(used.any, Box::new(owner.clone()));
+                    without_waiting(|| used.queue.keep_until(used.any, Box::new(owner.clone())));
                 }
                 Ok(())
             }

@@ -6,11 +6,12 @@
 #![allow(unsafe_code, reason = "it decides when memory is freed")]
 
 use super::Storage;
-use super::claims::Claimant;
+use super::claims::{Claimant, Mode, Restriction};
 use super::slice::MAX_SLOTS;
 use crate::context::{Place, Queue, SubmissionId};
 use crate::error::{Error, Result, error};
 use crate::sync::{here_if, in_node, lock};
+use cudarc::driver::CudaContext;
 use smallvec::SmallVec;
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -63,7 +64,8 @@ pub(super) struct Entry {
     pub uses: SmallVec<[Use; 1]>,
     /// Why no one may use it.
     pub refusal: Option<Error>,
-    pub read_only: bool,
+    /// The one way in which it may be used, if that is restricted.
+    pub only: Option<Restriction>,
     /// Whether a use may be by a queue of another place.
     pub has_guests: bool,
     /// Whether every device of its kind, GPU or host, may use it as its own.
@@ -80,6 +82,9 @@ pub(super) struct Allocation {
     pub storage: Storage,
     /// What errors call it, such as "buffer".
     pub noun: &'static str,
+    /// Keeps the context alive. A module's variable, which stays in the table for good, has it
+    /// only while a buffer names it too.
+    context: Option<Arc<CudaContext>>,
 }
 
 /// The latest submissions of one queue that use an allocation.
@@ -128,10 +133,10 @@ impl Entry {
     /// Call without the table's lock.
     pub fn free(self) {
         here_if(can_fence(&self.uses), move || {
-            let Allocation { storage, place, .. } = *self.allocation;
+            let allocation = *self.allocation;
             // SAFETY: an entry leaves the table only when it has no owner and no pending claim, so
             // every use is in the list and no slice of it is left.
-            if let Err(error) = unsafe { storage.free(place, &self.uses) } {
+            if let Err(error) = unsafe { allocation.storage.free(allocation.place, &self.uses) } {
                 log::debug!("a buffer was not freed: {error}");
             }
         });
@@ -186,6 +191,14 @@ pub(crate) fn describe(slot: Slot) -> (&'static str, u64) {
     (allocation.noun, allocation.storage.address())
 }
 
+/// How a conditional uses the flag in `slot`. A signal can change while it is tested.
+pub(crate) fn flag_mode(slot: Slot) -> Mode {
+    match table().entries.get(slot.index()) {
+        Some(Some(entry)) if entry.only == Some(Restriction::Signal) => Mode::Atomic,
+        _ => Mode::Read,
+    }
+}
+
 pub(crate) fn places<const N: usize>(slots: [Slot; N]) -> [Place; N] {
     let mut table = table();
     slots.map(|slot| table.entry(slot).allocation.place)
@@ -200,6 +213,15 @@ pub(crate) fn uses(slot: Slot) -> Vec<Use> {
     table().entry(slot).uses.to_vec()
 }
 
+/// Forgets the uses of modules' variables by `queue`, which have all finished.
+pub(super) fn forget_uses_by(queue: &Arc<Queue>) {
+    for entry in table().entries.iter_mut().flatten() {
+        if matches!(entry.allocation.storage, Storage::Variable(_)) {
+            entry.uses.retain(|used| !Arc::ptr_eq(&used.queue, queue));
+        }
+    }
+}
+
 pub(crate) fn unique_id() -> u64 {
     table().new_id()
 }
@@ -211,6 +233,9 @@ pub(crate) struct Registration {
 
 impl Registration {
     pub fn new(place: Place, storage: Storage, noun: &'static str) -> Result<Self> {
+        let context = place
+            .owner()
+            .filter(|_| !matches!(storage, Storage::Variable(_)));
         let mut table = table();
         let id = table.new_id();
         let entry = Entry {
@@ -219,9 +244,10 @@ impl Registration {
                 place,
                 storage,
                 noun,
+                context,
             }),
             uses: SmallVec::new(),
-            read_only: false,
+            only: None,
             is_portable: false,
             has_guests: false,
             refusal: None,
@@ -261,7 +287,12 @@ impl Registration {
     }
 
     pub fn make_read_only(&self) {
-        table().entry(self.slot).read_only = true;
+        table().entry(self.slot).only = Some(Restriction::Read);
+    }
+
+    pub fn make_signal(&self) {
+        self.make_portable();
+        table().entry(self.slot).only = Some(Restriction::Signal);
     }
 
     /// Makes every later use fail with `error`, including one that is already recorded.
@@ -293,9 +324,12 @@ impl Registration {
 impl Clone for Registration {
     fn clone(&self) -> Self {
         let mut table = table();
-        let owners = &mut table.entry(self.slot).owners;
+        let entry = table.entry(self.slot);
         // A count that forgotten clones have saturated stays there, and the entry leaks.
-        *owners = owners.saturating_add(1);
+        entry.owners = entry.owners.saturating_add(1);
+        if entry.allocation.context.is_none() {
+            entry.allocation.context = entry.allocation.place.owner();
+        }
         Self { slot: self.slot }
     }
 }
@@ -303,10 +337,13 @@ impl Clone for Registration {
 impl Drop for Registration {
     fn drop(&mut self) {
         let mut table = table();
-        let owners = &mut table.entry(self.slot).owners;
-        *owners -= u32::from(*owners != u32::MAX);
-        if *owners > 0 {
-            return;
+        let entry = table.entry(self.slot);
+        entry.owners -= u32::from(entry.owners != u32::MAX);
+        if entry.owners > 0 {
+            let is_unnamed =
+                entry.owners == 1 && matches!(entry.allocation.storage, Storage::Variable(_));
+            let _context = entry.allocation.context.take_if(|_| is_unnamed);
+            return drop(table);
         }
         if table.is_pending(self.slot) {
             return table.orphans.push(self.slot);

@@ -250,6 +250,7 @@ fn write_copy<T, To: Memory, From: Memory>(
             Some(gpu) if between_devices => gpu.context.cudarc().cu_ctx().expose_provenance(),
             _ => 0,
         },
+        is_pinned: [To::ON_HOST, From::ON_HOST][side].into(),
         allocation: sides[side].region.slot.index() as u64,
     });
     let width = width * size_of::<T>();

@@ -46,6 +46,8 @@ pub(crate) struct CopySide {
     pub height: usize,
     /// The handle of the memory's context in a copy between two GPU devices, and otherwise 0.
     pub context: usize,
+    /// 1 for pinned memory, and 0 for a buffer.
+    pub is_pinned: usize,
     pub allocation: u64,
 }
 

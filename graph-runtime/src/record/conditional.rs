@@ -5,7 +5,7 @@
 
 use super::{Hook, Node, Origin, Recorder, Writer};
 use crate::error::{Result, error};
-use crate::memory::{Mode, Plain, Slice};
+use crate::memory::{Plain, Slice, table::flag_mode};
 use crate::plan::{Kind, MAX_CASES, ScopeKind, SelectCase, SelectHeader, Site, WhileParameters};
 use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
@@ -110,7 +110,7 @@ impl<'r> Hook<'r> {
         let origin = self.origin(self.site.name);
         let write = |writer: &mut Writer, _: &mut _| {
             // The flag's address is the first word of every conditional.
-            writer.pointer::<F>(flag.region(), Mode::Read, 0);
+            writer.pointer::<F>(flag.region(), flag_mode(flag.region().slot), 0);
             match flag.len() {
                 1 => write(writer, flag.region().address),
                 len => Err(error!(

@@ -46,6 +46,9 @@ static char* describe_kernel(const Kernel* kernel) {
 
 static char* describe_copy(const Copy* copy) {
   const CopySide* sides[] = {&copy->from, &copy->to};
+  // The fifth word of a side is its kind of memory, where 4 is unified. Only pinned memory has high addresses.
+  for (int side = 0; side < 2; side++)
+    REQUIRE((uint32_t)sides[side]->offsets[4] != 4 || sides[side]->address >> 32 >= 1 << 14, "a buffer is called unified");
   for (int side = 0; side < 2; side++)
     REQUIRE(holder_of(sides[side]->address, (copy->rows - 1) * sides[side]->pitch + copy->width), "a side is not allocated");
   return format("copy %zu x %zu bytes", copy->rows, copy->width);

@@ -23,9 +23,9 @@ impl Expander<'_> {
             .filter_map(|parameter| self.input(parameter));
         let state = |key| {
             if kernel.launches_with(key) {
-                quote!(#runtime::Set)
+                quote!(#runtime::kernels::Set)
             } else {
-                quote!(#runtime::Unset)
+                quote!(#runtime::kernels::Unset)
             }
         };
         let grid = state("grid");
@@ -44,7 +44,7 @@ impl Expander<'_> {
             .any(may_hold_table)
             .then(|| quote!(, { #signature.tables() }));
         // With the macro's span, `impl` captures every lifetime in crates of edition 2021 too.
-        let output = quote!(#runtime::Kernel<impl #runtime::Bind, #grid, #block>);
+        let output = quote!(#runtime::kernels::Kernel<impl #runtime::kernels::Bind, #grid, #block>);
         quote_spanned! {Span::mixed_site()=>
             #(#shared)* #(#attributes)*
             #[allow(clippy::too_many_arguments, non_snake_case)]

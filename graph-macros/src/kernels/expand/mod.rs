@@ -201,8 +201,8 @@ impl Expander<'_> {
         let label = name_of(name);
         quote! {
             #(#shared)* #(#attributes)*
-            #visibility static #name: #runtime::Symbol<#element> =
-                unsafe { #runtime::Symbol::new(&#module, #label) };
+            #visibility static #name: #runtime::kernels::Symbol<#element> =
+                unsafe { #runtime::kernels::Symbol::new(&#module, #label) };
         }
     }
 }

@@ -23,7 +23,8 @@ pub use element::{Element, Reduction};
 pub use transfers::Transfer;
 
 use super::{Outcome, invalid};
-use crate::{Arguments, Device, Error, ErrorKind, Library, LibraryCall};
+use crate::library::{Arguments, LibraryCall};
+use crate::{Device, Error, ErrorKind, Library};
 use api::Api;
 use communicator::Communicator;
 use cudarc::driver::CudaStream;

@@ -9,6 +9,7 @@ pub mod habits;
 pub mod heat;
 pub mod idioms;
 pub mod llama;
+pub mod particles;
 pub mod quicksort;
 pub mod recurrent;
 pub mod solver;
@@ -30,6 +31,7 @@ pub static MODULES: &[&Module] = &[
     &heat::MODULE,
     &idioms::MODULE,
     &llama::MODULE,
+    &particles::MODULE,
     &quicksort::MODULE,
     &recurrent::MODULE,
     &solver::MODULE,

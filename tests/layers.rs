@@ -103,3 +103,50 @@ fn each_kind_of_fault_is_found() {
         assert_eq!(faults(Path::new(path), source).len(), 1, "{path}: {source}");
     }
 }
+
+/// The modules of `executor/`, from the bottom up, with those of `executor/graph/` in their place.
+const EXECUTOR: &str = "pack submission changes history progress callbacks tasks interpreter host \
+    streams prefetch backend captures direct nodes instance update graph tuner trials executable \
+    chooser sketch pool cache route runner testing engine mod";
+
+/// The modules of the executor that the module `own` imports, though they are not below it.
+fn imports_from_above<'a>(own: &str, source: &'a str) -> Vec<&'a str> {
+    let rank = |module: &str| EXECUTOR.split_whitespace().position(|it| it == module);
+    let own = rank(own).unwrap_or_else(|| panic!("`{own}` has no place in the executor"));
+    let code = source.split("#[cfg(test)]").next().unwrap();
+    let paths = code
+        .split("super::")
+        .skip(1)
+        .chain(code.split("executor::").skip(1));
+    let names = paths.filter_map(|rest| {
+        rest.split(|c: char| !c.is_alphanumeric() && c != '_')
+            .next()
+    });
+    // What is not a module's name comes from a `mod.rs`, which is above all its modules.
+    names
+        .filter(|name| rank(name).is_none_or(|theirs| theirs >= own))
+        .collect()
+}
+
+#[test]
+fn the_executor_imports_in_one_direction() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("graph-runtime/src/executor");
+    for file in rust_files(root)
+        .into_iter()
+        .filter(|it| !it.ends_with("tests.rs"))
+    {
+        let own = match file.ends_with("graph/mod.rs") {
+            true => "graph",
+            false => file.file_stem().unwrap().to_str().unwrap(),
+        };
+        let source = std::fs::read_to_string(&file).unwrap();
+        assert_eq!(
+            imports_from_above(own, &source),
+            [""; 0],
+            "{}",
+            file.display()
+        );
+    }
+    let circular = "use super::cache::Cache; use crate::executor::pack::Pack; use super::Engine;";
+    assert_eq!(imports_from_above("pool", circular), ["cache", "Engine"]);
+}

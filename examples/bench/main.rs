@@ -3,6 +3,7 @@
 mod branches;
 mod changing;
 mod chart;
+mod control_loop;
 mod cublas_model;
 mod decode;
 mod device_loop;
@@ -61,6 +62,7 @@ enum Case {
     LibraryBranch,
     Restart,
     Waiting,
+    ControlLoop,
     RestrictLoops,
     RestrictIdioms,
     /// `restrict_idioms` with a kernel of `restrict_loops` in each layer
@@ -115,6 +117,7 @@ impl Case {
             Self::RareBranch => branches::rare(device, "rare_branch", branches::SHORT_ARM),
             Self::LibraryBranch => branches::rare(device, "library_branch", branches::LONG_ARM),
             Self::Restart => branches::restart(device),
+            Self::ControlLoop => control_loop::run(device),
             Self::Waiting => waiting::run(device),
             Self::RestrictLoops => habits::restrict_loops(device),
             Self::RestrictIdioms => idioms::run(device, "restrict_idioms", false),

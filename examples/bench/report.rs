@@ -24,6 +24,7 @@ const TARGETS: &[(&str, &str, &str, f64)] = &[
     ("rare_branch", "relaunch", "if_node", 1.4),
     ("library_branch", "relaunch", "if_node", 0.95),
     ("restart", "launch", "unbranched", 0.9),
+    ("control_loop", "launch", "replay", 0.9),
     ("restrict_loops", "launch", "replay", 0.97),
     ("restrict_idioms", "launch", "replay", 1.15),
     ("restrict_mixed", "launch", "replay", 1.05),

@@ -7,6 +7,7 @@ mod changing_sizes;
 mod collectives;
 mod exclusion;
 mod fences;
+mod library_calls;
 mod lowering;
 mod memory;
 mod modules;

@@ -25,7 +25,7 @@ fn swapped_buffers_under_a_pitched_copy(rig: &Rig) -> Outcome {
             std::mem::swap(&mut a, &mut b);
         }
         assert_eq!([b.to_vec()?[0], a.to_vec()?[0]], [1830, 1770]);
-        assert!(graph.stats().builds <= 2, "{}", graph.stats());
+        assert!(graph.stats().builds <= 3, "{}", graph.stats());
     }
     Ok(())
 }

@@ -81,7 +81,14 @@ fn only_changed_calls_are_captured_again_and_a_failure_spoils_nothing() -> Outco
     let rig = Rig::gpu(Executor::Graph);
     let ((calls, libraries), mut x, mut graph) =
         (counters(&rig)?, rig.device.zeros(2)?, rig.graph());
-    for (values, captures) in [([1, 2], 2), ([1, 2], 2), ([1, 3], 3), ([4, 5], 5)] {
+    for (values, captures) in [
+        ([1, 2], 2),
+        ([1, 2], 4),
+        ([1, 2], 4),
+        ([1, 3], 5),
+        ([4, 5], 7),
+        ([4, 5], 9),
+    ] {
         graph.launch(two_calls(libraries.each_ref(), values, &mut x))?;
         assert_eq!(
             (x.to_vec()?, calls.load(Relaxed)),
@@ -101,7 +108,7 @@ fn only_changed_calls_are_captured_again_and_a_failure_spoils_nothing() -> Outco
     refused(
         graph.launch(synchronizes),
         ErrorKind::Driver,
-        &["the capture was broken"],
+        &["cannot be captured"],
     );
     graph.launch(two_calls(libraries.each_ref(), [4, 7], &mut x))?;
     assert_eq!(
@@ -114,7 +121,7 @@ fn only_changed_calls_are_captured_again_and_a_failure_spoils_nothing() -> Outco
 /// The new capture has other nodes than the old, which the driver cannot patch in.
 #[test]
 #[ignore = "needs a GPU"]
-fn a_refused_patch_rebuilds() -> Outcome {
+fn a_call_with_other_nodes_rebuilds() -> Outcome {
     let rig = Rig::gpu(Executor::Graph);
     let ((calls, [one, other]), mut graph) = (counters(&rig)?, rig.graph());
     let (mut x, mut y) = (rig.device.zeros::<u8>(3)?, rig.device.zeros(1)?);
@@ -131,12 +138,12 @@ fn a_refused_patch_rebuilds() -> Outcome {
     }
     assert_eq!(
         (x.to_vec()?, graph.stats().builds, calls.load(Relaxed)),
-        (vec![9; 3], 2, 1)
+        (vec![9; 3], 2, 2)
     );
     assert!(
         graph
             .last_build_reason()
-            .is_some_and(|reason| reason.contains("refused a patch"))
+            .is_some_and(|reason| reason.contains("changed its nodes"))
     );
     Ok(())
 }

@@ -23,7 +23,7 @@ impl log::Log for Warnings {
 
 #[test]
 #[ignore = "needs a GPU"]
-fn work_on_another_stream_runs_at_each_launch_and_is_reported() -> Outcome {
+fn work_on_another_stream_runs_at_each_launch_in_silence() -> Outcome {
     in_own_process(&[], || {
         log::set_logger(&Warnings).map_err(|error| error.to_string())?;
         log::set_max_level(log::LevelFilter::Warn);
@@ -50,10 +50,7 @@ fn work_on_another_stream_runs_at_each_launch_and_is_reported() -> Outcome {
             other.synchronize()?;
             assert_eq!(x.to_vec()?, [7]);
         }
-        let warnings = WARNINGS.lock().unwrap();
-        assert_eq!(warnings.len(), 1);
-        assert!(warnings[0].contains("library_streams.rs:"), "{warnings:?}");
-        assert!(warnings[0].contains("issued nothing to the stream"));
+        assert_eq!(*WARNINGS.lock().unwrap(), [""; 0]);
         Ok(())
     })
 }

@@ -82,10 +82,7 @@ fn a_small_upload_is_taken_at_once_and_a_large_one_keeps_its_place() -> Outcome 
             rig.launch(0..1);
             Ok(())
         })??;
-        let uploads = [
-            "fill<<<1, 256>>>(*, 1, 8, 8, 41)",
-            "upload 1048576 bytes",
-        ];
+        let uploads = ["fill<<<1, 256>>>(*, 1, 8, 8, 41)", "upload 1048576 bytes"];
         assert_eq!(
             rig.ran(),
             [uploads.map(String::from).into(), steps(0..1)].concat()

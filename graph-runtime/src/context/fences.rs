@@ -19,6 +19,8 @@ pub(super) type Fence = (SubmissionId, Arc<Event>);
 pub(super) struct Fences {
     pub pending: VecDeque<Fence>,
     pub kept: VecDeque<(SubmissionId, Keep)>,
+    /// The events of finished fences, so that a steady launch allocates none.
+    pub spare: Vec<Arc<Event>>,
 }
 
 pub(super) fn insert<T>(sorted: &mut VecDeque<(SubmissionId, T)>, item: (SubmissionId, T)) {
@@ -35,7 +37,9 @@ impl Fences {
     /// Takes out what only the submissions up to `finished` needed.
     pub fn release(&mut self, finished: SubmissionId) -> Released {
         let done = self.pending.partition_point(|it| it.0 <= finished);
-        self.pending.drain(..done);
+        let events = self.pending.drain(..done).map(|it| it.1);
+        self.spare
+            .extend(events.filter(|event| Arc::strong_count(event) == 1));
         let done = self.kept.partition_point(|it| it.0 <= finished);
         Released(self.kept.drain(..done).map(|it| it.1).collect())
     }

@@ -176,6 +176,21 @@ impl Queue {
         issued.map(|()| submission)
     }
 
+    /// Allocates now the fences of a host that does not run far ahead.
+    pub fn reserve(&self) -> Result<()> {
+        const FENCES: usize = 32;
+        while let Some(stream) = &self.stream
+            && lock(&self.fences).spare.len() < FENCES
+        {
+            let event = Arc::new(Event::new(stream.context())?);
+            lock(&self.fences).spare.push(event);
+        }
+        let mut fences = lock(&self.fences);
+        fences.pending.reserve(FENCES);
+        fences.spare.reserve(FENCES);
+        Ok(())
+    }
+
     /// Drops `keep` once everything up to `submission` has finished.
     pub fn keep_until(&self, submission: SubmissionId, keep: Keep) {
         if !matches!(self.ask(submission), Ok(true)) {
@@ -195,7 +210,8 @@ impl Queue {
         else {
             return Ok(false);
         };
-        let event = Arc::new(Event::new(stream.context())?);
+        let spare = lock(&self.fences).spare.pop();
+        let event = spare.map_or_else(|| Event::new(stream.context()).map(Arc::new), Ok)?;
         stream.record(&event)?;
         fences::insert(&mut lock(&self.fences).pending, (submission, event));
         Ok(true)
@@ -291,6 +307,7 @@ impl Queue {
             if !is_done(&event)? {
                 return Ok(false);
             }
+            drop(event);
             self.note_finished(fenced);
         }
         Ok(true)

@@ -80,11 +80,6 @@ impl Executable {
         self.held.find_changes(pack.plans(), changes);
     }
 
-    #[inline]
-    pub fn calls_with_state(&self) -> usize {
-        self.calls.count_with_state()
-    }
-
     /// Readies it for a pack that has `changes` from what it holds, and for the tuner's next turn.
     /// [`Executable::launch`] and [`Executable::hold`] must follow, unless it refuses.
     #[inline]

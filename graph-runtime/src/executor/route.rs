@@ -48,7 +48,7 @@ pub(super) fn choose(
     };
     let pool = &mut entry.pools[index];
     // Calls that keep state are captured at every launch, which costs more than issuing them.
-    let recaptures = sketch::capture_cost(pool.current().calls_with_state());
+    let recaptures = sketch::capture_cost(pool.current().calls.count_recaptured());
     if !needs_graph && pool.chooser.are_streams_cheaper_than(recaptures) {
         return Route::Streams;
     }

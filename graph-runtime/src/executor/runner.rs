@@ -288,7 +288,9 @@ impl Runner {
         let nodes = pack.plans().len() * pack.plans()[0].len();
         self.changes.nodes.reserve(nodes);
         self.history.patched.reserve(2 * nodes);
-        Ok(())
+        // A buffer's first use on a queue allocates, so the claims are settled with an empty one.
+        self.unsettled = Some(self.device.queue.mark()?);
+        self.device.queue.reserve()
     }
 
     pub fn freeze(&mut self) {

@@ -9,6 +9,7 @@ mod splice;
 use super::{Edge, Function, Graph, call};
 use crate::error::{Result, error};
 use cudarc::driver::sys;
+use std::collections::HashMap;
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::ptr::null_mut;
@@ -92,8 +93,9 @@ impl Captured {
             .position(is_marker)
             .map(|index| nodes.remove(index).raw);
         let mut waiting = Vec::new();
+        let indices: HashMap<_, _> = nodes.iter().map(|node| node.raw).zip(0..).collect();
         for (from, to, edge) in edges {
-            let index_of = |raw| nodes.iter().position(|node| node.raw == raw);
+            let index_of = |raw| indices.get(&raw).copied();
             match (index_of(from), index_of(to)) {
                 (Some(from), Some(to)) => captured.edges.push((from, to, edge)),
                 (None, to) if edge == Edge::PROGRAMMATIC => waiting.extend(to),

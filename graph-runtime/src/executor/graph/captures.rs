@@ -31,10 +31,13 @@ const CAPTURES_FOR_EACH_HELD: usize = 4;
 const SPARE_CAPTURES: usize = 256;
 
 /// A call with other arguments can move a state that like calls leave alone, as with cuRAND's offset.
-/// So a capture is checked again after one, until it has been repeated this often.
+/// So a capture is checked again after one, until it has been repeated this often in quick
+/// succession. Otherwise one call whose position changes would have all others captured for ever.
 const FINAL_REPEATS: u64 = 3;
+/// Repeats are in quick succession if they are at most so many packs apart.
+const QUICK_SUCCESSION: u64 = 64;
 
-/// A call's priority, handle, function and arguments.
+/// A call's priority, handle, function and arguments, and whether it is stateless and in an arm.
 type Key = SmallVec<[u64; 32]>;
 
 struct Capture {
@@ -45,11 +48,24 @@ struct Capture {
     made_for: (u64, usize),
     /// In how many later launches its function has issued the same work.
     repeats: AtomicU64,
-    /// The handle's count of new runs at the latest of those.
+    /// The handle's count of new runs, and the number of the pack, at the latest of those.
     new_runs: AtomicU64,
+    repeated_in: AtomicU64,
 }
 
 impl Capture {
+    fn note_repeat(&self, pack_number: u64) {
+        let is_quick =
+            pack_number - self.repeated_in.swap(pack_number, Relaxed) <= QUICK_SUCCESSION;
+        let earlier = if is_quick {
+            self.repeats.load(Relaxed)
+        } else {
+            0
+        };
+        self.repeats.store(earlier + 1, Relaxed);
+        self.new_runs.store(self.handle.new_runs(), Relaxed);
+    }
+
     /// Whether it can be replayed without running its function.
     #[inline]
     fn is_trusted(&self) -> bool {
@@ -87,10 +103,13 @@ impl Calls {
         Some(&self.list()[index].1.captured)
     }
 
+    /// How many will be captured again at every launch.
     #[inline]
-    pub fn count_with_state(&self) -> usize {
-        let has_state = |it: &Capture| !it.handle.is_stateless && it.handle.keeps_state();
-        self.list().iter().filter(|it| has_state(&it.1)).count()
+    pub fn count_recaptured(&self) -> usize {
+        let is_recaptured = |it: &Capture| {
+            !it.handle.is_stateless && (it.captured.is_opaque || it.handle.keeps_state())
+        };
+        self.list().iter().filter(|it| is_recaptured(&it.1)).count()
     }
 
     /// The calls whose captures are not those of `held`, each with the new and the held one.
@@ -129,6 +148,11 @@ fn handle_of<'a>(pack: &'a Pack<'_>, at: PackNode, work: LibraryWork<'_>) -> &'a
     &pack.resources()[at.pass].libraries[work.header.library]
 }
 
+fn is_in_arm(pack: &Pack<'_>, at: PackNode) -> bool {
+    let plan = &pack.plans()[at.pass];
+    plan.scopes[plan.details[at.node].scope as usize].arm != 0
+}
+
 fn work_and_key<'a>(pack: &'a Pack<'_>, at: PackNode) -> (LibraryWork<'a>, Key) {
     let plan = &pack.plans()[at.pass];
     let Work::Library(work) = plan.work(at.node) else {
@@ -139,7 +163,13 @@ fn work_and_key<'a>(pack: &'a Pack<'_>, at: PackNode) -> (LibraryWork<'a>, Key) 
         .map_or(u64::MAX, |it| (it as u32).into());
     let handle = handle_of(pack, at, work);
     let function = work.header.function as u64;
-    let mut key = Key::from_slice(&[priority, handle.id(), handle.is_stateless.into(), function]);
+    let mut key = Key::from_slice(&[
+        priority,
+        handle.id(),
+        function,
+        handle.is_stateless.into(),
+        is_in_arm(pack, at).into(),
+    ]);
     key.extend_from_slice(work.arguments);
     (work, key)
 }
@@ -254,8 +284,7 @@ impl Captures {
         let made_for = (self.pack_number, at.pass);
         let is_stateless = handle.is_stateless;
         let captured = capture(backend, pack, at, work)?;
-        let plan = &pack.plans()[at.pass];
-        let is_in_arm = plan.scopes[plan.details[at.node].scope as usize].arm != 0;
+        let is_in_arm = is_in_arm(pack, at);
         if is_in_arm && !captured.fits_conditional {
             return Err(error!(
                 Unsupported,
@@ -291,8 +320,7 @@ impl Captures {
         if let Some(known) = known.filter(|_| repeats.is_some() && !captured.is_opaque) {
             // A function that issued nothing may have given its work to another stream.
             if !captured.nodes.is_empty() && known.made_for != made_for {
-                known.repeats.fetch_add(1, Relaxed);
-                known.new_runs.store(handle.new_runs(), Relaxed);
+                known.note_repeat(self.pack_number);
             }
             return Ok(known);
         }
@@ -303,6 +331,7 @@ impl Captures {
             made_for,
             repeats: AtomicU64::new(0),
             new_runs: AtomicU64::new(0),
+            repeated_in: AtomicU64::new(0),
         }))
     }
 }

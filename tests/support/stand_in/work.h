@@ -8,7 +8,7 @@ typedef struct { CopySide from, to; size_t width, rows, planes; } Copy;
 typedef struct { uint64_t to, pitch; unsigned value, width; size_t count, rows; } Memset;
 typedef struct { int type, reserved[3]; uint64_t handle; int kind; unsigned count; Object** bodies; } Conditional;
 
-enum { CONTROL_BYTES = 48, PROGRAMMATIC_LAUNCH = 6, UNIFIED = 4 };
+enum { CONTROL_BYTES = 48, PROGRAMMATIC_LAUNCH = 6, DEVICE = 2, UNIFIED = 4 };
 
 // The further argument of a variant.
 static char* describe_control(const uint64_t* words) {
@@ -16,7 +16,7 @@ static char* describe_control(const uint64_t* words) {
   char* text = strdup("");
   for (int bit = 0; bit < 4; bit++)
     if (words[0] >> (bit + 8) & 1) append(&text, format("; %s", flags[bit]));
-  REQUIRE(!words[1] || holder_of(words[1], 8), "the guard or the time has no memory");
+  REQUIRE(!words[1] || holder_of(words[1], words[0] >> 10 & 1 ? 4 : 8), "the guard or the time has no memory");
   for (const uint64_t* fetch = words + 2; fetch < words + 6; fetch += 2) {
     REQUIRE(!fetch[1] || holder_of(fetch[0], (uint32_t)fetch[1]), "a prefetch leaves its buffer");
     if (fetch[1]) append(&text, format("; fetches %u", (uint32_t)fetch[1]));
@@ -46,9 +46,9 @@ static char* describe_kernel(const Kernel* kernel) {
 
 static char* describe_copy(const Copy* copy) {
   const CopySide* sides[] = {&copy->from, &copy->to};
-  // The fifth word of a side is its kind of memory, where 4 is unified. Only pinned memory has high addresses.
+  // Only the host's memory has high addresses.
   for (int side = 0; side < 2; side++)
-    REQUIRE((uint32_t)sides[side]->offsets[4] != 4 || sides[side]->address >> 32 >= 1 << 14, "a buffer is called unified");
+    REQUIRE((uint32_t)sides[side]->type != UNIFIED || sides[side]->address >> 32 >= 1 << 14, "a buffer is called unified");
   for (int side = 0; side < 2; side++)
     REQUIRE(holder_of(sides[side]->address, (copy->rows - 1) * sides[side]->pitch + copy->width), "a side is not allocated");
   return format("copy %zu x %zu bytes", copy->rows, copy->width);
@@ -215,11 +215,15 @@ int cuLaunchKernelEx(LaunchConfig* config, Object* function, void** arguments) {
   return 0;
 }
 
+static CopySide side_at(uint64_t address) { return (CopySide){.type = address >> 32 < 1 << 14 ? DEVICE : UNIFIED, .address = address}; }
+
 int cuMemcpyAsync(uint64_t to, uint64_t from, size_t bytes, Object* stream) {
-  Copy copy = {{.type = UNIFIED, .address = from}, {.type = UNIFIED, .address = to}, bytes, 1, 1};
+  Copy copy = {side_at(from), side_at(to), bytes, 1, 1};
   // A capture takes pageable memory too.
   return issue(stream, COPY, stream->first ? "copy" : describe_copy(&copy), &copy, sizeof copy);
 }
+
+int cuMemcpy3DAsync_v2(Copy* copy, Object* stream) { return issue(stream, COPY, describe_copy(copy), copy, sizeof *copy); }
 
 static int issue_memset(Object* stream, Memset set) { return issue(stream, MEMSET, describe_memset(&set), &set, sizeof set); }
 

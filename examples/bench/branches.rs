@@ -4,6 +4,7 @@ use crate::harness::{Contest, Result, Row, hash_all, hash_floats, seed, tuning_n
 use crate::raw::{self, Call, RawBlas, RawExec, RawGraph};
 use graph_runtime::bf16;
 use graph_runtime::cublas::{Cublas, linear};
+use graph_runtime::cudarc::driver::CudaFunction;
 use graph_runtime::cudarc::driver::sys::CUgraphConditionalNodeType::CU_GRAPH_COND_TYPE_IF;
 use graph_runtime::prelude::*;
 use kernels::branches::{MODULE, decide, stir};
@@ -94,15 +95,20 @@ fn steps(arm: Arm, blas: &Cublas, state: &mut State) {
 }
 
 /// The steps with an if node each, whose condition the step's first kernel sets.
-fn with_if_nodes(device: &Device, arm: Arm, blas: &RawBlas, state: &State) -> Result<RawExec> {
+fn with_if_nodes(
+    device: &Device,
+    arm: Arm,
+    [stir, decide]: &[CudaFunction; 2],
+    blas: &RawBlas,
+    state: &State,
+) -> Result<RawExec> {
     let stream = raw::stream_of(device)?;
-    let [stir, decide] = raw::load(&stream, &MODULE, ["stir", "decide_for_node"])?;
     let x = raw::address(device, &state.x)?;
     let step = raw::address(device, &state.step)?;
     let matrix = raw::address(device, &state.matrix)?;
     let product = raw::address(device, &state.product)?;
     let blocks = WORDS as u32 / 128;
-    let stir = |add: u32| Call::new(&stir, blocks, 128, &[x, add.into(), WORDS as u64]);
+    let stir = |add: u32| Call::new(stir, blocks, 128, &[x, add.into(), WORDS as u64]);
     let issue_arm = || {
         (0..arm.kernels).try_for_each(|kernel| stir(kernel).launch(&stream))?;
         if arm.has_product {
@@ -115,10 +121,7 @@ fn with_if_nodes(device: &Device, arm: Arm, blas: &RawBlas, state: &State) -> Re
     for _ in 0..STEPS_IN_A_GRAPH {
         let condition = graph.new_condition(&stream, None)?;
         let arguments = [x, step, condition, PERIOD.into(), WORDS as u64];
-        let decided = graph.add(
-            &Call::new(&decide, blocks, 128, &arguments),
-            last.as_slice(),
-        )?;
+        let decided = graph.add(&Call::new(decide, blocks, 128, &arguments), last.as_slice())?;
         let branched = graph.add_conditional(
             &stream,
             CU_GRAPH_COND_TYPE_IF,
@@ -134,11 +137,12 @@ fn with_if_nodes(device: &Device, arm: Arm, blas: &RawBlas, state: &State) -> Re
 
 pub fn rare(device: &Device, case: &'static str, arm: Arm) -> Result<Vec<Row>> {
     let stream = raw::stream_of(device)?;
+    let functions = raw::load(&stream, &MODULE, ["stir", "decide_for_node"])?;
     let raw_blas = RawBlas::new(device)?;
     let blas = Cublas::new(device)?;
     let mut graph = Graph::new(device);
     let mut contest = contest(device, case, STEPS)?;
-    let if_nodes = with_if_nodes(device, arm, &raw_blas, &contest.state)?;
+    let if_nodes = with_if_nodes(device, arm, &functions, &raw_blas, &contest.state)?;
     warm_up(|| graph.launch(steps(arm, &blas, &mut contest.state)))?;
     contest.variant("if_node", move |_| {
         (0..STEPS / STEPS_IN_A_GRAPH).try_for_each(|_| if_nodes.launch(&stream))

@@ -40,7 +40,7 @@ fn they_follow_a_flag_that_moves(rig: &Rig) -> Outcome {
         graph.launch(either(digit, &flags[at..=at], &mut x))?;
         assert_eq!(x.to_vec()?, [digits], "flag {at}");
     }
-    assert_eq!(graph.stats().builds, 1);
+    assert_eq!(graph.stats().builds, rig.on_graphs(1));
     Ok(())
 }
 

@@ -106,6 +106,16 @@ impl Op {
     }
 }
 
+impl Node {
+    /// The first node of the plan that has not run, if the graph stops just before this node.
+    pub fn resumes_at(&self) -> Option<PackNode> {
+        match self.guard {
+            Some(Guard::Flag { of, .. }) => Some(of),
+            _ => self.op.source(),
+        }
+    }
+}
+
 impl Body {
     pub(super) fn push(&mut self, op: Op, after: NodeIds) -> NodeId {
         self.nodes.push(Node {

@@ -39,8 +39,10 @@ pub(super) fn split(ir: &mut Ir, input: &Input<'_>) {
     for (id, node) in graph.iter() {
         let done = id.0 - starts[starts.len() - 1].0;
         let is_worth_it = done >= wanted && len - id.0 >= wanted && starts.len() < MAX_PARTS;
-        // A spacer only does its job in the graph of the node before it.
-        if is_worth_it && ends == 1 && all_follow[id.0] && !matches!(node.op, Op::Spacer) {
+        // A spacer only does its job in the graph of the node before it, and a launch that fails
+        // between two parts must not stop in the middle of an arm.
+        let may_start_part = !matches!(node.op, Op::Spacer) && node.guard.is_none();
+        if is_worth_it && ends == 1 && all_follow[id.0] && may_start_part {
             starts.push(id);
             wanted = weight + FIRST_PART.max(weight / 2);
             weight = 0;

@@ -233,6 +233,11 @@ fn a_kernel_before_a_library_call_never_triggers() {
 fn a_long_chain_is_cut_into_parts_that_grow() {
     let starts = lowered(&"k".repeat(200), &[], |ir, _| ir.part_starts);
     assert_eq!(starts, [0, 16, 48, 96].map(NodeId));
+    let program = format!("{}i(kkk){}", "k".repeat(15), "k".repeat(90));
+    assert_eq!(
+        lowered(&program, &[], |ir, _| ir.part_starts[1]),
+        NodeId(18)
+    );
 }
 
 #[test]

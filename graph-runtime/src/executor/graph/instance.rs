@@ -424,7 +424,7 @@ impl Instance {
         let mut issued = 0;
         let launched = self.launch_parts(stream, pack, calls, &mut issued);
         let rest = &self.ir.bodies[0].nodes[issued..];
-        match rest.iter().find_map(|node| node.op.source()) {
+        match rest.iter().find_map(Node::resumes_at) {
             Some(at) => {
                 to.issued.set_to_all_before(at);
                 let unlaunched = self.resources.callbacks.range(at..);

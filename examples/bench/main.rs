@@ -8,6 +8,7 @@ mod cublas_model;
 mod decode;
 mod device_loop;
 mod duel;
+mod eager_library;
 mod fields;
 mod fork_join;
 mod habits;
@@ -69,6 +70,7 @@ enum Case {
     RestrictMixed,
     NarrowThenWide,
     FanOut,
+    EagerLibrary,
     CublasDecode,
     BatchChanging,
     /// `batch_changing` before its executables have tuned themselves
@@ -124,6 +126,7 @@ impl Case {
             Self::RestrictMixed => idioms::run(device, "restrict_mixed", true),
             Self::NarrowThenWide => habits::narrow_then_wide(device),
             Self::FanOut => habits::fan_out(device),
+            Self::EagerLibrary => eager_library::run(device),
             Self::CublasDecode => cublas_model::decode(device, "cublas_decode", 1, STEADY),
             Self::BatchChanging => cublas_model::decode(device, "batch_changing", 22, STEADY),
             Self::BatchWarming => cublas_model::decode(device, "batch_warming", 22, VISITS),

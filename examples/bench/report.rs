@@ -30,6 +30,7 @@ const TARGETS: &[(&str, &str, &str, f64)] = &[
     ("restrict_mixed", "launch", "replay", 1.05),
     ("narrow_then_wide", "launch", "replay", 0.97),
     ("fan_out", "launch", "replay", 0.97),
+    ("eager_library", "launch", "replay", 0.95),
     ("cublas_decode", "launch", "replay", 0.97),
     ("batch_changing", "launch", "replay", 0.95),
     ("prefill", "launch", "streams", 0.9),

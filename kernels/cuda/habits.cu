@@ -19,3 +19,13 @@ extern "C" __global__ void linger(unsigned* count, unsigned cycles) {
   }
   if (thread_index() == 0) *count += 1;
 }
+
+// A library's kernel, whose launcher asks for a programmatic launch.
+extern "C" __global__ void smooth_eagerly(float* to, const float* from, unsigned n) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+  unsigned t = thread_index();
+  if (t < n) to[t] = 0.875f * from[t] + 0.125f * from[(t + 257) % n];
+}

@@ -52,6 +52,7 @@ pub static MODULES: &[&Module] = &[
 #[doc = include_str!("../../docs/kernels.md")]
 #[doc = include_str!("../../docs/language.md")]
 #[doc = include_str!("../../docs/libraries.md")]
+#[doc = include_str!("../../docs/memory.md")]
 #[doc = include_str!("../../docs/several-gpus.md")]
 #[doc = include_str!("../../docs/temporaries.md")]
 #[doc = include_str!("../../docs/tuning.md")]

@@ -3,13 +3,14 @@
 use crate::coverage::Coverage;
 use crate::effects::Memory;
 use crate::interpret::{Owners, single};
-use crate::model::{Action, Cut, Model};
+use crate::model::{Action, Cut, Model, Node};
 use crate::ordering;
 use crate::program::*;
 use graph_runtime::__private::{assume_driver, dictate_candidate};
 use graph_runtime::inspect::Plan;
 use graph_runtime::prelude::*;
-use graph_runtime::{ErrorKind, Options, Stats};
+use graph_runtime::{ErrorKind, Library, Options, Stats};
+use std::ops::RangeInclusive;
 
 pub type Verdict = Result<(), Box<dyn std::error::Error>>;
 
@@ -49,6 +50,8 @@ pub struct Bench {
     computes: bool,
     /// In the current case's graph.
     has_several_executables: bool,
+    /// Whether the current case prepares its launches, which then need not build or patch.
+    prepares: bool,
 }
 
 impl Bench {
@@ -57,10 +60,12 @@ impl Bench {
         let buffers = Owners {
             on_device: on_device.collect::<Result<_, _>>()?,
             pinned: device.pinned(BUFFER_LEN)?,
+            libraries: new_libraries(&device)?,
         };
         Ok(Self {
             computes: device.name() != "stand-in",
             has_several_executables: false,
+            prepares: false,
             device,
             buffers,
             coverage: Coverage::default(),
@@ -90,22 +95,30 @@ impl Bench {
             buffer.copy_from_slice(values)?;
         }
         self.buffers.pinned.copy_from_slice(&memory[PINNED])?;
+        memory.push(vec![0; BUFFER_LEN]);
+        self.buffers.libraries = new_libraries(&self.device)?;
         self.has_several_executables = false;
+        self.prepares = !setup.turns.is_empty();
         let options = setup.options.clone().cache_size(case.cache_size);
-        let (mut graph, mut previous) = (Graph::with_options(&self.device, options), None);
-        setup
-            .driver
-            .inspect(|&version| assume_driver(&mut graph, version));
+        let mut graph = Graph::with_options(&self.device, options);
+        if let Some(version) = setup.driver {
+            assume_driver(&mut graph, version);
+        }
         let mut turns = setup.turns.iter().cycle();
+        let mut previous = None;
         for (index, launch) in case.launches.iter().enumerate() {
+            if let Some(buffer) = launch.renews {
+                memory[buffer] = contents(memory[0][0].into(), buffer);
+                self.buffers.on_device[buffer] = self.device.upload(&memory[buffer])?;
+            }
             if let Some(turn) = turns.next() {
                 // The launch below checks the refusals.
-                let _ = graph.prepare(single(&launch.program, 0, &mut self.buffers.borrow()));
+                if can_be_prepared(&Model::of(&launch.program)) {
+                    let _ = graph.prepare(single(&launch.program, 0, &mut self.buffers.borrow()));
+                }
                 dictate_candidate(&mut graph, turn);
             }
-            let held = previous
-                .take()
-                .filter(|_| setup.turns.is_empty() && case.cache_size > 0);
+            let held = previous.take().filter(|_| case.cache_size > 0);
             previous = self
                 .launch(&mut graph, launch, held, &mut memory)
                 .map_err(|message| format!("launch {index}: {message}"))?;
@@ -121,11 +134,8 @@ impl Bench {
         previous: Option<Model>,
         memory: &mut Memory,
     ) -> Result<Option<Model>, Box<dyn std::error::Error>> {
-        if let Some(buffer) = launch.renews {
-            memory[buffer] = contents(memory[0][0].into(), buffer);
-            self.buffers.on_device[buffer] = self.device.upload(&memory[buffer])?;
-        }
-        let (model, before) = (Model::of(&launch.program), graph.stats());
+        let model = Model::of(&launch.program);
+        let before = graph.stats();
         let races = model.races();
         let result = graph.launch(single(&launch.program, 0, &mut self.buffers.borrow()));
         let counted = difference(graph.stats(), before);
@@ -157,7 +167,8 @@ impl Bench {
             .last_build_reason()
             .is_some_and(|it| it.contains("coming back"));
         self.has_several_executables |= has_several;
-        let is_predictable = launches > 0 && !self.has_several_executables;
+        let is_graph_launch = launches > 0 && !self.prepares;
+        let is_predictable = is_graph_launch && !self.has_several_executables;
         let previous = previous.filter(|_| is_predictable);
         if let Some(expected) = previous.and_then(|old| patches_from(&old, &model, launch.renews)) {
             // Only a driver refuses patches, and needs some for the triggers of unchanged nodes.
@@ -176,16 +187,18 @@ impl Bench {
         let shares_bytes = graph.scratch_bytes() < model.temporaries * 4 * BUFFER_LEN;
         self.coverage
             .add("with temporaries that share bytes", shares_bytes);
+        if !is_graph_launch {
+            return Ok(None);
+        }
+        self.coverage.add("graph launches", true);
         self.coverage.add("patches", patches);
         self.coverage.add("patched", patches > 0);
         self.coverage
             .add("rebuilt", builds > 0 && before.builds > 0);
         self.coverage
-            .add("with packs", is_busy && (1..passes).contains(&launches));
-        self.coverage.add(
-            "with packs of 32",
-            is_busy && (1..passes).contains(&(8 * launches)),
-        );
+            .add("with packs", is_busy && launches < passes);
+        self.coverage
+            .add("with packs of 32", is_busy && 8 * launches < passes);
         Ok(is_predictable.then_some(model))
     }
 
@@ -200,7 +213,7 @@ impl Bench {
         for cut in cuts.take_while(|cut| cut.nodes <= race) {
             model.run(done..cut.nodes, memory);
             done = cut.nodes;
-            if cut.passes == passes && (memory[..=PINNED] == actual || !self.computes) {
+            if cut.passes == passes && self.known().all(|at| memory[at] == actual[at]) {
                 self.coverage.add("refused after some passes", done > 0);
                 return Ok(());
             }
@@ -210,7 +223,19 @@ impl Bench {
 
     fn read(&self) -> Result<Memory, Error> {
         let on_device = self.buffers.on_device.iter().map(|buffer| buffer.to_vec());
-        on_device.chain([self.buffers.pinned.to_vec()]).collect()
+        let mut memory = on_device.collect::<Result<Memory, _>>()?;
+        memory.push(self.buffers.pinned.to_vec()?);
+        let mut counts = vec![0; BUFFER_LEN];
+        for (count, library) in counts.iter_mut().zip(&self.buffers.libraries) {
+            *count = library.query(|count| Ok(*count))?;
+        }
+        memory.push(counts);
+        Ok(memory)
+    }
+
+    /// The buffers that can be compared with the model's.
+    fn known(&self) -> RangeInclusive<usize> {
+        (if self.computes { 0 } else { COUNTS })..=COUNTS
     }
 
     fn compare_memory(&self, expected: &Memory) -> Verdict {
@@ -218,12 +243,23 @@ impl Bench {
             let wrong = (0..BUFFER_LEN).filter(|&at| actual[at] != expected[at]);
             let wrong: Vec<_> = wrong.collect();
             ensure!(
-                wrong.is_empty() || !self.computes,
+                wrong.is_empty() || !self.known().contains(&buffer),
                 "buffer {buffer} is wrong at {wrong:?}"
             );
         }
         Ok(())
     }
+}
+
+/// Preparing runs the functions of only some `#[relaunch]` passes, which moves their state on.
+fn can_be_prepared(model: &Model) -> bool {
+    let keeps_state =
+        |node: &Node| matches!(node.action, Action::Work(work) if work.kind == Kind::Count);
+    model.cuts.is_empty() || !model.nodes.iter().any(keeps_state)
+}
+
+fn new_libraries(device: &Device) -> Result<Vec<Library<u32>>, Error> {
+    (0..HANDLES).map(|_| Library::new(device, 0)).collect()
 }
 
 fn agree_on_races<T>(result: &Result<T, Error>, races: &[(usize, usize)]) -> Verdict {
@@ -253,6 +289,12 @@ fn patches_from(old: &Model, new: &Model, renewed: Option<usize>) -> Option<u64>
                     || Some(new.buffer) == renewed
             })
     };
+    // A library call is as many nodes as its function issues, and may change by itself.
+    let is_library =
+        |node: &Node| matches!(node.action, Action::Work(work) if work.kind.is_library());
+    if new.nodes.iter().any(is_library) {
+        return None;
+    }
     let pairs = old.nodes.iter().zip(&new.nodes);
     (old.cuts.is_empty() && new.cuts.is_empty() && old.outline == new.outline)
         .then(|| pairs.filter(|(old, new)| differ(&old.action, &new.action)))

@@ -25,12 +25,7 @@ const FLOORS: &[(&str, u64)] = &[
     ("with temporaries and cut passes", 10),
     ("with unrolled passes", 30),
     ("with cut passes", 80),
-    ("with packs", 20),
-    ("with packs of 32", 3),
     ("with 96 nodes in one graph", 3),
-    ("patched", 250),
-    ("with the predicted patches", 100),
-    ("rebuilt", 100),
     ("with Mix", 300),
     ("with Blend", 300),
     ("with LookUp", 100),
@@ -41,6 +36,8 @@ const FLOORS: &[(&str, u64)] = &[
     ("with Upload", 100),
     ("with Download", 100),
     ("with Fill", 100),
+    ("with Stamp", 100),
+    ("with Count", 100),
     ("with CountDown", 30),
     ("with If", 30),
     ("with IfElse", 30),
@@ -48,6 +45,15 @@ const FLOORS: &[(&str, u64)] = &[
     ("with While", 30),
     ("with WhileOnLanes", 30),
     ("with Countdown", 30),
+];
+
+/// Likewise, of the launches that ran as graphs and were not prepared. Only those build and patch.
+const GRAPH_FLOORS: &[(&str, u64)] = &[
+    ("with packs", 20),
+    ("with packs of 32", 3),
+    ("patched", 250),
+    ("with the predicted patches", 100),
+    ("rebuilt", 100),
 ];
 
 #[derive(Default)]
@@ -162,14 +168,16 @@ impl Coverage {
 
     pub fn assert_is_broad(&self) {
         let count = |what: &str| self.0.get(what).copied().unwrap_or(0);
-        let launches = count("launches");
-        assert!(launches > 0, "nothing was launched");
-        for &(what, floor) in FLOORS {
-            assert!(
-                count(what) * 1000 >= floor * launches,
-                "only {} of {launches} launches were {what}",
-                count(what)
-            );
+        for (population, floors) in [("launches", FLOORS), ("graph launches", GRAPH_FLOORS)] {
+            let all = count(population);
+            assert!(all > 0, "there were no {population}");
+            for &(what, floor) in floors {
+                let some = count(what);
+                assert!(
+                    some * 1000 >= floor * all,
+                    "only {some} of {all} {population} were {what}"
+                );
+            }
         }
     }
 }

@@ -47,8 +47,15 @@ impl Action {
         };
         let [to_pitch, from_pitch] = work.pitches();
         let mut touches = vec![touch(work.to, to_pitch, how)];
-        if !matches!(work.kind, Kind::Fill | Kind::CountDown) {
+        if !matches!(work.kind, Kind::Fill | Kind::CountDown | Kind::Count) {
             touches.push(touch(work.from, from_pitch, Use::Read));
+        }
+        if work.kind.is_library() {
+            touches.push(Touch {
+                buffer: COUNTS,
+                elements: 1 << work.handle,
+                how: Use::Write,
+            });
         }
         touches
     }
@@ -62,7 +69,7 @@ impl Action {
             },
             Action::Work(work) => match work.kind {
                 Kind::Copy | Kind::Copy2d | Kind::Upload | Kind::Download => [0; 3],
-                Kind::Fill => [work.salt, 0, 0],
+                Kind::Fill | Kind::Stamp | Kind::Count => [work.salt, 0, 0],
                 _ => [work.salt, work.cycles, work.extra_blocks],
             },
         }
@@ -134,6 +141,8 @@ fn choose(test: Test, pass: u32, flag: u32) -> Option<usize> {
 
 fn perform(work: &Work, memory: &mut Memory) {
     let ([to_pitch, from_pitch], salt) = (work.pitches(), Wrapping(work.salt));
+    memory[COUNTS][work.handle] += u32::from(work.kind == Kind::Count);
+    let count = Wrapping(memory[COUNTS][work.handle]);
     for (row, t) in (0..work.rows()).flat_map(|row| (0..work.len).map(move |t| (row, t))) {
         let source = match work.kind {
             Kind::Mix => work.len - 1 - t,
@@ -150,6 +159,9 @@ fn perform(work: &Work, memory: &mut Memory) {
             Kind::Decide => (old + from + salt) % Wrapping(4),
             Kind::Copy | Kind::Copy2d | Kind::Upload | Kind::Download => from,
             Kind::Fill => salt,
+            Kind::Stamp if t == 0 => salt,
+            Kind::Stamp => from,
+            Kind::Count => count ^ salt,
             Kind::CountDown => Wrapping(old.0.saturating_sub(1)),
         };
     }

@@ -20,8 +20,10 @@ pub fn case(seed: u64) -> Case {
         ids: 0,
         has_conditionals: false,
         has_auto_and_temporaries: !seed.is_multiple_of(3),
+        has_libraries: seed % 5 < 2,
     };
     let mut program = generator.program();
+    keep_state_out_of_arms(&mut program, false);
     generator.mend(&mut program);
     let mut launches = Vec::<Launch>::new();
     for index in 0..LAUNCHES {
@@ -33,6 +35,7 @@ pub fn case(seed: u64) -> Case {
         if index > 0 {
             generator.vary(&mut next);
         }
+        keep_state_out_of_arms(&mut next, false);
         if generator.rng.u32(..4) == 0 {
             generator.endanger(&mut next);
         } else {
@@ -56,11 +59,24 @@ pub fn case(seed: u64) -> Case {
     }
 }
 
+/// A library call that keeps state is refused there.
+fn keep_state_out_of_arms(statement: &mut Statement, is_in_arm: bool) {
+    match &mut statement.form {
+        Form::Work(work) if is_in_arm && work.kind == Kind::Count => work.kind = Kind::Stamp,
+        _ => {}
+    }
+    let is_in_arm = is_in_arm || matches!(statement.form, Form::Conditional { .. });
+    for inner in statement.bodies.iter_mut().flatten() {
+        keep_state_out_of_arms(inner, is_in_arm);
+    }
+}
+
 struct Generator {
     rng: Rng,
     ids: u32,
     has_conditionals: bool,
     has_auto_and_temporaries: bool,
+    has_libraries: bool,
 }
 
 impl Generator {
@@ -243,6 +259,7 @@ impl Generator {
     fn work(&mut self) -> Work {
         use Kind::*;
         let kind = match self.rng.u32(..3) {
+            _ if self.has_libraries && self.rng.u32(..5) == 0 => self.pick(&[Stamp, Count]),
             0 => self.pick(&[Copy, Copy, Fill, Fill, Copy2d, Upload, Download, LookUp]),
             _ => self.pick(&[Mix, Mix, Mix, Blend, Blend, Add, Add, Decide]),
         };
@@ -270,6 +287,8 @@ impl Generator {
                 place.start = self.rng.usize(..BUFFER_LEN);
             }
             match work.kind {
+                Kind::Stamp => work.handle = self.rng.usize(..HANDLES),
+                Kind::Count => work.handle = self.rng.usize(..COUNTING_HANDLES),
                 Kind::Upload => work.from.buffer = PINNED,
                 Kind::Download => work.to.buffer = PINNED,
                 // Atomic updates should often meet.

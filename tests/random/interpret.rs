@@ -1,7 +1,9 @@
 //! Real graph functions that do what a program says.
 
 use crate::kernels::{add, blend, count_down, decide, look_up, mix};
+use crate::library::{count, stamp};
 use crate::program::*;
+use graph_runtime::Library;
 use graph_runtime::prelude::*;
 
 const BLOCK: u32 = 4;
@@ -9,6 +11,7 @@ const BLOCK: u32 = 4;
 pub struct Owners {
     pub on_device: Vec<Buffer<u32>>,
     pub pinned: Pinned<u32>,
+    pub libraries: Vec<Library<u32>>,
 }
 
 impl Owners {
@@ -16,6 +19,7 @@ impl Owners {
         Buffers {
             on_device: self.on_device.iter_mut().map(|it| &mut **it).collect(),
             pinned: &mut self.pinned,
+            libraries: &self.libraries,
         }
     }
 }
@@ -23,14 +27,18 @@ impl Owners {
 pub struct Buffers<'a> {
     on_device: Vec<&'a mut Slice<u32>>,
     pinned: &'a mut Slice<u32, OnHost>,
+    libraries: &'a [Library<u32>],
 }
 
 impl Buffers<'_> {
     fn with<'a>(&'a mut self, buffer: usize, stand_in: &'a mut Slice<u32>) -> Buffers<'a> {
         let mut on_device: Vec<_> = self.on_device.iter_mut().map(|it| &mut **it).collect();
         on_device[buffer] = stand_in;
-        let pinned = &mut *self.pinned;
-        Buffers { on_device, pinned }
+        Buffers {
+            on_device,
+            pinned: self.pinned,
+            libraries: self.libraries,
+        }
     }
 
     fn flag(&mut self, index: usize) -> &mut Slice<u32> {
@@ -196,11 +204,19 @@ fn conditional(
 #[cuda_graph]
 fn perform(work: Work, buffers: &mut Buffers<'_>) {
     let [to, from] = work.spans();
-    let Buffers { on_device, pinned } = &mut *buffers;
+    let library = &buffers.libraries[work.handle];
+    let Buffers {
+        on_device, pinned, ..
+    } = &mut *buffers;
     match work.kind {
         Kind::Upload => copy(&mut on_device[work.to.buffer][to], &pinned[from]),
         Kind::Download => copy(&mut pinned[to], &on_device[work.from.buffer][from]),
         Kind::Fill => fill(&mut on_device[work.to.buffer][to], work.salt),
+        Kind::Count => count(library, &mut on_device[work.to.buffer][to], work.salt),
+        Kind::Stamp => {
+            let (to, from) = buffers.destination_and_source(&work);
+            stamp(library, to, from, work.salt, work.handle < COUNTING_HANDLES);
+        }
         _ => {
             let (to, from) = buffers.destination_and_source(&work);
             between_slices(work, to, from);

@@ -8,6 +8,7 @@ mod effects;
 mod generate;
 mod interpret;
 mod kernels;
+mod library;
 mod model;
 mod ordering;
 mod program;

@@ -61,6 +61,7 @@ pub struct Model {
 pub enum Mark {
     Statement(usize, std::mem::Discriminant<Form>),
     Work(Kind, bool),
+    Handle(usize),
     Test(std::mem::Discriminant<Test>),
     Event(usize),
     Temporary { spare: usize },
@@ -134,6 +135,9 @@ impl Model {
             place.buffer = stand_in.map_or(place.buffer, |it| it.1);
         }
         self.outline.push(Mark::Work(work.kind, work.len == 0));
+        if work.kind.is_library() {
+            self.outline.push(Mark::Handle(work.handle));
+        }
         match work.len {
             0 => self.empty_work += 1,
             _ => self.push(id, Action::Work(work), stream),
@@ -160,7 +164,7 @@ impl Model {
             Form::Temporary { buffer, spare } => {
                 self.outline.push(Mark::Temporary { spare });
                 self.temporaries += 1;
-                self.stand_ins.push((buffer, PINNED + self.temporaries));
+                self.stand_ins.push((buffer, COUNTS + self.temporaries));
                 self.work(*id, Work::filling(buffer, *id), stream);
                 self.serial(&bodies[0], context, stream);
                 self.stand_ins.pop();

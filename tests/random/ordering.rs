@@ -2,7 +2,7 @@
 
 use crate::effects::Touch;
 use crate::model::{Action, Model, Use};
-use crate::program::{Kind, PINNED, Test};
+use crate::program::{COUNTS, Kind, Test};
 use crate::unfold::unfold;
 use graph_runtime::inspect::{Access, AccessKind, Plan};
 
@@ -27,9 +27,11 @@ pub fn compare(plan: &Plan, model: &Model) -> Result<(), String> {
         // The model does not say where in the arena a temporary lies.
         let agree = |(access, touch): (&Access, &Touch)| {
             (access.kind, access.bytes.len()) == (kind(touch.how), touch.bytes().len())
-                && (touch.buffer > PINNED || access.bytes == touch.bytes())
+                && (touch.buffer > COUNTS || access.bytes == touch.bytes())
         };
-        let touches = node.action.touches();
+        let mut touches = node.action.touches();
+        // A plan shows memory, and no handles.
+        touches.retain(|touch| touch.buffer != COUNTS);
         let is_right = accesses.len() == touches.len() && accesses.zip(&touches).all(agree);
         if !ours.is_repeat && !is_right {
             return Err(format!("node {later} has the wrong accesses"));
@@ -63,6 +65,8 @@ fn name(action: &Action) -> &'static str {
             Kind::Copy2d => "copy_2d",
             Kind::Fill => "fill",
             Kind::CountDown => "count_down",
+            Kind::Stamp => "stamp",
+            Kind::Count => "count",
         },
     }
 }

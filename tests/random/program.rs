@@ -10,6 +10,11 @@ pub const EVENTS: usize = 3;
 pub const FLAGS: usize = 4;
 /// The buffer after the device's is pinned.
 pub const PINNED: usize = 5;
+/// In the model, the buffer after the pinned one has the count of each library handle.
+pub const COUNTS: usize = 6;
+pub const HANDLES: usize = 6;
+/// The first so many handles keep state. Their other calls are declared stateless, as an arm needs.
+pub const COUNTING_HANDLES: usize = 3;
 pub const BUFFER_LEN: usize = 80;
 /// The elements of `FLAGS` that only countdowns use, so that those end.
 pub const COUNTERS: Range<usize> = 16..32;
@@ -104,6 +109,16 @@ pub enum Kind {
     Download,
     Fill,
     CountDown,
+    /// A library call that repeats itself.
+    Stamp,
+    /// A library call that keeps state, and so is never under a conditional.
+    Count,
+}
+
+impl Kind {
+    pub fn is_library(self) -> bool {
+        matches!(self, Self::Stamp | Self::Count)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -123,6 +138,8 @@ pub struct Work {
     /// Idle blocks, since large grids get another kind of programmatic edge.
     pub extra_blocks: u32,
     pub drift: Drift,
+    /// For a library call.
+    pub handle: usize,
 }
 
 /// What changes from one pass of a `#[relaunch]` loop to the next.
@@ -149,6 +166,7 @@ impl Work {
             cycles: 0,
             extra_blocks: 0,
             drift: Drift::Nothing,
+            handle: 0,
         }
     }
 

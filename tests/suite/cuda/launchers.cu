@@ -203,7 +203,7 @@ struct Random : Launcher {
   bool is_seeded;
   curandGenerator_t generator = nullptr;
 
-  Random(curandRngType_t kind, bool is_seeded) : kind(kind), is_seeded(is_seeded) {}
+  Random(int kind, bool is_seeded) : kind(curandRngType_t(kind)), is_seeded(is_seeded) {}
   ~Random() { curandDestroyGenerator(generator); }
 
   int start() override {
@@ -218,6 +218,7 @@ struct Random : Launcher {
   }
 };
 
+// A generator is named with its `curandRngType_t`, as in "cuRAND 101 seeded".
 extern "C" int make(const char* text, Launcher** made) {
   std::string name = text;
   bool is_seeded = name.find("seeded") != name.npos;
@@ -226,8 +227,7 @@ extern "C" int make(const char* text, Launcher** made) {
   else if (name == "cuFFT") *made = new Fourier;
   else if (name == "CUB") *made = new Sort;
   else if (name == "eager") *made = new Eager;
-  else if (name.find("Philox") == 0) *made = new Random(CURAND_RNG_PSEUDO_PHILOX4_32_10, is_seeded);
-  else if (name.find("XORWOW") == 0) *made = new Random(CURAND_RNG_PSEUDO_XORWOW, is_seeded);
+  else if (name.find("cuRAND ") == 0) *made = new Random(std::stoi(name.substr(7)), is_seeded);
   else return -1;
   return (*made)->start();
 }

@@ -274,7 +274,7 @@ fn a_plan_made_in_the_call_is_named_as_the_cause() -> Outcome {
         })
     };
     let error = rig.graph().launch(call).expect_err("the plan is gone");
-    assert!(error.to_string().contains("makes a plan"), "{error}");
+    assert!(error.to_string().contains("make plans"), "{error}");
     Ok(())
 }
 

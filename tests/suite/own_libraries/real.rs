@@ -2,7 +2,7 @@
 
 use super::launchers::Launcher;
 use crate::rig::*;
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
 
 const WIDTH: usize = 64;
 const MAX_LEN: usize = 1 << 18;
@@ -146,36 +146,68 @@ fn kernels_that_ask_for_a_programmatic_launch() -> Outcome {
     })
 }
 
-/// The numbers of six launches with a new generator.
-fn draw(name: &CStr, executor: Executor, is_uncaptured: bool) -> Outcome<Vec<Vec<f32>>> {
+/// The numbers that a new generator gives in launches of these lengths.
+fn draw(
+    name: &CStr,
+    lengths: &[usize],
+    executor: Executor,
+    is_uncaptured: bool,
+) -> Outcome<Vec<Vec<f32>>> {
     let rig = Rig::gpu(executor);
     let mut generator = Launcher::new(&rig.device, name)?;
     generator.is_uncaptured = is_uncaptured;
     let mut graph = rig.graph();
-    let (mut numbers, unused) = (rig.device.zeros(1000)?, rig.device.zeros(1000)?);
-    let launch = |_| {
-        graph.launch(generator.apply(&mut numbers, &unused, None))?;
-        Ok(numbers.to_vec()?)
+    let (mut numbers, unused) = (rig.device.zeros(MAX_LEN)?, rig.device.zeros(MAX_LEN)?);
+    let launch = |&len: &usize| {
+        graph.launch(generator.apply(&mut numbers[..len], &unused[..len], None))?;
+        Ok(numbers[..len].to_vec()?)
     };
-    (0..6).map(launch).collect()
+    lengths.iter().map(launch).collect()
 }
+
+/// XORWOW, MRG32k3a, MTGP32, MT19937, Philox and Sobol.
+const GENERATORS: [u32; 6] = [101, 121, 141, 142, 161, 201];
 
 #[test]
 #[ignore = "needs a GPU and nvcc"]
-fn curand_gives_the_numbers_of_streams_or_says_what_to_write() -> Outcome {
-    for name in [c"XORWOW", c"Philox", c"XORWOW, seeded", c"Philox, seeded"] {
-        let expected = draw(name, Executor::Streams, false)?;
-        assert!(expected.windows(2).all(|pair| pair[0] != pair[1]));
-        assert!(
-            draw(name, Executor::Graph, true)? == expected,
-            "{name:?}, uncaptured"
-        );
-        match draw(name, Executor::Graph, false) {
-            Ok(numbers) => assert!(numbers == expected, "{name:?}"),
-            Err(error) => {
-                println!("{name:?}: {error}");
-                assert!(error.to_string().contains("`.uncaptured()`"), "{error}");
+fn a_seeded_curand_generator_gives_the_numbers_of_streams() -> Outcome {
+    // A kernel gets the offset modulo its grid, so calls of a round length can look alike.
+    const ROUND: usize = 1 << 16;
+    let mixed = [[ROUND; 6], [1000, ROUND, ROUND, 1000, ROUND, ROUND]].concat();
+    let mut wrong = Vec::new();
+    for kind in GENERATORS {
+        let name = CString::new(format!("cuRAND {kind} seeded"))?;
+        for lengths in [&[1000; 12], &[ROUND; 12], &mixed[..]] {
+            let expected = draw(&name, lengths, Executor::Streams, false)?;
+            assert!(expected.windows(2).all(|pair| pair[0] != pair[1]));
+            let actual = draw(&name, lengths, Executor::Graph, false);
+            if actual.as_ref().ok() != Some(&expected) {
+                wrong.push((kind, lengths.to_vec(), actual.err()));
             }
+        }
+    }
+    assert!(wrong.is_empty(), "{wrong:?}");
+    Ok(())
+}
+
+/// Its first call seeds it, which for most generators waits for the GPU.
+#[test]
+#[ignore = "needs a GPU and nvcc"]
+fn an_unseeded_curand_generator_does_so_too_or_is_told_what_to_write() -> Outcome {
+    for kind in GENERATORS {
+        let name = CString::new(format!("cuRAND {kind}"))?;
+        let draw = |executor, is_uncaptured| draw(&name, &[1000; 4], executor, is_uncaptured);
+        let expected = draw(Executor::Streams, false)?;
+        assert!(
+            draw(Executor::Graph, true)? == expected,
+            "{kind}, uncaptured"
+        );
+        match draw(Executor::Graph, false) {
+            Ok(numbers) => assert!(numbers == expected, "{kind}"),
+            Err(error) => assert!(
+                error.to_string().contains("`.uncaptured()`"),
+                "{kind}: {error}"
+            ),
         }
     }
     Ok(())

@@ -8,6 +8,7 @@ use graph_runtime::cudarc::cublas::GemmConfig;
 use graph_runtime::cudarc::driver::result::{memcpy_dtoh_async, memcpy_htod_async};
 use graph_runtime::cudarc::driver::{CudaStream, sys};
 use graph_runtime::{Library, Pointer};
+use std::ptr::null_mut;
 use std::sync::Arc;
 
 on_every_executor!(a_product_with_nothing_to_add_is_empty_work);
@@ -51,7 +52,10 @@ fn assert_refused(function: Function, words: &[&str]) -> Outcome<Vec<u32>> {
         let message = launched.expect_err("it cannot be replayed").to_string();
         assert!(message.starts_with("`culprit` at "), "{message}");
         assert!(words.iter().all(|word| message.contains(word)), "{message}");
-        assert!(!message.contains("waits for the GPU"), "{message}");
+        assert!(
+            !message.contains("broken by something that waits"),
+            "{message}"
+        );
         assert_eq!(x.to_vec()?, [1, 1]);
     }
     // SAFETY: as above.
@@ -106,17 +110,15 @@ fn a_side_stream_that_is_not_joined() -> Outcome {
 #[test]
 #[ignore = "needs a GPU"]
 fn a_driver_call_that_cannot_be_captured() -> Outcome {
-    let allocate: Function = |handle, x, stream| {
-        let mut address = 0;
-        // SAFETY: the output is valid, and nothing uses the memory.
-        unsafe {
-            sys::cuMemAlloc_v2(&mut address, 1).result()?;
-            sys::cuMemFree_v2(address).result()?;
-        }
+    unsafe extern "C" fn nothing(_: sys::CUstream, _: sys::CUresult, _: *mut std::ffi::c_void) {}
+    let add_callback: Function = |handle, x, stream| {
+        // SAFETY: the callback does nothing.
+        unsafe { sys::cuStreamAddCallback(stream.cu_stream(), Some(nothing), null_mut(), 0) }
+            .result()?;
         set_to_seven(handle, x, stream)
     };
     let words = ["cannot be captured", "`.uncaptured()`"];
-    assert_eq!(assert_refused(allocate, &words)?, [7, 7]);
+    assert_eq!(assert_refused(add_callback, &words)?, [7, 7]);
     Ok(())
 }
 

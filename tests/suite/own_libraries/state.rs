@@ -13,6 +13,7 @@ on_every_executor!(
     after_a_preparation,
     with_addresses_that_alternate,
     in_two_graphs,
+    when_each_launch_is_prepared,
 );
 
 /// Hands out the numbers from 1 on.
@@ -179,6 +180,16 @@ fn in_two_graphs(rig: &Rig) -> Outcome {
     let ([mut x], [mut log]) = (rig.buffers(1), rig.buffers(12));
     for at in 0..log.len() {
         graphs[at % 2].launch(tickets.draw(&mut x, &mut log, at))?;
+    }
+    tickets.assert_all_in(&log)
+}
+
+fn when_each_launch_is_prepared(rig: &Rig) -> Outcome {
+    let (tickets, mut graph) = (Tickets::new(rig)?, rig.graph());
+    let ([mut x], [mut log]) = (rig.buffers(1), rig.buffers(12));
+    for at in 0..log.len() {
+        graph.prepare(tickets.draw(&mut x, &mut log, at))?;
+        graph.launch(tickets.draw(&mut x, &mut log, at))?;
     }
     tickets.assert_all_in(&log)
 }

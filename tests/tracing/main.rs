@@ -130,7 +130,6 @@ fn a_wait_round_the_hooks_is_an_error_that_loses_no_other_work() -> Outcome {
             rig.launch(0..3);
             wait();
             rig.launch(3..6);
-            assert!(rig.stream.synchronize().is_err());
         });
         assert!(
             failed

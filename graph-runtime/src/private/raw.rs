@@ -45,7 +45,7 @@ pub struct RawCall {
     function: Arc<Function>,
     /// Its geometry.
     pub config: RawConfig,
-    arguments: SmallVec<[u64; 12]>,
+    arguments: Arc<[u64]>,
 }
 
 impl RawStream {
@@ -96,7 +96,7 @@ impl RawStream {
         if request.is_empty() || request.check(&function.limits).is_err() {
             return None;
         }
-        let mut arguments = SmallVec::<[u64; 12]>::new();
+        let mut arguments = SmallVec::<[u64; 64]>::new();
         for (index, &size) in function.sizes.iter().enumerate() {
             let start = arguments.len();
             arguments.resize(start + size.div_ceil(8), 0);
@@ -107,7 +107,7 @@ impl RawStream {
         Some(RawCall {
             function,
             config,
-            arguments,
+            arguments: arguments[..].into(),
         })
     }
 

@@ -4,12 +4,13 @@
 //! for and records them around each use. A session recycles the events that were never recorded,
 //! skips the waits that cannot order anything, and records each event once, at its segment's end.
 
+use crate::hooks::{SUCCESS, Status};
 use crate::registry::lock;
 use graph_runtime::cudarc::driver::sys;
 use rustc_hash::FxHashSet;
 use std::collections::BTreeSet;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 /// The flags of cudarc's own events.
 pub const PLAIN: u32 = sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32;
@@ -21,23 +22,20 @@ static FOREIGN_USES: AtomicUsize = AtomicUsize::new(0);
 static SESSIONS_WITH_PENDING: AtomicUsize = AtomicUsize::new(0);
 /// The events with other flags, such as those that are timed. They are recorded where they stand.
 static SPECIAL: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
-static HAS_SPECIAL: AtomicBool = AtomicBool::new(false);
 
 pub fn note_foreign_use() {
     FOREIGN_USES.fetch_add(1, SeqCst);
 }
 
 pub fn note_flags(event: sys::CUevent, flags: u32) {
-    if flags != PLAIN {
-        HAS_SPECIAL.store(true, SeqCst);
-        lock(&SPECIAL).insert(event.addr());
-    } else if HAS_SPECIAL.load(SeqCst) {
-        lock(&SPECIAL).remove(&event.addr());
-    }
+    match flags {
+        PLAIN => lock(&SPECIAL).remove(&event.addr()),
+        _ => lock(&SPECIAL).insert(event.addr()),
+    };
 }
 
 pub fn is_special(event: sys::CUevent) -> bool {
-    HAS_SPECIAL.load(SeqCst) && lock(&SPECIAL).contains(&event.addr())
+    lock(&SPECIAL).contains(&event.addr())
 }
 
 pub fn any_are_pending() -> bool {
@@ -69,15 +67,27 @@ impl Events {
         }
     }
 
-    /// A plain event that has not been recorded. `create` asks the driver for one.
-    pub fn take(&mut self, create: impl FnOnce() -> Option<sys::CUevent>) -> Option<sys::CUevent> {
+    /// Gives a plain event that has not been recorded. `create` has the driver write one to `output`.
+    ///
+    /// # Safety
+    /// The output is valid.
+    pub unsafe fn take(
+        &mut self,
+        output: *mut sys::CUevent,
+        create: impl FnOnce() -> Status,
+    ) -> Status {
         self.forget_if_stale();
-        let event = match self.spare.pop() {
-            Some(event) => event as sys::CUevent,
-            None => create()?,
-        };
-        self.unused.insert(event.addr());
-        Some(event)
+        // SAFETY: by the caller's promise.
+        unsafe {
+            let reused = self
+                .spare
+                .pop()
+                .map(|event| output.write(event as sys::CUevent));
+            let status = reused.map_or_else(create, |()| SUCCESS);
+            self.unused
+                .extend((status == SUCCESS).then(|| output.read().addr()));
+            status
+        }
     }
 
     /// Keeps an event instead of having it destroyed, if it is as good as new.

@@ -20,7 +20,7 @@ use std::time::Duration;
 /// The handle of `CU_STREAM_PER_THREAD`. Those below it are the default stream's.
 pub const PER_THREAD: usize = 2;
 /// A tracing thread that makes no call for this long may be waiting for the thread that waits for it.
-const PATIENCE: Duration = Duration::from_secs(2);
+const PATIENCE: Duration = Duration::from_secs(10);
 
 /// A place for a session. Slots form a list that only grows, so a hook walks it without a lock.
 #[derive(Default)]
@@ -40,10 +40,8 @@ pub struct Slot {
 static FIRST: OnceLock<&'static Slot> = OnceLock::new();
 /// Locked to occupy a slot or to start a run.
 static CLAIMS: Mutex<()> = Mutex::new(());
-/// See [`after_deferred_work`].
-static POSTPONED: Mutex<Vec<Postponed>> = Mutex::new(Vec::new());
-
-type Postponed = Box<dyn FnOnce() + Send>;
+/// The holds on all sessions, which count for those that are made meanwhile too.
+static WIDE_HOLDS: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
     /// Set while this thread works in a session, whose own calls are only passed on.
@@ -108,8 +106,7 @@ pub fn defer<T>(stream: sys::CUstream, call: impl FnOnce(&mut Session) -> Option
     let slot = slots().find(|slot| slot.is_running.load(SeqCst) && slot.has_stream(stream))?;
     slot.visit(|session| {
         session.is_shared |= !slot.is_on_this_thread();
-        let may_defer = slot.holds.load(SeqCst) == 0 && session.may_defer();
-        may_defer.then(|| call(session))?
+        (!slot.is_held() && session.may_defer()).then(|| call(session))?
     })?
 }
 
@@ -127,11 +124,9 @@ pub fn for_each_session(work: impl Fn(&mut Session)) {
 /// While this lives, some sessions have no deferred work.
 #[derive(Default)]
 pub struct Hold {
-    slots: SmallVec<[&'static Slot; 2]>,
+    counts: SmallVec<[&'static AtomicUsize; 2]>,
     /// Another thread's session still has deferred work after all.
     pub has_timed_out: bool,
-    /// One of the sessions has failed to run some work.
-    pub follows_failure: bool,
 }
 
 /// Holds the sessions that `concerns` picks. `cause` is what ends their segments.
@@ -139,40 +134,37 @@ pub fn hold(cause: &'static str, concerns: impl Fn(&Slot) -> bool) -> Hold {
     let mut hold = Hold::default();
     for slot in slots().filter(|slot| concerns(slot)) {
         slot.holds.fetch_add(1, SeqCst);
-        hold.slots.push(slot);
-        if slot.can_submit() {
-            slot.visit(|session| {
-                session.submit(cause);
-                hold.follows_failure |= session.failure.is_some();
-            });
-        } else {
-            hold.has_timed_out |= !slot.await_submission();
+        hold.counts.push(&slot.holds);
+        match slot.can_submit() {
+            true => _ = slot.visit(|session| session.submit(cause)),
+            false => hold.has_timed_out |= !slot.await_submission(),
         }
     }
     hold
 }
 
+/// For a call that would spoil any capture, or destroys what any deferred work may use.
+pub fn hold_all(cause: &'static str) -> Hold {
+    WIDE_HOLDS.fetch_add(1, SeqCst);
+    let mut hold = hold(cause, |_| true);
+    hold.counts.push(&WIDE_HOLDS);
+    hold
+}
+
 /// Holds the sessions whose work comes before a call on `stream`.
 pub fn hold_stream(cause: &'static str, stream: sys::CUstream) -> Hold {
-    hold(cause, |slot| match is_legacy(stream) {
-        true => slot.has_current_context(),
-        false => slot.has_stream(stream),
-    })
+    match is_legacy(stream) {
+        true => hold_all(cause),
+        false => hold(cause, |slot| slot.has_stream(stream)),
+    }
 }
 
 impl Drop for Hold {
     fn drop(&mut self) {
-        for slot in &self.slots {
-            slot.holds.fetch_sub(1, SeqCst);
+        for count in &self.counts {
+            count.fetch_sub(1, SeqCst);
         }
     }
-}
-
-/// Puts off the destruction of something that another thread's deferred work may use. It is tried
-/// again when a run ends.
-pub fn after_deferred_work(destroy: impl FnOnce() + Send + 'static) {
-    let context = current_context().addr();
-    lock(&POSTPONED).push(Box::new(move || in_context(context, destroy)));
 }
 
 impl Slot {
@@ -227,11 +219,15 @@ impl Slot {
         Ok(())
     }
 
+    fn is_held(&self) -> bool {
+        self.holds.load(SeqCst) + WIDE_HOLDS.load(SeqCst) > 0
+    }
+
     pub fn is_on_this_thread(&self) -> bool {
         self.thread.load(SeqCst) == this_thread()
     }
 
-    pub fn has_current_context(&self) -> bool {
+    fn has_current_context(&self) -> bool {
         self.context.load(SeqCst) == current_context().addr()
     }
 
@@ -254,7 +250,7 @@ impl Slot {
         let was_capturing = session.is_capturing;
         let value = work(session);
         IS_INSIDE.set(was_inside);
-        if was_capturing && !session.is_capturing && self.holds.load(SeqCst) > 0 {
+        if was_capturing && !session.is_capturing && self.is_held() {
             self.submitted.notify_all();
         }
         Some(value)
@@ -291,7 +287,5 @@ impl Drop for Running {
             log::error!("a traced closure panicked, and its work failed too: {error}");
         }
         self.0.is_running.store(false, SeqCst);
-        let postponed = std::mem::take(&mut *lock(&POSTPONED));
-        postponed.into_iter().for_each(|destroy| destroy());
     }
 }

@@ -22,7 +22,7 @@ use std::sync::Arc;
 const MAX_PRODUCTS: usize = 1 << 14;
 
 /// A product's function, its arguments with the values of its factors, and its handle's settings.
-pub type ProductKey = [u64; 32];
+pub type ProductKey = smallvec::SmallVec<[u64; 32]>;
 
 pub struct Session {
     pub stream: sys::CUstream,
@@ -32,7 +32,7 @@ pub struct Session {
     pub is_shared: bool,
     pub allocator: Allocator,
     pub events: Events,
-    pub failure: Option<Error>,
+    failure: Option<Error>,
     /// Cleared between runs, and where the rest of a run goes straight to the driver.
     is_deferring: bool,
     segment: Segment,
@@ -235,25 +235,26 @@ impl Session {
     /// workspace that it is given. So the program's own handle chooses the kernels, as it does untraced.
     pub fn product(
         &mut self,
-        key: &ProductKey,
+        key: ProductKey,
         issue: impl FnOnce(u64, usize) -> Status,
     ) -> Option<Status> {
         let (workspace, bytes) = self.workspace()?;
         self.make_ready()?;
-        if !self.products.contains_key(key) {
-            self.report.new_products += 1;
-            let status = issue(workspace, bytes);
-            self.is_capturing = false;
-            let catch = net::end(self.stream).ok().filter(|_| status == SUCCESS);
-            let calls = catch.and_then(|catch| catch.calls(&mut self.raw).ok()?);
-            if self.products.len() == MAX_PRODUCTS {
-                self.products.clear();
-            }
-            self.products.insert(*key, calls);
-            self.resume()?;
+        if let Some(calls) = self.products.get(&key) {
+            self.segment.add("product", calls.as_ref()?.iter().cloned());
+            return Some(SUCCESS);
         }
-        let calls = self.products[key].as_ref()?;
-        self.segment.add("product", calls.iter().cloned());
+        self.report.new_products += 1;
+        let status = issue(workspace, bytes);
+        self.is_capturing = false;
+        let catch = net::end(self.stream).ok().filter(|_| status == SUCCESS);
+        let calls = catch.and_then(|catch| catch.calls(&mut self.raw).ok()?);
+        if self.products.len() == MAX_PRODUCTS {
+            self.products.clear();
+        }
+        self.products.insert(key, calls.clone());
+        self.resume()?;
+        self.segment.add("product", calls?);
         Some(SUCCESS)
     }
 

@@ -1,7 +1,7 @@
 //! cuBLAS's hooks. What its other functions issue is caught by the net.
 
 use super::{SUCCESS, Status, destroying, find, held};
-use crate::registry::{defer, hold_stream, lock, slots};
+use crate::registry::{defer, hold_stream, lock};
 use crate::session::ProductKey;
 use graph_runtime::cudarc::driver::sys::CUstream;
 use std::ffi::c_void;
@@ -43,22 +43,18 @@ static API: LazyLock<Option<Api>> = LazyLock::new(|| {
     }
 });
 
-/// The handle's stream, if any stream is being traced.
-///
 /// # Safety
 /// The handle is alive.
-unsafe fn stream_of(handle: Handle) -> Option<CUstream> {
-    slots().next()?;
+unsafe fn stream_of(handle: Handle) -> CUstream {
     let mut stream = std::ptr::null_mut();
     // SAFETY: by the caller's promise, and the output is valid.
-    (unsafe { (API.as_ref()?.get_stream)(handle, &mut stream) } == SUCCESS).then_some(stream)
+    API.as_ref()
+        .map(|api| unsafe { (api.get_stream)(handle, &mut stream) });
+    stream
 }
 
-fn in_order(name: &'static str, stream: Option<CUstream>, real: impl FnOnce() -> Status) -> Status {
-    match stream {
-        Some(stream) => held(hold_stream(name, stream), name, REFUSED, real),
-        None => real(),
-    }
+fn in_order(name: &'static str, stream: CUstream, real: impl FnOnce() -> Status) -> Status {
+    held(hold_stream(name, stream), name, REFUSED, real)
 }
 
 /// The size of a product's two factors, by its `cublasComputeType_t` and its result's
@@ -74,70 +70,59 @@ fn factor_size(compute_type: i32, result_type: i32) -> Option<usize> {
     }
 }
 
-struct Product<'a> {
-    name: &'static str,
+/// Adds the handle's settings and the two factors, of `size` bytes each, to a product's key.
+///
+/// # Safety
+/// The handle and the factors are the product's.
+unsafe fn complete(
+    mut key: ProductKey,
     handle: Handle,
     factors: [Pointer; 2],
-    factor_size: Option<usize>,
-    /// All the other arguments.
-    words: &'a [u64],
+    size: Option<usize>,
+) -> Option<ProductKey> {
+    let mut settings = [0; 4];
+    for (get, setting) in API.as_ref()?.settings.iter().zip(&mut settings) {
+        // SAFETY: by the caller's promise, and the output is valid.
+        (unsafe { get(handle, setting) } == SUCCESS).then_some(())?;
+    }
+    key.extend(settings.map(|it| it as u64));
+    for factor in factors {
+        let mut bytes = factor.addr().to_ne_bytes();
+        if settings[0] == 0 && !factor.is_null() {
+            bytes = [0; 8];
+            // SAFETY: in this pointer mode the factors are in host memory.
+            unsafe { bytes.as_mut_ptr().copy_from(factor.cast(), size?) };
+        }
+        key.push(u64::from_ne_bytes(bytes));
+    }
+    Some(key)
 }
 
-impl Product<'_> {
-    /// # Safety
-    /// The fields are a call's arguments, and `real` makes that call.
-    unsafe fn run(&self, real: impl Fn() -> Status) -> Status {
-        // SAFETY: by the caller's promise.
-        let stream = unsafe { stream_of(self.handle) };
-        let deferred = stream.zip(API.as_ref()).and_then(|(stream, api)| {
-            defer(stream, |session| {
-                if lock(&WITH_WORKSPACE).contains(&self.handle.addr()) {
-                    return Some(real());
-                }
-                // SAFETY: by the caller's promise. Setting the stream restores the handle's own
-                // workspace, and the session keeps its workspace for the kernels that use it.
-                unsafe {
-                    session.product(&self.key(api)?, |workspace, bytes| {
-                        (api.set_workspace)(self.handle, workspace, bytes);
-                        let status = real();
-                        (api.set_stream)(self.handle, stream);
-                        status
-                    })
-                }
-            })
-        });
-        deferred.unwrap_or_else(|| in_order(self.name, stream, real))
-    }
-
-    /// # Safety
-    /// As for [`Product::run`].
-    unsafe fn key(&self, api: &Api) -> Option<ProductKey> {
-        let mut settings = [0; 4];
-        for (get, setting) in api.settings.iter().zip(&mut settings) {
-            // SAFETY: by the caller's promise, and the output is valid.
-            (unsafe { get(self.handle, setting) } == SUCCESS).then_some(())?;
+/// # Safety
+/// The handle is alive, and `real` makes the call that `key` describes.
+unsafe fn product(
+    name: &'static str,
+    handle: Handle,
+    key: impl FnOnce() -> Option<ProductKey>,
+    real: impl Fn() -> Status,
+) -> Status {
+    // SAFETY: by the caller's promise.
+    let stream = unsafe { stream_of(handle) };
+    let deferred = defer(stream, |session| {
+        if lock(&WITH_WORKSPACE).contains(&handle.addr()) {
+            return Some(real());
         }
-        let mut factors = self.factors.map(|pointer| pointer as u64);
-        if settings[0] == 0 {
-            for (value, pointer) in factors.iter_mut().zip(self.factors) {
-                let size = self.factor_size.filter(|_| !pointer.is_null())?;
-                *value = 0;
-                // SAFETY: in this pointer mode the factors are in host memory.
-                unsafe {
-                    std::ptr::from_mut(value)
-                        .cast::<u8>()
-                        .copy_from(pointer.cast(), size)
-                };
-            }
-        }
-        let words = [self.name.as_ptr() as u64, self.handle as u64].into_iter();
-        let words = words.chain(settings.map(|it| it as u64)).chain(factors);
-        let mut key = ProductKey::default();
-        for (place, word) in key.iter_mut().zip(words.chain(self.words.iter().copied())) {
-            *place = word;
-        }
-        Some(key)
-    }
+        let api = API.as_ref()?;
+        // SAFETY: the session keeps its workspace for the kernels that use it. Setting the stream
+        // restores the handle's own.
+        session.product(key()?, |workspace, bytes| unsafe {
+            (api.set_workspace)(handle, workspace, bytes);
+            let status = real();
+            (api.set_stream)(handle, stream);
+            status
+        })
+    });
+    deferred.unwrap_or_else(|| in_order(name, stream, real))
 }
 
 /// Hooks for products. The arguments of each are split at its two factors.
@@ -146,8 +131,8 @@ macro_rules! products {
         hooks! {
             real, NAME;
             $(fn $name(handle: Handle, $($a: $A,)+ alpha: Pointer, $($b: $B,)+ beta: Pointer, $($c: $C,)+) {
-                let words = &[$($a as u64,)+ $($b as u64,)+ $($c as u64,)+];
-                Product { name: NAME, handle, factors: [alpha, beta], factor_size: $size, words }.run(real)
+                let words = [NAME.as_ptr() as u64, handle as u64, $($a as u64,)+ $($b as u64,)+ $($c as u64,)+];
+                product(NAME, handle, || complete(words[..].into(), handle, [alpha, beta], $size), real)
             })+
         }
     };

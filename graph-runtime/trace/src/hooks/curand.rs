@@ -1,7 +1,7 @@
 //! cuRAND's hooks. Its generators give other numbers in a graph, so they run on the stream itself.
 
 use super::{Status, destroying, held};
-use crate::registry::{Slot, hold, lock};
+use crate::registry::{Slot, hold, hold_all, lock};
 use std::collections::BTreeSet;
 use std::ffi::c_void;
 use std::sync::Mutex;
@@ -19,8 +19,12 @@ static SEEDED: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
 /// cuRAND does not tell a generator's stream, so this follows every stream that it could be.
 fn generate(name: &'static str, generator: Generator, real: impl FnOnce() -> Status) -> Status {
     let will_seed = lock(&SEEDED).insert(generator.addr());
-    let concerns = |slot: &Slot| will_seed || slot.can_submit();
-    let status = held(hold(name, concerns), name, REFUSED, real);
+    let hold = if will_seed {
+        hold_all(name)
+    } else {
+        hold(name, Slot::can_submit)
+    };
+    let status = held(hold, name, REFUSED, real);
     if will_seed && status != super::SUCCESS {
         unseed(generator);
     }

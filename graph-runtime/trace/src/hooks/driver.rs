@@ -16,7 +16,6 @@ use std::ptr::null_mut;
 const MISSING: Status = CUresult::CUDA_ERROR_NOT_FOUND as Status;
 const OUT_OF_MEMORY: Status = CUresult::CUDA_ERROR_OUT_OF_MEMORY as Status;
 const REFUSED: Status = CUresult::CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED as Status;
-const WORK_WAS_LOST: Status = CUresult::CUDA_ERROR_STREAM_CAPTURE_INVALIDATED as Status;
 const DEFAULT_STREAM: CUstream = null_mut();
 
 type Pointer = *mut c_void;
@@ -24,16 +23,6 @@ type Pointer = *mut c_void;
 /// Makes a call after the stream's deferred work.
 fn in_order(name: &'static str, stream: CUstream, real: impl FnOnce() -> Status) -> Status {
     held(hold_stream(name, stream), name, REFUSED, real)
-}
-
-/// As [`in_order`], but the host must not take for a result what failed work has left.
-fn read_back(name: &'static str, stream: CUstream, real: impl FnOnce() -> Status) -> Status {
-    let hold = hold_stream(name, stream);
-    let follows_failure = hold.follows_failure;
-    match held(hold, name, REFUSED, real) {
-        SUCCESS if follows_failure => WORK_WAS_LOST,
-        status => status,
-    }
 }
 
 /// Defers a call if the stream's session takes it, and otherwise makes it in order.
@@ -79,9 +68,10 @@ unsafe fn allocate(output: *mut u64, real: impl Fn() -> Status) -> Status {
     status
 }
 
-// The calls that a session can take.
 hooks! {
     real, NAME;
+
+    // The calls that a session can take.
 
     fn cuLaunchKernel(
         function: CUfunction, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32,
@@ -132,22 +122,18 @@ hooks! {
     }
 
     fn cuEventCreate(output: *mut CUevent, flags: u32) {
-        let create = || (real() == SUCCESS).then(|| output.read());
-        let take = |it: &mut Session| (flags == events::PLAIN).then(|| it.events.take(create))?;
-        let status = match in_own_run(take) {
-            Some(event) => {
-                output.write(event);
-                SUCCESS
+        let create = || {
+            let status = real();
+            if status == SUCCESS {
+                events::note_flags(output.read(), flags);
             }
-            None => {
-                events::note_foreign_use();
-                real()
-            }
+            status
         };
-        if status == SUCCESS {
-            events::note_flags(output.read(), flags);
-        }
-        status
+        let take = |it: &mut Session| (flags == events::PLAIN).then(|| it.events.take(output, create));
+        in_own_run(take).unwrap_or_else(|| {
+            events::note_foreign_use();
+            create()
+        })
     }
 
     fn cuEventDestroy_v2(event: CUevent) {
@@ -179,11 +165,8 @@ hooks! {
             false => Some(SUCCESS),
         })
     }
-}
 
-// Captures: the program sees only its own.
-hooks! {
-    real, NAME;
+    // Captures: the program sees only its own.
 
     fn cuStreamIsCapturing(stream: CUstream, status: *mut sys::CUstreamCaptureStatus) {
         WAS_ASKED.set(true);
@@ -203,18 +186,15 @@ hooks! {
             real()
         })
     }
-}
 
-// The calls that follow one stream's deferred work.
-hooks! {
-    real, NAME;
+    // The calls that follow one stream's deferred work.
 
-    fn cuStreamSynchronize(stream: CUstream) { read_back(NAME, stream, real) }
-    fn cuStreamQuery(stream: CUstream) { read_back(NAME, stream, real) }
-    fn cuMemcpyDtoHAsync_v2(to: Pointer, from: u64, bytes: usize, stream: CUstream) { read_back(NAME, stream, real) }
-    fn cuMemcpyAsync(to: u64, from: u64, bytes: usize, stream: CUstream) { read_back(NAME, stream, real) }
-    fn cuMemcpy2DAsync_v2(copy: Pointer, stream: CUstream) { read_back(NAME, stream, real) }
-    fn cuMemcpy3DAsync_v2(copy: Pointer, stream: CUstream) { read_back(NAME, stream, real) }
+    fn cuStreamSynchronize(stream: CUstream) { in_order(NAME, stream, real) }
+    fn cuStreamQuery(stream: CUstream) { in_order(NAME, stream, real) }
+    fn cuMemcpyDtoHAsync_v2(to: Pointer, from: u64, bytes: usize, stream: CUstream) { in_order(NAME, stream, real) }
+    fn cuMemcpyAsync(to: u64, from: u64, bytes: usize, stream: CUstream) { in_order(NAME, stream, real) }
+    fn cuMemcpy2DAsync_v2(copy: Pointer, stream: CUstream) { in_order(NAME, stream, real) }
+    fn cuMemcpy3DAsync_v2(copy: Pointer, stream: CUstream) { in_order(NAME, stream, real) }
     fn cuMemcpyPeerAsync(to: u64, to_context: Pointer, from: u64, from_context: Pointer, bytes: usize, stream: CUstream) {
         in_order(NAME, stream, real)
     }
@@ -235,7 +215,7 @@ hooks! {
     fn cuGraphLaunch(executable: Pointer, stream: CUstream) { in_order(NAME, stream, real) }
     fn cuGraphUpload(executable: Pointer, stream: CUstream) { in_order(NAME, stream, real) }
 
-    fn cuMemcpyDtoH_v2(to: Pointer, from: u64, bytes: usize) { read_back(NAME, DEFAULT_STREAM, real) }
+    fn cuMemcpyDtoH_v2(to: Pointer, from: u64, bytes: usize) { in_order(NAME, DEFAULT_STREAM, real) }
     fn cuMemcpyHtoD_v2(to: u64, from: Pointer, bytes: usize) { in_order(NAME, DEFAULT_STREAM, real) }
     fn cuMemcpyDtoD_v2(to: u64, from: u64, bytes: usize) { in_order(NAME, DEFAULT_STREAM, real) }
     fn cuMemsetD8_v2(to: u64, value: u8, bytes: usize) { in_order(NAME, DEFAULT_STREAM, real) }
@@ -248,13 +228,10 @@ hooks! {
         settle(NAME, event, DEFAULT_STREAM);
         real()
     }
-}
 
-// The calls that concern all streams.
-hooks! {
-    real, NAME;
+    // The calls that concern all streams.
 
-    fn cuCtxSynchronize() { held(hold(NAME, Slot::has_current_context), NAME, REFUSED, real) }
+    fn cuCtxSynchronize() { in_order(NAME, DEFAULT_STREAM, real) }
     fn cuMemAlloc_v2(output: *mut u64, bytes: usize) { allocate(output, real) }
     fn cuMemFreeHost(pointer: Pointer) { destroying(NAME, real) }
 
@@ -268,6 +245,12 @@ hooks! {
             for_each_session(Session::forget_kernels);
             real()
         })
+    }
+
+    // A load can take longer than other threads wait for a session.
+    fn cuModuleLoadData(module: Pointer, image: Pointer) {
+        let _hold = hold(NAME, Slot::is_on_this_thread);
+        real()
     }
 
     // A deferred launch may need more shared memory than the function is about to be allowed.

@@ -94,22 +94,27 @@ fn held(hold: Hold, name: &str, refusal: Status, real: impl FnOnce() -> Status) 
     refusal
 }
 
-/// Destroys something that any deferred work may use, or waits for the context to do so.
+/// Destroys something that any deferred work may use. If another thread keeps its work deferred, a
+/// new thread waits for that instead of the caller.
 ///
 /// # Safety
 /// `destroy` may run on any thread.
-unsafe fn destroying(name: &'static str, destroy: impl Fn() -> Status + 'static) -> Status {
-    struct Sent(Box<dyn Fn() -> Status>);
+unsafe fn destroying(name: &'static str, destroy: impl FnOnce() -> Status + 'static) -> Status {
+    struct Sent<F>(F);
     // SAFETY: by the caller's promise.
-    unsafe impl Send for Sent {}
+    unsafe impl<F> Send for Sent<F> {}
 
-    fn attempt(name: &'static str, destroy: Sent) -> Status {
-        let hold = registry::hold(name, |_| true);
-        if !hold.has_timed_out {
-            return destroy.0();
-        }
-        registry::after_deferred_work(move || _ = attempt(name, destroy));
-        SUCCESS
+    let hold = registry::hold_all(name);
+    if !hold.has_timed_out {
+        return destroy();
     }
-    attempt(name, Sent(Box::new(destroy)))
+    let context = registry::current_context().addr();
+    let destroy = Sent(destroy);
+    std::thread::spawn(move || {
+        let whole = destroy;
+        let _hold =
+            std::iter::repeat_with(|| registry::hold_all(name)).find(|it| !it.has_timed_out);
+        registry::in_context(context, whole.0)
+    });
+    SUCCESS
 }

@@ -1,6 +1,6 @@
 //! A stream of the stand-in with one kernel, and the work that has run on it.
 
-#[path = "../support/process.rs"]
+#[path = "../../../support/process.rs"]
 mod process;
 
 pub use process::Outcome;

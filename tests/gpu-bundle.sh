@@ -35,7 +35,7 @@ collect tests test --no-run --test suite --test random --test ranks
 for model in gpt2 llama; do
   install -m 644 "examples/$model/compare.py" "$bundle/compare-$model.py"
 done
-install -m 644 examples/python_kernels/export.py "$bundle"
+install -m 644 examples/python_kernels/from_*.py "$bundle"
 install -m 755 tests/support/gpu-bundle-run.sh "$bundle/run"
 
 mebibytes=$(($(tar -C "$bundle" -cz . | wc -c) >> 20))

@@ -1,14 +1,14 @@
 //! Kernels that Triton and Numba compiled, as nodes of one graph. It needs a GPU.
 //!
 //! ```sh
-//! python examples/python_kernels/export.py target/ptx
-//! cargo run --release --example python_kernels target/ptx
+//! python examples/python_kernels/from_triton.py > triton.ptx
+//! python examples/python_kernels/from_numba.py > numba.ptx
+//! cargo run --release --example python_kernels triton.ptx numba.ptx
 //! ```
 
 use graph_runtime::RuntimeModule;
 use graph_runtime::library::Arguments;
 use graph_runtime::prelude::*;
-use std::path::PathBuf;
 
 const NULL: u64 = 0;
 /// Numba puts a kernel in a namespace that is named after its Python module.
@@ -27,26 +27,25 @@ fn step(triton: &RuntimeModule, numba: &RuntimeModule, factor: f32, x: &mut Slic
     let n = i32::try_from(x.len()).expect("the length fits Triton's `i32`");
     // Triton drops `constexpr` parameters and adds two scratch pointers. A block has 32 threads for
     // each of its `num_warps`.
-    // SAFETY: the types are those in `export.py`, and the kernel masks what lies past `n`.
+    // SAFETY: the types are those in `from_triton.py`, and the kernel masks what lies past `n`.
     unsafe { triton.call("add_one", (&mut x, n, NULL, NULL)) }
         .grid((n as u32).div_ceil(1024))
         .block(4 * 32);
-    // SAFETY: the types are those in `export.py`, and the kernel checks its index.
+    // SAFETY: the types are those in `from_numba.py`, and the kernel checks its index.
     unsafe { numba.call(SCALE, (numba_array(&mut x), factor)) }
         .grid((n as u32).div_ceil(256))
         .block(256);
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let folder = std::env::args_os().nth(1).map(PathBuf::from);
-    let folder = folder.ok_or("give the folder that export.py wrote to")?;
-    let read = |file: &str| {
-        let path = folder.join(file);
-        std::fs::read_to_string(&path).map_err(|error| format!("{}: {error}", path.display()))
+    let read = |argument| {
+        let path = std::env::args_os().nth(argument);
+        let path = path.ok_or("give the files of Triton's PTX and of Numba's")?;
+        std::fs::read_to_string(&path).map_err(|error| format!("{path:?}: {error}"))
     };
     let device = Device::cuda(0)?;
-    let triton = RuntimeModule::from_ptx(&device, &read("triton.ptx")?, &["add_one"])?;
-    let numba = RuntimeModule::from_ptx(&device, &read("numba.ptx")?, &[SCALE])?;
+    let triton = RuntimeModule::from_ptx(&device, &read(1)?, &["add_one"])?;
+    let numba = RuntimeModule::from_ptx(&device, &read(2)?, &[SCALE])?;
 
     let mut x = device.zeros(5000)?;
     let mut graph = Graph::new(&device);

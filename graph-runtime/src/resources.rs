@@ -7,7 +7,7 @@ use crate::device::Device;
 use crate::driver::{Event, code};
 use crate::error::Result;
 use crate::memory::table;
-use crate::plan::{Label, LibraryWork};
+use crate::plan::{KernelId, Label, LibraryWork};
 use crate::sync::{lock, run_as_node};
 use cudarc::driver::CudaStream;
 use std::any::Any;
@@ -22,6 +22,8 @@ pub(crate) struct Resources {
     pub jobs: Vec<Option<Job>>,
     pub libraries: Vec<LibraryHandle>,
     pub timestamps: Vec<Arc<Timestamp>>,
+    /// The kernels that no block declares, whose modules may be dropped before the `Graph` is.
+    pub undeclared_kernels: Vec<KernelId>,
 }
 
 impl Resources {
@@ -29,6 +31,7 @@ impl Resources {
         self.jobs.clear();
         self.libraries.clear();
         self.timestamps.clear();
+        self.undeclared_kernels.clear();
     }
 
     /// Issues a library call to `stream`, or runs its twin if there is no stream.

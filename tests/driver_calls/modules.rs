@@ -64,6 +64,29 @@ fn a_run_time_module_is_unloaded_after_its_last_launch() -> Outcome {
     })
 }
 
+#[test]
+fn a_dropped_module_is_unloaded_while_its_graph_lives() -> Outcome {
+    H100.run(|driver| {
+        let device = Device::cuda(0)?;
+        let mut x = device.zeros(1)?;
+        let y = device.zeros(1)?;
+        let mut graph = Graph::new(&device);
+        let kept = RuntimeModule::from_ptx(&device, PTX, &["step"])?;
+        for round in 0..5 {
+            let module = RuntimeModule::from_ptx(&device, PTX, &["step"])?;
+            graph.launch(twice(&module, "step", &mut x, &y))?;
+            // SAFETY: the stand-in runs nothing.
+            let other_shape = unsafe { kept.call("step", (&mut x, &y, round)) };
+            graph.launch(other_shape.grid(1).block(1))?;
+        }
+        assert_eq!(graph.stats().builds, 5 + 1);
+        assert!(!driver.calls().contains("unload"), "launches are in flight");
+        device.synchronize()?;
+        assert_eq!(driver.calls().matches("unload").count(), 4);
+        Ok(())
+    })
+}
+
 fn newer_ptx() -> String {
     let header = "// Cuda compilation tools, release 13.1, V13.1.80\n.version 9.1";
     PTX.replace(".version 8.0", header)

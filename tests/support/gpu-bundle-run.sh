@@ -6,6 +6,7 @@
 #   run gpt2-check          GPT-2 against transformers, if the bundle has that example
 #   run llama-check         the same for Llama
 #   run llama-speed         Llama beside PyTorch, in the shapes of two real models
+#   run python-check        kernels from Triton and Numba, which must both be installed
 #   run sanitize            the examples under compute-sanitizer's memcheck
 #   run NAME [ARGUMENTS]    one example, such as `run bench --json`
 set -uo pipefail
@@ -47,12 +48,8 @@ run_examples() {
   local probes=(${1:+--report-api-errors no})
   for example in "$bundle"/examples/*; do
     case $(basename "$example") in
-      bench | gpt2 | llama) ;;
+      bench | gpt2 | llama | python_kernels) ;;
       heat_ranks) step heat_ranks on_gpu two_ranks "$@" "${probes[@]}" "$example" heat.id ;;
-      python_kernels)
-        step "Triton's and Numba's PTX" python3 "$bundle/export.py" ptx
-        step python_kernels on_gpu "$@" "$example" ptx
-        ;;
       nvcc_build) step nvcc_build on_gpu "$@" "${probes[@]}" "$example" ;;
       *) step "$(basename "$example")" on_gpu "$@" "$example" ;;
     esac
@@ -67,6 +64,12 @@ run_gpt2() {
   step "gpt2 logits" "${compare[@]}" logits "${given[@]}"
 }
 
+run_python() {
+  python3 "$bundle/from_triton.py" >triton.ptx || failed+=("Triton")
+  python3 "$bundle/from_numba.py" >numba.ptx || failed+=("Numba")
+  step python_kernels on_gpu "$bundle/examples/python_kernels" triton.ptx numba.ptx
+}
+
 # Runs the comparison $1 on a random model of each of the shapes that follow it.
 run_llama() {
   local compare=(python3 "$bundle/compare-llama.py") shape
@@ -77,10 +80,10 @@ run_llama() {
 }
 
 case ${1:-all} in
-  all | tests | examples | gpt2-check | llama-check | llama-speed | sanitize) ;;
+  all | tests | examples | gpt2-check | llama-check | llama-speed | python-check | sanitize) ;;
   *)
     if [ ! -x "$bundle/examples/$1" ]; then
-      echo "no example is named $1; expected tests, examples, gpt2-check, llama-check, llama-speed, sanitize, or one of: $(cd "$bundle/examples" && echo *)" >&2
+      echo "no example is named $1; expected tests, examples, gpt2-check, llama-check, llama-speed, python-check, sanitize, or one of: $(cd "$bundle/examples" && echo *)" >&2
       exit 2
     fi
     exec "$bundle/examples/$1" "${@:2}"
@@ -96,6 +99,7 @@ case ${1:-all} in
   gpt2-check) run_gpt2 ;;
   llama-check) run_llama logits tiny odd 135m 1b ;;
   llama-speed) run_llama speed 135m 1b ;;
+  python-check) run_python ;;
   sanitize) run_examples compute-sanitizer --tool memcheck --error-exitcode 1 ;;
   all)
     run_tests

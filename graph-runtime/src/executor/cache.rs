@@ -7,7 +7,7 @@ use crate::check::{Layout, RaceCheck};
 use crate::context::{Queue, SubmissionId};
 use crate::error::Result;
 use crate::memory::table;
-use crate::plan::{Plan, Shape};
+use crate::plan::{KernelId, Plan, Shape};
 use crate::resources::{LibraryHandle, Resources};
 use std::collections::HashMap;
 
@@ -41,6 +41,8 @@ pub(super) struct Entry {
     pub captures: Captures,
     /// The shape's handles, which its launches need on any route.
     libraries: Vec<LibraryHandle>,
+    /// See [`Resources::undeclared_kernels`]: those of all the shape's plans so far.
+    undeclared_kernels: Vec<KernelId>,
     pub last_submission: SubmissionId,
     /// A prepared shape is never evicted.
     pub is_prepared: bool,
@@ -83,6 +85,12 @@ impl Cache {
         let entry = &mut self.entries[self.latest];
         let order = &entry.layout.order;
         entry.races.check(plan, order, table::describe)?;
+        for &kernel in &resources.undeclared_kernels {
+            let known = &mut entry.undeclared_kernels;
+            if let Err(at) = known.binary_search_by_key(&kernel.0, |it| it.0) {
+                known.insert(at, kernel);
+            }
+        }
         self.clock += 1;
         entry.last_used = self.clock;
         Ok(ShapeId(self.latest))
@@ -115,6 +123,7 @@ impl Cache {
             pools: Vec::new(),
             captures: Captures::default(),
             libraries,
+            undeclared_kernels: Vec::new(),
             last_submission: SubmissionId::default(),
             is_prepared: false,
             last_used: 0,
@@ -186,6 +195,14 @@ impl Cache {
             let least = evictable.min_by_key(|(_, it)| (!it.pools.is_empty(), it.last_used));
             let Some((index, _)) = least else { return };
             let evicted = self.entries.swap_remove(index);
+            self.weight -= evicted.weight;
+            evicted.retire(queue);
+        }
+    }
+
+    pub fn evict_users_of(&mut self, kernel: KernelId, queue: &Queue) {
+        let is_user = |entry: &mut Entry| entry.undeclared_kernels.contains(&kernel);
+        for evicted in self.entries.extract_if(.., is_user) {
             self.weight -= evicted.weight;
             evicted.retire(queue);
         }

@@ -15,6 +15,7 @@ use super::submission::{Issued, Submission};
 use crate::context::{BufferReuse, Keep, Launch, Outcome, SubmissionId};
 use crate::device::Device;
 use crate::error::{Error, Result, error};
+use crate::kernel::Kernels;
 use crate::options::{Executor, Settings};
 use std::sync::Arc;
 
@@ -307,6 +308,19 @@ impl Runner {
         // After a `#[relaunch]` loop its largest pack says more than its last.
         let pools = self.cache.latest()?.pools.iter();
         pools.max_by_key(|it| it.passes)?.current().tuning()
+    }
+
+    /// Lets go of the kernels of dropped modules. A patch would not do: the driver's graph goes on
+    /// naming the kernels that it was built with. A frozen graph could not build again.
+    #[cold]
+    pub fn release_abandoned(&mut self, kernels: &mut Kernels) {
+        if self.policy != Policy::Frozen {
+            let queue = &self.device.queue;
+            for (kernel, function) in kernels.remove_abandoned() {
+                self.cache.evict_users_of(kernel, queue);
+                queue.keep_until(self.last_submission, Box::new(function));
+            }
+        }
     }
 
     /// Lets go of every executable, and of `also`, once their launches have finished.

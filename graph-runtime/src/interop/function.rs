@@ -9,7 +9,8 @@ use cudarc::driver::CudaFunction;
 use smallvec::SmallVec;
 
 /// A call of a function that was loaded through cudarc; give it a grid and a block like any
-/// [`Kernel`]. The number and sizes of the arguments are checked at launch. It keeps plain edges.
+/// [`Kernel`]. The number and sizes of the arguments are checked at launch. It keeps plain edges,
+/// and its module stays loaded as long as the `Graph` that launched it.
 ///
 /// # Safety
 /// - The function belongs to the context of the device that launches it.
@@ -62,6 +63,7 @@ impl<F: FnOnce(&mut Kernels) -> Result<KernelId>, A: Arguments> Undeclared<F, A>
         let Some((header, kind)) = checked else {
             return Ok(Kind::Join);
         };
+        writer.resources.undeclared_kernels.push(index);
         writer.value(&header);
         let mut given = SmallVec::<[usize; 24]>::new();
         self.arguments

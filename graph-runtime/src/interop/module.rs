@@ -12,7 +12,10 @@ use graph_compile::{Code, Text, Unit};
 use std::sync::Arc;
 
 /// Kernels from PTX or CUDA C++ that is made at run time. They get programmatic edges as declared
-/// kernels do. The code is unloaded once this and every `Graph` that has launched it are dropped.
+/// kernels do.
+///
+/// After this is dropped, each `Graph` that used it lets go of the code at its next launch, and of
+/// the executables of the shapes that had it, also prepared ones. A frozen `Graph` keeps both.
 ///
 /// ```no_run
 /// # use graph_runtime::{prelude::*, RuntimeModule};
@@ -93,6 +96,12 @@ impl RuntimeModule {
             kernels.index_of_loaded(self.place, &self.functions[position])
         };
         undeclared_call("call", find, arguments)
+    }
+}
+
+impl Drop for RuntimeModule {
+    fn drop(&mut self) {
+        self.functions.iter().for_each(|it| it.abandon());
     }
 }
 

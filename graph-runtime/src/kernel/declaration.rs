@@ -83,24 +83,3 @@ impl Declaration {
         self.id()
     }
 }
-
-/// A bit for each access of a node that belongs to one of the `named` parameters. The last bit
-/// stands for all further accesses. A table has as many accesses as its caller gives it rows, so from
-/// the first table on, a named parameter sets all the remaining bits.
-pub(super) fn accesses_of(signature: &Signature, named: &[&str]) -> u64 {
-    let mut bits = 0;
-    let mut next = 0;
-    let mut is_fixed = true;
-    for (name, of) in signature.parameters {
-        is_fixed &= of.pointers(true) == 0;
-        let places = match is_fixed {
-            true => next..next + of.pointers(false),
-            false => next.min(63)..64,
-        };
-        next = if is_fixed { places.end } else { next };
-        if named.contains(name) {
-            bits = places.fold(bits, |bits, place| bits | 1 << place.min(63));
-        }
-    }
-    bits
-}

@@ -5,13 +5,17 @@ use crate::driver::{self, KernelTask, Task};
 use crate::error::{Result, error};
 use crate::plan::volume;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 /// The largest cluster that every GPU with clusters can run.
 const PORTABLE_CLUSTER: u64 = 8;
 
+/// Grows whenever functions are abandoned, so that a launch tests one word and not each function.
+pub(super) static ABANDONMENTS: AtomicU64 = AtomicU64::new(0);
+
 pub(crate) struct Function {
     pub plain: driver::Function,
-    /// The same with a wait, for programmatic edges.
+    /// A copy of the kernel with a wait, for programmatic edges.
     pub variant: Option<driver::Function>,
     /// Whether the variant may read constant memory before its wait.
     pub reads_constants: bool,
@@ -22,6 +26,8 @@ pub(crate) struct Function {
     pub sizes: Vec<usize>,
     pub limits: Limits,
     pub launches_kernels: bool,
+    /// Its `RuntimeModule` has been dropped, so no launch can name it again.
+    pub(super) is_abandoned: AtomicBool,
     largest_cluster: OnceLock<u32>,
     grid_counts_clusters: OnceLock<bool>,
 }
@@ -30,7 +36,7 @@ pub(crate) struct Function {
 pub(crate) struct Limits {
     pub threads: u32,
     pub shared_bytes: u32,
-    /// What each thread and each block take.
+    /// For each thread.
     pub registers: u32,
     pub static_shared_bytes: u32,
     pub required_cluster: [u32; 3],
@@ -79,14 +85,22 @@ impl Function {
             has_own_wait: false,
             limits,
             launches_kernels,
+            is_abandoned: AtomicBool::new(false),
             largest_cluster: OnceLock::new(),
             grid_counts_clusters: OnceLock::new(),
         })
     }
 
+    /// Tells the graphs that have launched this function to let go of it.
+    pub fn abandon(&self) {
+        self.is_abandoned.store(true, Ordering::Relaxed);
+        ABANDONMENTS.fetch_add(1, Ordering::Release);
+    }
+
     /// Checks that the GPU can run clusters of this size, and opts in to large ones.
     pub fn allow_cluster(&self, gpu: &Gpu, cluster: [u32; 3]) -> Result<()> {
-        let (blocks, name) = (volume(cluster), &gpu.properties.name);
+        let blocks = volume(cluster);
+        let name = &gpu.properties.name;
         if blocks > 0 && gpu.properties.architecture < 90 {
             return Err(error!(
                 Unsupported,
@@ -97,9 +111,9 @@ impl Function {
             return Ok(());
         }
         gpu.context.bind()?;
-        let largest = *(self.largest_cluster).get_or_init(|| {
-            (self.plain.allow_large_clusters(self.limits.threads))
-                .unwrap_or(PORTABLE_CLUSTER as u32)
+        let largest = *self.largest_cluster.get_or_init(|| {
+            let allowed = self.plain.allow_large_clusters(self.limits.threads);
+            allowed.unwrap_or(PORTABLE_CLUSTER as u32)
         });
         if blocks > largest.into() {
             return Err(error!(

@@ -1,7 +1,6 @@
 //! The kernels that one `Graph` has met, found without a lock or a hash on later launches.
 
-use super::declaration::accesses_of;
-use super::function::Limits;
+use super::function::{ABANDONMENTS, Limits};
 use super::geometry::Request;
 use super::pointer_tables::PointerTables;
 use super::{Declaration, Function};
@@ -17,6 +16,7 @@ use cudarc::driver::CudaFunction;
 use graph_compile::DeclaredEdges;
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 /// CUDA's limit on the parameters of one kernel.
 const MAX_PARAMETER_BYTES: usize = 32_764;
@@ -31,6 +31,9 @@ pub struct Kernels {
     facts: Vec<KernelFacts>,
     by_declaration: Vec<Option<Known>>,
     by_handle: HashMap<usize, KernelId>,
+    /// The entries of abandoned functions, which new ones reuse.
+    vacant: Vec<KernelId>,
+    abandonments_seen: u64,
     tables: PointerTables,
 }
 
@@ -68,6 +71,8 @@ impl Kernels {
             facts: Vec::new(),
             by_declaration: Vec::new(),
             by_handle: HashMap::new(),
+            vacant: Vec::new(),
+            abandonments_seen: 0,
             tables: PointerTables::default(),
         }
     }
@@ -82,15 +87,44 @@ impl Kernels {
         &self.facts
     }
 
-    fn push(&mut self, entry: Entry) {
+    fn insert(&mut self, entry: Entry) -> KernelId {
         let function = entry.function.as_deref();
-        self.facts.push(KernelFacts {
+        let facts = KernelFacts {
             registers: entry.limits.registers,
             static_shared_bytes: entry.limits.static_shared_bytes,
             variant_needs_trial: function
                 .is_some_and(|it| it.variant_needs_trial && it.variant.is_some()),
-        });
+        };
+        if let Some(index) = self.vacant.pop() {
+            self.facts[index.0 as usize] = facts;
+            self.entries[index.0 as usize] = entry;
+            return index;
+        }
+        self.facts.push(facts);
         self.entries.push(entry);
+        KernelId(self.entries.len() as u32 - 1)
+    }
+
+    /// Whether [`Kernels::remove_abandoned`] may find any.
+    #[inline]
+    pub(crate) fn may_have_abandoned(&self) -> bool {
+        self.abandonments_seen != ABANDONMENTS.load(Ordering::Relaxed)
+    }
+
+    /// Removes the functions of dropped `RuntimeModule`s. Their indices will be reused, so the
+    /// caller must discard every executable that ever had one, and keep the functions for those.
+    #[cold]
+    pub(crate) fn remove_abandoned(&mut self) -> Vec<(KernelId, Arc<Function>)> {
+        self.abandonments_seen = ABANDONMENTS.load(Ordering::Acquire);
+        let mut removed = Vec::new();
+        self.by_handle.retain(|_, &mut index| {
+            let function = &mut self.entries[index.0 as usize].function;
+            let abandoned = function.take_if(|it| it.is_abandoned.load(Ordering::Relaxed));
+            removed.extend(abandoned.map(|function| (index, function)));
+            function.is_some()
+        });
+        self.vacant.extend(removed.iter().map(|it| it.0));
+        removed
     }
 
     pub(crate) fn needs_twins(&self) -> bool {
@@ -173,7 +207,7 @@ impl Kernels {
                 .push((region, if writes { Mode::Write } else { Mode::Read }));
         }
         if let (DeclaredEdges::Own(early), Edges::Own) = (signature.edges, entry.kind.edges()) {
-            entry.early_slices = accesses_of(signature, early);
+            entry.early_slices = signature.accesses_of(early);
             // ptxas may move a read of constant memory above the wait.
             let read = entry.variables.iter().filter(|it| it.1 == Mode::Read);
             entry.early_symbols.extend(read.map(|it| it.0.slot));
@@ -187,7 +221,9 @@ impl Kernels {
                 entry.early_symbols.push(found.registration.slot());
             }
         }
-        let (id, index) = (declaration.assign_id(), KernelId(self.entries.len() as u32));
+        let index = self.insert(entry);
+        let entry = &self.entries[index.0 as usize];
+        let id = declaration.assign_id();
         self.by_declaration
             .resize(self.by_declaration.len().max(id + 1), None);
         self.by_declaration[id] = Some(Known {
@@ -200,7 +236,6 @@ impl Kernels {
                 && entry.limits.required_cluster[0] == 0
                 && entry.limits.required_block.is_none(),
         });
-        self.push(entry);
         Ok(index)
     }
 
@@ -243,8 +278,7 @@ impl Kernels {
     }
 
     fn add_undeclared(&mut self, handle: usize, function: Arc<Function>) -> KernelId {
-        let index = KernelId(self.entries.len() as u32);
-        self.push(self.new_entry(Some(function), false));
+        let index = self.insert(self.new_entry(Some(function), false));
         self.by_handle.insert(handle, index);
         index
     }
@@ -312,12 +346,10 @@ impl Kernels {
         geometry: Geometry,
     ) -> Result<KernelKind> {
         let cluster = request.check_cluster(entry.limits.required_cluster)?;
-        let (grid, loaded) = (
-            geometry.grid,
-            self.device.place.gpu().zip(entry.function.as_ref()),
-        );
+        let grid = geometry.grid;
+        let loaded = self.device.place.gpu().zip(entry.function.as_ref());
         let is_multiple =
-            (grid.iter().zip(cluster)).all(|(blocks, side)| blocks % side.max(1) == 0);
+            std::iter::zip(grid, cluster).all(|(blocks, side)| blocks % side.max(1) == 0);
         if !is_multiple && !loaded.is_some_and(|(gpu, function)| function.grid_counts_clusters(gpu))
         {
             return Err(error!(
@@ -334,7 +366,8 @@ impl Kernels {
                     threads,
                     geometry.shared_bytes,
                 )?;
-                let (blocks, fit) = (geometry.blocks(), each * self.device.multiprocessors()?);
+                let blocks = geometry.blocks();
+                let fit = each * self.device.multiprocessors()?;
                 if blocks > fit.into() {
                     return Err(error!(
                         InvalidArgument,

@@ -193,6 +193,9 @@ impl Recorder {
         self.writer.uncaptured_handles.clear();
         self.writer.claims.begin();
         self.engine.begin();
+        if self.kernels.may_have_abandoned() {
+            self.engine.runner.release_abandoned(&mut self.kernels);
+        }
         self.base = 1;
         self.frame = ROOT_FRAME;
         self.open_loops = 0;

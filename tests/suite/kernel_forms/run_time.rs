@@ -39,6 +39,27 @@ fn from_source_and_from_ptx(rig: &Rig) -> Outcome {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
+fn modules_come_and_go_while_their_graph_lives() -> Outcome {
+    let device = Device::cuda(0)?;
+    let mut graph = Graph::new(&device);
+    let mut x = device.zeros::<u32>(1)?;
+    for by in 1..=100 {
+        let ptx = format!(
+            ".version 7.0 .target sm_70 .address_size 64
+            .visible .entry add(.param .u64 x, .param .u32 unused) {{
+                .reg .u64 %x; ld.param.u64 %x, [x]; cvta.to.global.u64 %x, %x;
+                red.global.add.u32 [%x], {by}; ret;
+            }}"
+        );
+        let modules = [(RuntimeModule::from_ptx(&device, &ptx, &["add"])?, "add")];
+        graph.launch(chain(&modules, 0, &mut x))?;
+    }
+    assert_eq!(x.to_vec()?, [100 * 101 / 2]);
+    Ok(())
+}
+
+#[test]
 fn the_host_has_no_use_for_one() {
     let module = RuntimeModule::from_ptx(&Device::host(), "", &[]);
     refused(module, ErrorKind::Unsupported, &["`Device::cuda`"]);

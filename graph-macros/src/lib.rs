@@ -154,6 +154,10 @@ pub fn cuda_graph(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// `__managed__` variable cannot be declared. In `#[requires]`, use `usize` or `u64` where a product
 /// could overflow.
 ///
+/// An array stands for a vector type or a struct of its size that holds only its kind of number, and
+/// `[u8; N]` for any. Arrays of arrays are compared as flat ones. A struct with padding must have no
+/// further field in C++.
+///
 /// A table of any length is a `Vec` of slices, such as `buffers.iter().map(|it| &it[..]).collect()`.
 /// Its addresses are uploaded when a `Graph` first meets them, which makes the host wait for a small
 /// copy. The kernel must not write the table itself.

@@ -87,6 +87,21 @@ fn a_dropped_module_is_unloaded_while_its_graph_lives() -> Outcome {
     })
 }
 
+#[test]
+fn a_module_that_fails_its_checks_is_unloaded() -> Outcome {
+    #[cuda_kernels(module = LACKING, ptx = PTX)]
+    unsafe extern "C" {
+        #[allow(dead_code, reason = "it is only loaded")]
+        static MISSING: u32;
+    }
+    H100.run(|driver| {
+        let error = LACKING.load(&Device::cuda(0)?).unwrap_err();
+        assert!(error.to_string().contains("no variable `MISSING`"));
+        assert!(driver.calls().contains("unload"));
+        Ok(())
+    })
+}
+
 fn newer_ptx() -> String {
     let header = "// Cuda compilation tools, release 13.1, V13.1.80\n.version 9.1";
     PTX.replace(".version 8.0", header)

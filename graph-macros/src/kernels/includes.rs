@@ -38,8 +38,9 @@ pub fn resolve(source: &File, search: &SearchPath, options: &[String], root: &Pa
         defined: Vec::new(),
     };
     for option in options {
-        if let Some(rest) =
-            (option.strip_prefix("--pre-include")).or(option.strip_prefix("-include"))
+        if let Some(rest) = option
+            .strip_prefix("--pre-include")
+            .or(option.strip_prefix("-include"))
         {
             let name = rest.trim_start_matches([' ', '=']);
             resolver.computing.push(root.join("option"));
@@ -94,7 +95,9 @@ impl Resolver<'_> {
         let folders = self.search.folders.iter().map(PathBuf::as_path);
         let listed = self.search.listed.iter();
         let listed = listed.filter(|path| path.file_name() == Some(name.as_ref()));
-        (beside.into_iter().chain(folders))
+        beside
+            .into_iter()
+            .chain(folders)
             .map(|folder| folder.join(name))
             .chain(listed.cloned())
             .filter_map(|path| File::locate(&path))
@@ -102,7 +105,8 @@ impl Resolver<'_> {
     }
 
     fn rewrite(&mut self, file: &File) -> String {
-        let (mut rewritten, mut copied) = (String::new(), 0);
+        let mut rewritten = String::new();
+        let mut copied = 0;
         let mut replace = |token: &cpp::Token<'_>, text: &str| {
             rewritten.extend([&file.text[copied..token.span.start], text]);
             copied = token.span.end;

@@ -168,7 +168,8 @@ pub fn block(item: TokenStream, errors: &mut Errors) -> Block {
 }
 
 fn declaration(input: ParseStream<'_>, block: &mut Block, errors: &mut Errors) -> syn::Result<()> {
-    let (attributes, visibility) = (input.call(Attribute::parse_outer)?, input.parse()?);
+    let attributes = input.call(Attribute::parse_outer)?;
+    let visibility = input.parse()?;
     let is_safe = input.parse::<Option<safe>>()?.is_some();
     input.parse::<Option<Token![unsafe]>>()?;
     let is_variable = input.parse::<Option<Token![static]>>()?.is_some();

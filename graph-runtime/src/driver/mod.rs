@@ -26,7 +26,7 @@ pub(crate) use context::{Context, Properties, open};
 pub(crate) use event::Event;
 pub(crate) use graph::{Condition, Conditional, Edge, Exec, Graph, GraphRef, Node};
 pub(crate) use memory::{DeviceBlock, PinnedBlock};
-pub(crate) use module::{Function, Module, Unloader};
+pub(crate) use module::{Function, Module};
 pub(crate) use patch::KernelPatch;
 pub(crate) use stream::Stream;
 pub(crate) use task::{CopyTask, KernelTask, MemsetTask, Task};

@@ -9,9 +9,16 @@ use std::sync::Arc;
 use sys::CUfunction_attribute::*;
 use sys::CUjit_option::{CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
 
-/// A module that stays loaded until the process ends, unless it has an [`Unloader`].
-#[derive(Clone, Copy)]
-pub(crate) struct Module(sys::CUmodule);
+/// A module, which is unloaded once this and all its functions have been dropped.
+pub(crate) struct Module {
+    raw: sys::CUmodule,
+    owner: Arc<Unloader>,
+}
+
+// SAFETY: the driver's functions on a `CUmodule` may be called from any thread.
+unsafe impl Send for Module {}
+// SAFETY: as above, also concurrently.
+unsafe impl Sync for Module {}
 
 /// Runs `work` with JIT options that collect the error log, and adds the log to its error.
 fn with_log<T>(
@@ -40,8 +47,17 @@ fn c_string(text: &str) -> Result<CString> {
 }
 
 impl Module {
+    fn own(context: Context, raw: sys::CUmodule) -> Self {
+        let handle = raw.expose_provenance();
+        // SAFETY: no function of the module is left by then, and so no launch of one.
+        let unload = move || _ = unsafe { call!(cuModuleUnload(handle as sys::CUmodule)) };
+        let unload = Some(Box::new(unload) as _);
+        let owner = Arc::new(Unloader { context, unload });
+        Self { raw, owner }
+    }
+
     /// Loads PTX or a cubin. The driver takes no length, so `image` must be complete.
-    pub fn load(image: &[u8]) -> Result<Self> {
+    pub fn load(context: Context, image: &[u8]) -> Result<Self> {
         // PTX needs a terminator, and a cubin needs to be aligned.
         let mut copy = vec![0u64; image.len() / 8 + 1];
         let mut raw = null_mut();
@@ -58,11 +74,11 @@ impl Module {
                 values
             ))
         })?;
-        Ok(Self(raw))
+        Ok(Self::own(context, raw))
     }
 
     /// Links relocatable PTX with the contents of a static library, and loads the result.
-    pub fn link(ptx: &str, library: &[u8]) -> Result<Self> {
+    pub fn link(context: Context, ptx: &str, library: &[u8]) -> Result<Self> {
         use sys::CUjitInputType::{CU_JIT_INPUT_LIBRARY, CU_JIT_INPUT_PTX};
         let ptx = c_string(ptx)?;
         let inputs = [
@@ -72,10 +88,14 @@ impl Module {
         // SAFETY: the inputs and the log outlive the link state, which owns the cubin and is
         // destroyed after the cubin has been loaded. The driver only reads the inputs.
         with_log(|options, values| unsafe {
-            let (mut state, mut cubin, mut size, mut raw) = (null_mut(), null_mut(), 0, null_mut());
+            let mut state = null_mut();
+            let mut cubin = null_mut();
+            let mut size = 0;
+            let mut raw = null_mut();
             call!(cuLinkCreate_v2(2, options, values, &mut state))?;
             let add = |(kind, bytes): (_, &[u8])| {
-                let (data, name) = (bytes.as_ptr().cast_mut().cast(), c"input".as_ptr());
+                let data = bytes.as_ptr().cast_mut().cast();
+                let name = c"input".as_ptr();
                 call!(cuLinkAddData_v2(
                     state,
                     kind,
@@ -87,37 +107,43 @@ impl Module {
                     null_mut()
                 ))
             };
-            let linked = (inputs.into_iter().try_for_each(add))
+            let linked = inputs
+                .into_iter()
+                .try_for_each(add)
                 .and_then(|()| call!(cuLinkComplete(state, &mut cubin, &mut size)))
                 .and_then(|()| call!(cuModuleLoadData(&mut raw, cubin)));
             let destroyed = call!(cuLinkDestroy(state));
-            linked.and(destroyed).map(|()| Self(raw))
+            linked.and(destroyed).map(|()| Self::own(context, raw))
         })
     }
 
-    pub fn function(self, name: &str) -> Result<Function> {
-        let (name, mut raw) = (c_string(name)?, null_mut());
+    pub fn function(&self, name: &str) -> Result<Function> {
+        let name = c_string(name)?;
+        let mut raw = null_mut();
         // SAFETY: the module is loaded, and the name and the output are valid.
         unsafe {
-            call!(cuModuleGetFunction(&mut raw, self.0, name.as_ptr()))?;
+            call!(cuModuleGetFunction(&mut raw, self.raw, name.as_ptr()))?;
             call!(cuFuncLoad(raw))?;
         }
-        Ok(Function { raw, _owner: None })
+        Ok(Function {
+            raw,
+            _owner: Some(self.owner.clone()),
+        })
     }
 
     /// The linker names of the module's kernels.
-    pub fn function_names(self) -> Result<Vec<String>> {
+    pub fn function_names(&self) -> Result<Vec<String>> {
         let mut count = 0;
         // SAFETY: the module is loaded, the array has the length that the driver reported, and each
         // name is a C string that the module owns.
         unsafe {
-            call!(cuModuleGetFunctionCount(&mut count, self.0))?;
+            call!(cuModuleGetFunctionCount(&mut count, self.raw))?;
             let mut functions = vec![null_mut(); count as usize];
             if count > 0 {
                 call!(cuModuleEnumerateFunctions(
                     functions.as_mut_ptr(),
                     count,
-                    self.0
+                    self.raw
                 ))?;
             }
             let name_of = |function| {
@@ -130,14 +156,16 @@ impl Module {
     }
 
     /// The address and size of a `__device__` or `__constant__` variable.
-    pub fn global(self, name: &str) -> Result<(u64, usize)> {
-        let (name, mut address, mut bytes) = (c_string(name)?, 0, 0);
+    pub fn global(&self, name: &str) -> Result<(u64, usize)> {
+        let name = c_string(name)?;
+        let mut address = 0;
+        let mut bytes = 0;
         // SAFETY: the module is loaded, and the name and the outputs are valid.
         unsafe {
             call!(cuModuleGetGlobal_v2(
                 &mut address,
                 &mut bytes,
-                self.0,
+                self.raw,
                 name.as_ptr()
             ))
         }?;
@@ -146,21 +174,9 @@ impl Module {
 }
 
 /// Unloads a module when it is dropped. Whatever holds one of the module's functions keeps it.
-pub(crate) struct Unloader {
+struct Unloader {
     context: Context,
     unload: Option<Box<dyn FnOnce() + Send + Sync>>,
-}
-
-impl Unloader {
-    pub fn new(context: Context, module: Module) -> Self {
-        let handle = module.0.expose_provenance();
-        // SAFETY: no function of the module is left by then, and so no launch of one.
-        let unload = move || _ = unsafe { call!(cuModuleUnload(handle as sys::CUmodule)) };
-        Self {
-            context,
-            unload: Some(Box::new(unload)),
-        }
-    }
 }
 
 impl Drop for Unloader {
@@ -203,10 +219,6 @@ impl Function {
         self.raw
     }
 
-    pub fn keep(&mut self, module: Arc<Unloader>) {
-        self._owner = Some(module);
-    }
-
     fn attribute(&self, attribute: sys::CUfunction_attribute) -> Result<u32> {
         let mut value = 0;
         // SAFETY: the function is loaded, and the output is valid.
@@ -237,7 +249,8 @@ impl Function {
 
     /// Opts in to clusters of more than 8 blocks, and returns the most that the GPU can run.
     pub fn allow_large_clusters(&self, threads: u32) -> Result<u32> {
-        let (attribute, mut blocks) = (CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 0);
+        let attribute = CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED;
+        let mut blocks = 0;
         // SAFETY: the function is loaded, and zero is valid for the rest of the configuration.
         unsafe {
             let config = sys::CUlaunchConfig {
@@ -268,12 +281,13 @@ impl Function {
         Ok(dynamic)
     }
 
-    /// Give the `count` where it is known: finding it ends in a refused call, which
-    /// compute-sanitizer reports.
+    /// Give the `count` of parameters where it is known. Counting them here ends in a refused call,
+    /// which compute-sanitizer reports.
     pub fn parameter_sizes(&self, count: Option<usize>) -> Result<Vec<usize>> {
         let mut sizes = Vec::new();
         while count != Some(sizes.len()) {
-            let (mut offset, mut size) = (0, 0);
+            let mut offset = 0;
+            let mut size = 0;
             // SAFETY: the function is loaded, and the outputs are valid.
             match unsafe { sys::cuFuncGetParamInfo(self.raw, sizes.len(), &mut offset, &mut size) }
             {
@@ -293,14 +307,14 @@ impl Function {
         shared: u32,
     ) -> Result<u32> {
         context.bind()?;
-        let (mut blocks, threads, shared) = (0, threads as i32, shared as usize);
+        let mut blocks = 0;
         // SAFETY: the function is loaded, and the output is valid.
         unsafe {
             call!(cuOccupancyMaxActiveBlocksPerMultiprocessor(
                 &mut blocks,
                 self.raw,
-                threads,
-                shared
+                threads as i32,
+                shared as usize
             ))
         }?;
         Ok(blocks as u32)

@@ -6,7 +6,7 @@ use super::function::undeclared_call;
 use crate::context::Place;
 use crate::device::Device;
 use crate::error::{Result, error};
-use crate::kernel::{Function, Kernels, load_undeclared};
+use crate::kernel::{Function, Kernels, load};
 use crate::operation::{Arguments, Bind, Kernel};
 use graph_compile::{Code, Text, Unit};
 use std::sync::Arc;
@@ -67,7 +67,7 @@ impl RuntimeModule {
         Ok(Self {
             place: device.place,
             names: kernels.iter().map(|&name| name.to_owned()).collect(),
-            functions: load_undeclared(&Unit::undeclared(path, code, kernels), gpu)?,
+            functions: load(&Unit::undeclared(path, code, kernels), gpu)?.functions,
         })
     }
 

@@ -8,10 +8,10 @@ use crate::options::Settings;
 use graph_compile::{Code, CompiledKernel, Edges, Image, Unit, Wanted, ptx, toolkit};
 use std::sync::Arc;
 
-pub(super) struct Loaded {
+pub(crate) struct Loaded {
     pub module: driver::Module,
     /// One for each of the unit's kernels.
-    pub functions: Vec<Function>,
+    pub functions: Vec<Arc<Function>>,
     /// The linker name of each of the unit's variables.
     pub variables: Vec<String>,
 }
@@ -25,7 +25,7 @@ pub(super) fn from_compiler(error: graph_compile::Error) -> Error {
 }
 
 /// Compiles, checks and loads the unit.
-pub(super) fn load(unit: &Unit<'_>, gpu: &Gpu) -> Result<Loaded> {
+pub(crate) fn load(unit: &Unit<'_>, gpu: &Gpu) -> Result<Loaded> {
     let image = unit.compile(gpu.properties.architecture);
     let image = image.map_err(from_compiler)?;
     gpu.context.bind()?;
@@ -35,7 +35,7 @@ pub(super) fn load(unit: &Unit<'_>, gpu: &Gpu) -> Result<Loaded> {
         .map_err(|error| error.at(format_args!("loading `{}`", unit.path)))?;
     let mut functions = Vec::new();
     for (kernel, compiled) in unit.kernels.iter().zip(&image.kernels) {
-        let plain = find_function(unit, module, kernel, compiled)?;
+        let plain = find_function(unit, &module, kernel, compiled)?;
         let mut function = Function::new(gpu, plain, image.launches_kernels, compiled.parameters)?;
         kernel.check_sizes(&function.sizes).map_err(from_compiler)?;
         function.limits.required_block = compiled.required_block;
@@ -59,7 +59,7 @@ pub(super) fn load(unit: &Unit<'_>, gpu: &Gpu) -> Result<Loaded> {
                 );
             }
         }
-        functions.push(function);
+        functions.push(Arc::new(function));
     }
     Ok(Loaded {
         module,
@@ -68,22 +68,11 @@ pub(super) fn load(unit: &Unit<'_>, gpu: &Gpu) -> Result<Loaded> {
     })
 }
 
-/// Loads kernels that no block has declared. The module is unloaded with the last of them.
-pub(crate) fn load_undeclared(unit: &Unit<'_>, gpu: &Gpu) -> Result<Vec<Arc<Function>>> {
-    let loaded = load(unit, gpu)?;
-    let unloader = Arc::new(driver::Unloader::new(gpu.context, loaded.module));
-    let own = |mut function: Function| {
-        function.plain.keep(unloader.clone());
-        Arc::new(function)
-    };
-    Ok(loaded.functions.into_iter().map(own).collect())
-}
-
 /// Loads the best form of the image that the driver takes, and says whether that has the variants.
 fn load_image(unit: &Unit<'_>, image: &Image, gpu: &Gpu) -> Result<(driver::Module, bool)> {
     let path = unit.path;
     let text = match unit.code {
-        Code::Cubin(bytes) => return Ok((driver::Module::load(bytes)?, false)),
+        Code::Cubin(bytes) => return Ok((driver::Module::load(gpu.context, bytes)?, false)),
         _ => image.ptx.as_deref().unwrap_or_default(),
     };
     if let Some(with_variants) = &image.with_variants
@@ -102,7 +91,7 @@ fn load_image(unit: &Unit<'_>, image: &Image, gpu: &Gpu) -> Result<(driver::Modu
     if refusal.is_too_new
         && !image.launches_kernels
         && let Some(cubin) = unit.compile_to_cubin(text, gpu.properties.architecture)
-        && let Ok(module) = driver::Module::load(&cubin)
+        && let Ok(module) = driver::Module::load(gpu.context, &cubin)
     {
         log::warn!(
             "`{path}` falls back to a cubin and plain edges: {}",
@@ -127,8 +116,12 @@ fn load_ptx(
     gpu: &Gpu,
 ) -> Result<driver::Module, Refusal> {
     let load = |text: &str| match needs_link {
-        true => driver::Module::link(text, &toolkit::device_runtime().map_err(from_compiler)?),
-        false => driver::Module::load(text.as_bytes()),
+        true => driver::Module::link(
+            gpu.context,
+            text,
+            &toolkit::device_runtime().map_err(from_compiler)?,
+        ),
+        false => driver::Module::load(gpu.context, text.as_bytes()),
     };
     let version = gpu.properties.driver_version;
     let first_error = match ptx::for_driver(text, version).as_deref().map(load) {
@@ -148,7 +141,7 @@ fn load_ptx(
 /// The kernel with the compiled linker name. In a cubin it may have to be found by its C++ name.
 fn find_function(
     unit: &Unit<'_>,
-    module: driver::Module,
+    module: &driver::Module,
     kernel: &Wanted<'_>,
     compiled: &CompiledKernel,
 ) -> Result<driver::Function> {

@@ -22,5 +22,5 @@ pub use twin::{Atomic, TwinArguments};
 pub(crate) use argument::Table;
 pub(crate) use function::Function;
 pub(crate) use geometry::Request;
-pub(crate) use load::load_undeclared;
+pub(crate) use load::load;
 pub(crate) use table::Kernels;

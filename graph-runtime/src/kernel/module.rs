@@ -41,6 +41,8 @@ pub struct Module {
 pub(super) struct LoadedModule {
     pub functions: Vec<Arc<Function>>,
     pub variables: Vec<Allocation>,
+    /// Keeps the variables where there is no function to do so.
+    _module: driver::Module,
 }
 
 /// A kernel that keeps plain edges, from [`Module::plain_edges`].
@@ -150,8 +152,9 @@ impl Module {
             variables.push(Allocation::new(Place::Gpu(gpu), storage, variable)?);
         }
         Ok(LoadedModule {
-            functions: loaded.functions.into_iter().map(Arc::new).collect(),
+            functions: loaded.functions,
             variables,
+            _module: loaded.module,
         })
     }
 

@@ -227,7 +227,8 @@ fn raise_target(tokens: &[Token<'_>]) -> Option<Vec<Edit<'static>>> {
 
 fn apply(text: &str, span: Range<usize>, mut edits: Vec<Edit<'_>>) -> Option<String> {
     edits.sort_by_key(|(range, _)| range.start);
-    let (mut edited, mut at) = (String::with_capacity(span.len()), span.start);
+    let mut edited = String::with_capacity(span.len());
+    let mut at = span.start;
     for (range, replacement) in edits {
         edited.push_str(text.get(at..range.start)?);
         edited.push_str(replacement);

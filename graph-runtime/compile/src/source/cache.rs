@@ -128,7 +128,8 @@ impl Entry {
 /// Removes the cache's oldest files until the rest fit.
 fn trim(folder: &Path, max_bytes: u64) -> io::Result<()> {
     let describe = |file: fs::DirEntry| {
-        let (path, metadata) = (file.path(), file.metadata().ok()?);
+        let path = file.path();
+        let metadata = file.metadata().ok()?;
         let is_ours = path.extension()? == EXTENSION && path.file_stem()?.len() == 32;
         is_ours.then_some((metadata.modified().ok()?, metadata.len(), path))
     };

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 /// From the bottom up. A module may import those before it.
 const LAYERS: &str = "statement error sync trace forms options ptx driver context memory device plan check \
     resources kernel lower executor record operation libraries interop inspect graph private lib";
-/// These are plain data, which a test can make without a GPU.
-const WITHOUT_DRIVER_OR_UNSAFE: [&str; 2] = ["check", "lower"];
+/// These are plain data, which a test can make without a GPU: they have no device, no boxed closure
+/// and no use of the global table. Only `plan` has unsafe code, to read structs from words.
+const PLAIN_DATA: [&str; 3] = ["plan", "check", "lower"];
 
 fn rust_files(path: PathBuf) -> Vec<PathBuf> {
     match std::fs::read_dir(&path) {
@@ -34,7 +35,7 @@ fn faults(path: &Path, source: &str) -> Vec<String> {
     let Some(own) = rank(module) else {
         return vec![format!("`{module}` has no place among the layers")];
     };
-    let is_plain = WITHOUT_DRIVER_OR_UNSAFE.contains(&module);
+    let is_plain = PLAIN_DATA.contains(&module);
     // The tests at the end of a file may use anything.
     let code = source.split("#[cfg(test)]").next().unwrap();
     let code: Vec<_> = code
@@ -61,8 +62,15 @@ fn faults(path: &Path, source: &str) -> Vec<String> {
             faults.push(format!("{} imports `crate::{name}`", path.display()));
         }
     }
-    if is_plain && code.contains("unsafe") {
-        faults.push(format!("{} has unsafe code", path.display()));
+    let words = code.split(|c: char| !c.is_alphanumeric() && c != '_' && c != ':' && c != '<');
+    for word in words.filter(|_| is_plain) {
+        let is_barred = word.split("::").any(|it| it == "table") && word.contains("::")
+            || word.ends_with("<dyn")
+            || word.starts_with("cudarc")
+            || (word.starts_with("unsafe") && module != "plan");
+        if is_barred {
+            faults.push(format!("{} has `{word}`", path.display()));
+        }
     }
     faults
 }
@@ -95,6 +103,10 @@ fn each_kind_of_fault_is_found() {
         ("plan/shape.rs", "use crate::Device;"),
         ("plan/shape.rs", "use crate::{executor, plan};"),
         ("plan/mod.rs", "use super::record::Hook;"),
+        ("plan/mod.rs", "use crate::device::Device;"),
+        ("plan/mod.rs", "struct Job(Box<dyn FnOnce()>);"),
+        ("plan/mod.rs", "use cudarc::driver::CudaStream;"),
+        ("check/race.rs", "let noun = table::describe(slot);"),
         ("lower/ir.rs", "use crate::driver::Task;"),
         ("lower/ir.rs", "#![allow(unsafe_code)]"),
         ("libraries/nccl/mod.rs", "use crate::driver::Stream;"),

@@ -200,3 +200,5 @@ impl Plan {
 
 #[cfg(test)]
 mod by_hand;
+#[cfg(test)]
+mod tests;

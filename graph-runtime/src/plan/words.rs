@@ -22,7 +22,8 @@ pub(crate) fn bytes_of(words: &[u64]) -> &[u8] {
 /// Appends a value, starting on a new word and with its padding zeroed.
 #[inline(always)]
 pub(crate) fn push_value<T: Value>(words: &mut Vec<u64>, value: &T) {
-    let (start, len) = (words.len(), size_of::<T>().div_ceil(8));
+    let start = words.len();
+    let len = size_of::<T>().div_ceil(8);
     words.resize(start + len, 0);
     // With a constant length, the fields need no bounds checks.
     write_value(&mut words[start..][..len], value);

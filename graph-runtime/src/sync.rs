@@ -5,14 +5,17 @@
 //!
 //! | lock | in | is held |
 //! | --- | --- | --- |
-//! | a module's slot | `kernel/load.rs` | while the module is compiled and loaded |
-//! | a queue's issuer | `context/queue.rs` | while one submission is issued |
+//! | a module's slot | `kernel/module.rs` | while the module is compiled and loaded |
 //! | a context's `Hold` | `driver/exclusion.rs` | shared for a capture; alone for a call that waits for the context |
+//! | a queue's issuer | `context/queue.rs` | while one submission is issued |
 //! | a library's handle, then NCCL's turn on the device | `operation/library.rs`, `libraries/nccl` | for one library call |
 //! | the list of GPUs; a context's releases | `context/` | for driver calls that wait for no launch |
 //! | an NCCL communicator's state, then its alarm | `libraries/nccl`, `operation/alarm.rs` | to report a failure |
 //! | a host device's symbols | `kernel/symbol.rs` | to find or make one |
 //! | the table of allocations, a queue's fences, and all others | | briefly, with no other lock taken inside |
+//!
+//! A collective waits for destructors' holds out of this order. That is safe, since a destructor of
+//! ours only waits for fences.
 //!
 //! Whatever leaves one of these structures is dropped after unlocking, since its destructor may be
 //! a user's. A destructor that cannot run where it is goes to another thread.
@@ -69,6 +72,12 @@ pub(crate) fn run_as_node<R>(what: &str, work: impl FnOnce() -> R) -> Result<R> 
     let outcome = catch_unwind(AssertUnwindSafe(work));
     IN_NODE.set(outer);
     outcome.map_err(|payload| Error::panicked(what, &*payload))
+}
+
+/// A number that no other running thread has. It is cheaper than a `ThreadId`.
+#[inline]
+pub(crate) fn thread_key() -> usize {
+    IN_NODE.with(|cell| std::ptr::from_ref(cell).addr())
 }
 
 pub(crate) fn in_node() -> bool {

@@ -83,7 +83,6 @@ fn a_context_goes_with_the_last_thing_that_uses_it(rig: &Rig) -> Outcome {
         let mut x = device.zeros(1)?;
         let mut total = TOTAL.on(&device)?;
         graph.launch(both(bump(&mut x, 5), slow_set(&mut total, 5, SLOW)))?;
-        let timer = graph_runtime::Timer::new(&device)?;
         let (last, other) = if keeps_the_symbol {
             (total, x)
         } else {
@@ -94,7 +93,6 @@ fn a_context_goes_with_the_last_thing_that_uses_it(rig: &Rig) -> Outcome {
         assert_eq!(last.to_vec()?, [5]);
         drop(last);
         assert_eq!(context.strong_count(), 0);
-        drop(timer);
     }
     Ok(())
 }

@@ -1,11 +1,11 @@
-//! A submitted launch, and what its callbacks report.
+//! A submitted launch.
 
+use super::failures::Outcome;
 use super::queue::{Queue, SubmissionId};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use std::fmt;
 use std::pin::Pin;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::task::{Context, Poll};
 
 /// One submitted launch. Dropping it neither waits nor cancels.
@@ -88,30 +88,5 @@ impl Drop for Launch {
 impl fmt::Debug for Launch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Launch").field(&self.submission.0).finish()
-    }
-}
-
-/// Receives the first panic among the callbacks of one launch.
-#[derive(Default)]
-pub(crate) struct Outcome {
-    error: OnceLock<Error>,
-    reported: AtomicBool,
-}
-
-impl Outcome {
-    pub fn fail(&self, error: Error) {
-        let _ = self.error.set(error);
-    }
-
-    pub fn report(&self) -> Result<()> {
-        let Some(error) = self.error.get() else {
-            return Ok(());
-        };
-        self.reported.store(true, Relaxed);
-        Err(error.clone())
-    }
-
-    pub(super) fn is_unreported(&self) -> bool {
-        self.error.get().is_some() && !self.reported.load(Relaxed)
     }
 }

@@ -1,5 +1,6 @@
 //! What the runtime keeps for a CUDA context and its streams, below buffers and devices.
 
+mod failures;
 mod fences;
 mod gpu;
 mod launch;
@@ -9,7 +10,7 @@ mod sleep;
 
 pub use launch::Launch;
 
+pub(crate) use failures::Outcome;
 pub(crate) use fences::Keep;
 pub(crate) use gpu::{Gpu, Place};
-pub(crate) use launch::Outcome;
 pub(crate) use queue::{BufferReuse, Queue, SubmissionId};

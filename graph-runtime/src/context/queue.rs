@@ -6,19 +6,18 @@
 //!
 //! A submission can block for as long as the GPU takes, so nothing that only asks takes its lock.
 
+use super::failures::Failure;
 use super::fences::{self, Fence, Fences, Keep};
-use super::launch::Outcome;
 use super::sleep::Sleepers;
 use crate::driver::{Event, Stream};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::sync::{
-    forbid_in_node, here_if, in_node, in_poll, lock, on_another_thread, without_waiting,
+    forbid_in_node, here_if, in_node, in_poll, lock, on_another_thread, thread_key, without_waiting,
 };
 use std::ops::RangeInclusive;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, TryLockError};
-use std::thread::ThreadId;
 
 /// How many fences may be pending before a submission waits, which bounds what they keep alive.
 const MAX_FENCES: usize = 1024;
@@ -42,16 +41,14 @@ pub(crate) struct Queue {
     watched: AtomicU64,
     /// Held while a submission is issued, so that they reach the stream one by one.
     issuer: Mutex<Issuer>,
-    outcomes: Mutex<Vec<(SubmissionId, Arc<Outcome>)>>,
+    pub(super) failures: Mutex<Vec<Failure>>,
     pub(super) sleepers: Sleepers,
-    /// The submissions that were unfinished each time that a library failed.
-    spoiled: Mutex<Vec<(RangeInclusive<SubmissionId>, Arc<Outcome>)>>,
 }
 
 /// The thread that made the latest submission, and how many buffers that used.
 #[derive(Default)]
 struct Issuer {
-    thread: Option<ThreadId>,
+    thread: usize,
     buffers: usize,
 }
 
@@ -61,21 +58,6 @@ static ISSUING: AtomicUsize = AtomicUsize::new(0);
 
 fn is_anyone_issuing() -> bool {
     ISSUING.load(Relaxed) > 0
-}
-
-struct Issuing;
-
-impl Issuing {
-    fn begin() -> Self {
-        ISSUING.fetch_add(1, Relaxed);
-        Self
-    }
-}
-
-impl Drop for Issuing {
-    fn drop(&mut self) {
-        ISSUING.fetch_sub(1, Relaxed);
-    }
 }
 
 /// How the buffers of a submission relate to those of the one before it.
@@ -98,9 +80,8 @@ impl Queue {
             watched: AtomicU64::new(0),
             issuer: Mutex::default(),
             fences: Mutex::default(),
-            outcomes: Mutex::default(),
+            failures: Mutex::default(),
             sleepers: Sleepers::default(),
-            spoiled: Mutex::default(),
         })
     }
 
@@ -123,9 +104,8 @@ impl Queue {
         reuse: BufferReuse,
         issue: impl FnOnce(&mut Vec<Keep>) -> Result<()>,
     ) -> (SubmissionId, Result<()>) {
-        let thread = Some(std::thread::current().id());
+        let thread = thread_key();
         let mut issuer = lock(&self.issuer);
-        let issuing = self.stream.is_some().then(Issuing::begin);
         let previous = self.latest();
         // Another thread may be about to watch its submission.
         let continues = reuse.previous == previous
@@ -138,7 +118,7 @@ impl Queue {
         let submission = SubmissionId(previous.0 + 1);
         let mut keep = Vec::new();
         self.begun.store(submission.0, Release);
-        let mut issued = issue(&mut keep);
+        let mut issued = self.while_issuing(|| issue(&mut keep));
         *issuer = Issuer {
             thread,
             buffers: reuse.buffers,
@@ -157,11 +137,21 @@ impl Queue {
             // Whoever then finds the pool empty meets the error.
             _ = stream.context().reserve_events();
         }
-        drop((issuer, issuing));
+        drop(issuer);
         if needs_fence || !continues {
             self.release();
         }
         (submission, issued)
+    }
+
+    fn while_issuing<R>(&self, issue: impl FnOnce() -> R) -> R {
+        if self.stream.is_none() {
+            return issue();
+        }
+        ISSUING.fetch_add(1, Relaxed);
+        let issued = issue();
+        ISSUING.fetch_sub(1, Relaxed);
+        issued
     }
 
     /// Makes a submission of whatever the stream holds now, including work that is not ours.
@@ -212,7 +202,7 @@ impl Queue {
         };
         let spare = lock(&self.fences).spare.pop();
         let event = spare.map_or_else(|| Event::new(stream.context()).map(Arc::new), Ok)?;
-        stream.record(&event)?;
+        self.while_issuing(|| stream.record(&event))?;
         fences::insert(&mut lock(&self.fences).pending, (submission, event));
         Ok(true)
     }
@@ -229,7 +219,7 @@ impl Queue {
             return Ok(());
         }
         loop {
-            let unfinished = SubmissionId(self.finished.load(Acquire) + 1);
+            let unfinished = *self.unfinished().start();
             let Some((submission, event)) = lock(&self.fences).after(unfinished).cloned() else {
                 return Ok(());
             };
@@ -346,45 +336,9 @@ impl Queue {
             .compare_exchange(submission.0, 0, Relaxed, Relaxed);
     }
 
-    /// Has a later wait report `outcome`, if nothing else has by then.
-    pub fn track(&self, submission: SubmissionId, outcome: Arc<Outcome>) {
-        let mut outcomes = lock(&self.outcomes);
-        // Of the finished launches only the first failure is kept, so the list stays bounded.
-        let mut first = true;
-        outcomes.retain(|(submission, outcome)| {
-            !self.is_known_finished(*submission)
-                || (outcome.is_unreported() && std::mem::take(&mut first))
-        });
-        outcomes.push((submission, outcome));
-    }
-
-    /// Fails the submissions that are not known to have finished, with the one that is being issued.
-    pub fn fail_unfinished(&self, error: Error) {
-        let first = SubmissionId(self.finished.load(Acquire) + 1);
-        let last = SubmissionId(self.begun.load(Acquire));
-        let outcome = Arc::<Outcome>::default();
-        outcome.fail(error);
-        lock(&self.spoiled).push((first..=last, outcome.clone()));
-        self.track(first, outcome);
-    }
-
-    /// Reports a failure that hit `submission`, or one before it that no one has seen yet.
-    pub(super) fn report_spoiled(&self, submission: SubmissionId) -> Result<()> {
-        let spoiled = lock(&self.spoiled);
-        let failed = spoiled.iter().find(|(hit, outcome)| {
-            hit.contains(&submission) || (*hit.start() <= submission && outcome.is_unreported())
-        });
-        failed.map_or(Ok(()), |(_, outcome)| outcome.report())
-    }
-
-    /// Waits for `submission`, then reports a callback's panic up to there that no one has seen yet.
-    pub fn wait_and_report(&self, submission: SubmissionId) -> Result<()> {
-        self.wait(submission)?;
-        let outcomes = lock(&self.outcomes);
-        let failed = outcomes
-            .iter()
-            .find(|(at, outcome)| *at <= submission && outcome.is_unreported());
-        failed.map_or(Ok(()), |(_, outcome)| outcome.report())
+    /// The submissions that are not known to have finished, with the one that is being issued.
+    pub(super) fn unfinished(&self) -> RangeInclusive<SubmissionId> {
+        SubmissionId(self.finished.load(Acquire) + 1)..=SubmissionId(self.begun.load(Acquire))
     }
 }
 

@@ -17,8 +17,8 @@ use std::time::{Duration, Instant};
 /// How long the thread outlives the last task, so that a loop of launches starts only one.
 const LINGER: Duration = Duration::from_secs(1);
 
-/// When tasks are roused, in microseconds before the time that the previous wait took.
-const ROUSINGS: [i64; 5] = [350, 250, 150, 50, -50];
+/// When tasks are woken early, in microseconds before the time that the previous wait took.
+const EARLY_WAKES: [i64; 5] = [350, 250, 150, 50, -50];
 
 /// The time until the next look, which stays a small share of the time waited so far.
 fn nap_since(start: Instant) -> Duration {
@@ -49,9 +49,11 @@ impl Queue {
         let (tasks, arrival) = &*self.sleepers;
         let mut tasks = lock(tasks);
         if !tasks.has_thread {
-            let (queue, shared) = (Arc::downgrade(self), self.sleepers.clone());
+            let queue = Arc::downgrade(self);
+            let shared = self.sleepers.clone();
             let thread = std::thread::Builder::new().name("cuda-graph-waker".to_owned());
-            (thread.spawn(move || wake_tasks(&queue, &shared.0, &shared.1))).map_err(|reason| {
+            let started = thread.spawn(move || wake_tasks(&queue, &shared.0, &shared.1));
+            started.map_err(|reason| {
                 error!(
                     Limit,
                     "no thread could be started to await the launch ({reason}); use `wait`"
@@ -71,9 +73,11 @@ impl Queue {
 
 /// The thread's loop. It holds the queue only while a task waits, so an idle device can be dropped.
 fn wake_tasks(queue: &Weak<Queue>, tasks: &Mutex<Tasks>, arrival: &Condvar) {
-    let mut awaited = (SubmissionId::default(), Instant::now());
-    // How long the previous wait took, and how many of the rousings this one is past.
-    let (mut expected, mut roused) = (0, 0);
+    let mut awaited = SubmissionId::default();
+    let mut since = Instant::now();
+    // How many microseconds the previous wait took.
+    let mut expected = 0;
+    let mut early_wakes = 0;
     loop {
         let arrived = arrival.wait_timeout_while(lock(tasks), LINGER, |it| it.waiting.is_empty());
         let (mut locked, _) = arrived.unwrap_or_else(PoisonError::into_inner);
@@ -83,22 +87,24 @@ fn wake_tasks(queue: &Weak<Queue>, tasks: &Mutex<Tasks>, arrival: &Condvar) {
             return;
         };
         drop(locked);
-        if awaited.0 != earliest {
-            (awaited, roused) = ((earliest, Instant::now()), 0);
+        if awaited != earliest {
+            awaited = earliest;
+            since = Instant::now();
+            early_wakes = 0;
         }
         // A task that is woken for an error meets it when it polls its launch.
         let has_failed = queue.poll(earliest).is_err();
         let is_due = |&mut (at, _): &mut _| has_failed || queue.is_known_finished(at);
         let due: Vec<_> = lock(tasks).waiting.extract_if(.., is_due).collect();
         drop(queue);
-        let waited = awaited.1.elapsed().as_micros() as i64;
+        let waited = since.elapsed().as_micros() as i64;
         if !due.is_empty() {
             expected = waited;
             wake(due);
             continue;
         }
-        let passed = ROUSINGS.partition_point(|&ahead| waited >= expected - ahead);
-        if std::mem::replace(&mut roused, passed) < passed && expected > ROUSINGS[0] {
+        let passed = EARLY_WAKES.partition_point(|&ahead| waited >= expected - ahead);
+        if std::mem::replace(&mut early_wakes, passed) < passed && expected > EARLY_WAKES[0] {
             let is_next = |task: &&(_, _)| task.0 == earliest;
             let next = lock(tasks)
                 .waiting
@@ -108,7 +114,7 @@ fn wake_tasks(queue: &Weak<Queue>, tasks: &Mutex<Tasks>, arrival: &Condvar) {
                 .collect();
             wake(next);
         }
-        std::thread::sleep(nap_since(awaited.1));
+        std::thread::sleep(nap_since(since));
     }
 }
 

@@ -15,12 +15,11 @@
 
 use super::Context;
 use crate::error::{Result, error};
-use crate::sync::{lock, may_wait, on_another_thread};
+use crate::sync::{lock, may_wait, on_another_thread, thread_key};
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Condvar, Mutex, Once, PoisonError};
-use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
 /// How long new captures let a waiting call go first, and how long a destructor waits for them.
@@ -48,7 +47,7 @@ struct Request {
     id: u64,
     role: Role,
     context: usize,
-    thread: ThreadId,
+    thread: usize,
     since: Instant,
     is_granted: bool,
 }
@@ -109,7 +108,7 @@ impl Hold {
             id: hold.0,
             role,
             context,
-            thread: thread::current().id(),
+            thread: thread_key(),
             since: Instant::now(),
             is_granted: false,
         });
@@ -156,14 +155,13 @@ impl Context {
     }
 
     fn is_capturing_here(self) -> bool {
-        let owner = (self.lock_key(), thread::current().id());
-        let is_own = |it: &Request| (it.context, it.thread) == owner;
+        let is_own = |it: &Request| it.context == self.lock_key() && it.thread == thread_key();
         let is_own_capture = |it: &Request| matches!(it.role, Role::Capture) && is_own(it);
         lock(&REQUESTS).iter().any(is_own_capture)
     }
 
     /// Hold this from before a capture begins until it has ended.
-    pub fn capturing(self) -> Hold {
+    pub(super) fn capturing(self) -> Hold {
         Hold::wait_for(Role::Capture, self.lock_key())
     }
 
@@ -243,7 +241,7 @@ fn finish_destructors_at_exit() {
         let start = Instant::now();
         // Windows has ended the other threads by now.
         while cfg!(unix) && !lock(&DEFERRED).is_empty() && start.elapsed() < PATIENCE {
-            thread::sleep(Duration::from_millis(1));
+            std::thread::sleep(Duration::from_millis(1));
         }
     }
     static REGISTERED: Once = Once::new();

@@ -35,9 +35,9 @@ impl DeviceBlock {
             // SAFETY: by the caller's promise.
             return unsafe { call!(cuMemFreeAsync(self.0, stream.raw())) };
         }
-        let (context, unused) = (stream.context(), Event::new(stream.context())?);
+        let unused = Event::new(stream.context())?;
         stream.record(&unused)?;
-        context.drop_apart(move || {
+        stream.context().drop_apart(move || {
             // SAFETY: by the caller's promise, every use precedes the event.
             _ = unused
                 .synchronize()

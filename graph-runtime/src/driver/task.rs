@@ -225,7 +225,8 @@ impl Stream {
             match *task {
                 Task::Empty => Ok(()),
                 Task::Kernel(ref kernel) => {
-                    let (mut attributes, mut pointers) = (kernel.attributes(), Pointers::new());
+                    let mut attributes = kernel.attributes();
+                    let mut pointers = Pointers::new();
                     kernel.point_at_arguments(&mut pointers);
                     let config = sys::CUlaunchConfig {
                         gridDimX: kernel.grid[0],
@@ -239,8 +240,13 @@ impl Stream {
                         attrs: attributes.as_mut_ptr(),
                         numAttrs: attributes.len() as u32,
                     };
-                    let (function, arguments) = (kernel.function.raw, pointers.as_mut_ptr());
-                    call!(cuLaunchKernelEx(&config, function, arguments, null_mut()))
+                    let arguments = pointers.as_mut_ptr();
+                    call!(cuLaunchKernelEx(
+                        &config,
+                        kernel.function.raw,
+                        arguments,
+                        null_mut()
+                    ))
                 }
                 // Only these calls reach the pool of a GPU to which there is no peer access.
                 Task::Copy(copy) if copy.contexts != [0; 2] => {

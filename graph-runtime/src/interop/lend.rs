@@ -1,6 +1,7 @@
 //! Borrowing memory across the boundary to cudarc, for the length of a scope.
 
 use crate::device::Device;
+use crate::driver::Stream;
 use crate::error::{Result, error};
 use crate::memory::{
     Memory, Mode, OnHost, Plain, Region, Registration, Slice, Slot, Storage, Visit, table,
@@ -10,7 +11,7 @@ use cudarc::driver::{HostSlice, PinnedHostSlice, SyncOnDrop};
 use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::ptr::NonNull;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 impl Device {
     /// Runs `work` with a [`Scope`], which lends cudarc's memory to launches and ours to cudarc.
@@ -66,17 +67,6 @@ struct View {
     slice: NonNull<()>,
     release: unsafe fn(NonNull<()>),
 }
-
-/// What stands in for a slice that did not even get a slot.
-static UNAVAILABLE: LazyLock<Option<Registration>> = LazyLock::new(|| {
-    let registration =
-        Registration::new(Device::host().place, Storage::Borrowed(0), "lent slice").ok()?;
-    registration.refuse(error!(
-        Limit,
-        "the slice was not lent, as too many buffers are alive"
-    ));
-    Some(registration)
-});
 
 impl<'scope, 'env> Scope<'scope, 'env> {
     /// Lends device memory for reading.
@@ -204,9 +194,6 @@ impl<'scope, 'env> Scope<'scope, 'env> {
     ) -> Region {
         let device = self.device;
         let mut guard = None;
-        let fallback = LazyLock::force(&UNAVAILABLE)
-            .as_ref()
-            .map_or(Slot::UNUSED, Registration::slot);
         let lend = || {
             Storage::check_len(len)?;
             let ours = device.bound_stream()?;
@@ -228,7 +215,7 @@ impl<'scope, 'env> Scope<'scope, 'env> {
         let Ok(registration) =
             Registration::new(device.place, Storage::Borrowed(address), "lent slice")
         else {
-            return Region::new::<T>(0, 0, fallback);
+            return Region::new::<T>(0, 0, Slot::UNUSED);
         };
         match lent {
             Ok((_, submission)) => registration.note_use(&device.queue, submission),
@@ -258,54 +245,62 @@ struct End<'a, 'scope, 'env>(&'a Scope<'scope, 'env>);
 impl Drop for End<'_, '_, '_> {
     fn drop(&mut self) {
         let device = self.0.device;
-        for Lent {
-            registration,
-            guard,
-            home,
-        } in self.0.loans.take()
-        {
-            registration.refuse(error!(
-                InUse,
-                "the slice's `lend` scope has ended; put the whole launch inside it"
-            ));
-            let returned = device.bound_stream().and_then(|ours| {
-                device.queue.fence_before_waiting()?;
-                for used in table::uses(registration.slot())
-                    .iter()
-                    .filter(|used| !Arc::ptr_eq(&used.queue, &device.queue))
-                {
-                    used.queue.order_before(used.any, ours)?;
-                }
-                // The guard would skip this unless our stream's context value has made a stream.
-                if let Some(SyncOnDrop::Record(Some((event, stream)))) = guard {
-                    stream.wait(event)?;
-                    event.record(stream)?;
-                }
-                home.map_or(Ok(()), |home| device.precede(&home))
-            });
-            if returned.is_err() {
-                // The owner may free the memory next, so it must be idle by then.
-                table::uses(registration.slot())
-                    .iter()
-                    .for_each(|used| drop(used.queue.wait(used.any)));
+        self.0
+            .loans
+            .take()
+            .into_iter()
+            .for_each(|it| it.end(device));
+        self.0
+            .views
+            .take()
+            .into_iter()
+            .for_each(|it| it.end(device));
+    }
+}
+
+impl Lent<'_> {
+    /// Orders cudarc's later work on the memory after the launches that use it.
+    fn end(self, device: &Device) {
+        self.registration.refuse(error!(
+            InUse,
+            "the slice's `lend` scope has ended; put the whole launch inside it"
+        ));
+        let uses = table::uses(self.registration.slot());
+        let returned = device.bound_stream().and_then(|ours| {
+            device.queue.fence_before_waiting()?;
+            for used in uses
+                .iter()
+                .filter(|it| !Arc::ptr_eq(&it.queue, &device.queue))
+            {
+                used.queue.order_before(used.any, ours)?;
             }
+            // The guard would skip this unless our stream's context value has made a stream.
+            if let Some(SyncOnDrop::Record(Some((event, stream)))) = self.guard {
+                stream.wait(event)?;
+                event.record(stream)?;
+            }
+            self.home
+                .as_ref()
+                .map_or(Ok(()), |home| device.precede(home))
+        });
+        if returned.is_err() {
+            // The owner may free the memory next, so it must be idle by then.
+            uses.iter().for_each(|used| drop(used.queue.wait(used.any)));
         }
-        for View {
-            visit,
-            slice,
-            release,
-        } in self.0.views.take()
-        {
-            // SAFETY: `wrap` made the pair, and the closure has returned. Giving the slice up
-            // makes our stream wait for cudarc's work on it.
-            unsafe { release(slice) };
-            let joined = device
-                .bound_stream()
-                .and_then(|ours| device.follow(&ours.cudarc().context().default_stream()));
-            match joined.and_then(|()| device.queue.mark()) {
-                Ok(submission) => visit.note_use(&device.queue, submission),
-                Err(error) => log::debug!("cudarc's work on a slice was not noted: {error}"),
-            }
+    }
+}
+
+impl View {
+    /// Orders later launches after cudarc's work on the memory.
+    fn end(self, device: &Device) {
+        // SAFETY: `wrap` made the pair, and the scope's closure has returned. Giving the slice up
+        // makes our stream wait for the work that cudarc has tracked.
+        unsafe { (self.release)(self.slice) };
+        let untracked = |ours: &Stream| device.follow(&ours.cudarc().context().default_stream());
+        let joined = device.bound_stream().and_then(untracked);
+        match joined.and_then(|()| device.queue.mark()) {
+            Ok(submission) => self.visit.note_use(&device.queue, submission),
+            Err(error) => log::debug!("cudarc's work on a slice was not noted: {error}"),
         }
     }
 }

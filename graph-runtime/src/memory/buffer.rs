@@ -90,7 +90,8 @@ owner! {
 owner! {
     /// Owned page-locked host memory, for asynchronous copies. It derefs to a [`Slice`].
     ///
-    /// Any GPU may use it, whichever allocated it. Dropping it waits for the launches that use it.
+    /// Any GPU may use it, whichever allocated it. Dropping it waits for the launches that use it,
+    /// and CUDA may wait for all other work too.
     ///
     /// ```
     /// # use graph_runtime::prelude::*;

@@ -440,7 +440,8 @@ impl Claims {
             let mark = &marks[slot.index()];
             let old = mark.load(Relaxed);
             if let Some(submission) = submission {
-                let (entry, bits) = (table.entry(slot), pending_bits(old));
+                let entry = table.entry(slot);
+                let bits = pending_bits(old);
                 match entry.only_use_on(queue) {
                     Some(used) => used.extend_to(submission, bits != READ),
                     None => entry.supersede(queue, submission, bits, &mut superseded),
@@ -492,7 +493,8 @@ fn refusal(entry: &Entry, in_use: bool) -> Error {
 
 #[cold]
 pub(super) fn foreign(allocation: &Allocation, place: Place) -> Error {
-    let (noun, theirs) = (allocation.noun, allocation.place);
+    let noun = allocation.noun;
+    let theirs = allocation.place;
     let ordinal = |place: Place| Some(place.gpu()?.context.cudarc().ordinal());
     let whose = match ordinal(place).is_some() && ordinal(theirs) == ordinal(place) {
         true => format!("another context of {place} than the one that this runs in"),

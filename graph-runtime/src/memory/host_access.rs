@@ -27,10 +27,8 @@ impl<T: Plain, M: Memory> Slice<T, M> {
         let reserved = values.try_reserve_exact(region.len);
         reserved
             .map_err(|error| error!(OutOfMemory, "cannot copy {self:?} to the host: {error}"))?;
-        let (to, bytes) = (
-            values.as_mut_ptr().cast::<u8>(),
-            region.len * size_of::<T>(),
-        );
+        let to = values.as_mut_ptr().cast::<u8>();
+        let bytes = region.len * size_of::<T>();
         // SAFETY: both sides hold `bytes` bytes, earlier writes have finished, and the visit keeps
         // new ones out. The copy initializes every element.
         unsafe {
@@ -54,7 +52,8 @@ impl<T: Plain, M: Memory> Slice<T, M> {
             ));
         }
         let visit = Visit::wait(region.slot, Mode::Write)?;
-        let (from, bytes) = (values.as_ptr().cast::<u8>(), size_of_val(values));
+        let from = values.as_ptr().cast::<u8>();
+        let bytes = size_of_val(values);
         // SAFETY: both sides hold `bytes` bytes, earlier uses have finished, and the visit keeps
         // new ones out.
         unsafe {

@@ -26,7 +26,7 @@ impl Word for f32 {}
 ///
 /// It lies in pinned host memory, so a kernel should use it from one thread, through a `volatile`
 /// pointer. Let only one side write it, since an `atomicAdd` there can overwrite the host's store.
-/// Dropping it waits for the launches that use it.
+/// Dropping it waits as dropping a [`Pinned`](crate::Pinned) does.
 ///
 /// ```
 /// # use graph_runtime::prelude::*;

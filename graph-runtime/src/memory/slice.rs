@@ -111,9 +111,9 @@ impl Region {
 impl<T: Plain, M: Memory> Slice<T, M> {
     #[inline(always)]
     pub(crate) fn region(&self) -> Region {
-        let (address, packed) = (self.packed.as_ptr().addr() as u64, self.packed.len());
+        let packed = self.packed.len();
         Region {
-            address,
+            address: self.packed.as_ptr().addr() as u64,
             len: packed & MAX_LEN,
             slot: Slot::at(packed >> LENGTH_BITS),
         }
@@ -195,7 +195,9 @@ impl<T: Plain, M: Memory> Slice<T, M> {
     #[track_caller]
     fn region_as<U: Plain>(&self) -> Result<Region> {
         let Region { address, len, slot } = self.region();
-        let (bytes, size, align) = (len * size_of::<T>(), size_of::<U>(), align_of::<U>());
+        let bytes = len * size_of::<T>();
+        let size = size_of::<U>();
+        let align = align_of::<U>();
         let problem = match bytes.checked_div(size) {
             // The host could read uninitialized bytes through the other type.
             _ if T::TYPE.filled() != size_of::<T>() || U::TYPE.filled() != size => {

@@ -87,7 +87,8 @@ impl Storage {
     /// That of `len` elements, if a buffer in `place` can have it.
     pub fn layout(place: Place, element: Layout, len: usize) -> Result<Layout> {
         Self::check_len(len)?;
-        let (bytes, align) = (element.size().saturating_mul(len), element.align());
+        let bytes = element.size().saturating_mul(len);
+        let align = element.align();
         if place.gpu().is_some() && bytes > 0 && align > GPU_ALIGNMENT {
             return Err(error!(
                 Unsupported,

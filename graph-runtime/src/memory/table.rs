@@ -13,15 +13,26 @@ use crate::error::{Error, Result, error};
 use crate::sync::{here_if, in_node, lock};
 use cudarc::driver::CudaContext;
 use smallvec::SmallVec;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 
-static TABLE: Mutex<Table> = Mutex::new(Table {
-    entries: Vec::new(),
-    vacant: Vec::new(),
-    orphans: Vec::new(),
-    claimants: Vec::new(),
-    last_id: 0,
+static TABLE: LazyLock<Mutex<Table>> = LazyLock::new(|| {
+    Mutex::new(Table {
+        entries: vec![Some(Entry::unused())],
+        ..Table::default()
+    })
 });
+
+/// Spares the programs that have no signal a look at the table for each conditional.
+static HAS_SIGNALS: AtomicBool = AtomicBool::new(false);
+
+fn too_many_buffers() -> Error {
+    let most = MAX_SLOTS - 1;
+    error!(
+        Limit,
+        "at most {most} buffers can be alive; use slices of fewer"
+    )
+}
 
 pub(super) fn table() -> MutexGuard<'static, Table> {
     lock(&TABLE)
@@ -33,7 +44,7 @@ pub(super) fn table() -> MutexGuard<'static, Table> {
 pub(crate) struct Slot(u32);
 
 impl Slot {
-    /// For what names no memory, and so is never looked up.
+    /// For what names no memory. No allocation gets it, and its entry refuses every use.
     pub const UNUSED: Self = Self(0);
 
     /// Takes back a number from [`Slot::index`].
@@ -48,6 +59,7 @@ impl Slot {
     }
 }
 
+#[derive(Default)]
 pub(super) struct Table {
     pub entries: Vec<Option<Entry>>,
     vacant: Vec<Slot>,
@@ -114,6 +126,31 @@ pub(super) fn can_fence(uses: &[Use]) -> bool {
 }
 
 impl Entry {
+    fn new(allocation: Allocation) -> Self {
+        Self {
+            allocation: Box::new(allocation),
+            uses: SmallVec::new(),
+            only: None,
+            is_portable: false,
+            has_guests: false,
+            refusal: None,
+            owners: 1,
+        }
+    }
+
+    /// The entry of [`Slot::UNUSED`]. Only a lent slice that got no slot is ever looked up there.
+    fn unused() -> Self {
+        let mut entry = Self::new(Allocation {
+            id: 0,
+            place: Place::Host(u64::MAX),
+            storage: Storage::Borrowed(0),
+            noun: "lent slice",
+            context: None,
+        });
+        entry.refusal = Some(too_many_buffers());
+        entry
+    }
+
     pub fn note_use(&mut self, queue: &Arc<Queue>, submission: SubmissionId, writes: bool) {
         let is_ours = |used: &&mut Use| Arc::ptr_eq(&used.queue, queue);
         match self.uses.iter_mut().find(is_ours) {
@@ -193,9 +230,9 @@ pub(crate) fn describe(slot: Slot) -> (&'static str, u64) {
 
 /// How a conditional uses the flag in `slot`. A signal can change while it is tested.
 pub(crate) fn flag_mode(slot: Slot) -> Mode {
-    match table().entries.get(slot.index()) {
-        Some(Some(entry)) if entry.only == Some(Restriction::Signal) => Mode::Atomic,
-        _ => Mode::Read,
+    match HAS_SIGNALS.load(Relaxed) && table().entry(slot).only == Some(Restriction::Signal) {
+        true => Mode::Atomic,
+        false => Mode::Read,
     }
 }
 
@@ -237,30 +274,18 @@ impl Registration {
             .owner()
             .filter(|_| !matches!(storage, Storage::Variable(_)));
         let mut table = table();
-        let id = table.new_id();
-        let entry = Entry {
-            allocation: Box::new(Allocation {
-                id,
-                place,
-                storage,
-                noun,
-                context,
-            }),
-            uses: SmallVec::new(),
-            only: None,
-            is_portable: false,
-            has_guests: false,
-            refusal: None,
-            owners: 1,
-        };
+        let entry = Entry::new(Allocation {
+            id: table.new_id(),
+            place,
+            storage,
+            noun,
+            context,
+        });
         let slot = table.vacant.pop().unwrap_or(Slot::at(table.entries.len()));
         if slot.index() == MAX_SLOTS {
             drop(table);
             entry.free();
-            return Err(error!(
-                Limit,
-                "at most {MAX_SLOTS} buffers can be alive; use slices of fewer"
-            ));
+            return Err(too_many_buffers());
         }
         match table.entries.get_mut(slot.index()) {
             Some(vacant) => *vacant = Some(entry),
@@ -291,6 +316,7 @@ impl Registration {
     }
 
     pub fn make_signal(&self) {
+        HAS_SIGNALS.store(true, Relaxed);
         self.make_portable();
         table().entry(self.slot).only = Some(Restriction::Signal);
     }

@@ -77,7 +77,9 @@ impl Visit {
             ..
         }) = own
         {
-            (table.entry(slot)).supersede(queue, submission, bits, &mut superseded);
+            table
+                .entry(slot)
+                .supersede(queue, submission, bits, &mut superseded);
         }
     }
 }

@@ -204,7 +204,7 @@ impl Parent {
         let word = self.progress;
         // SAFETY: as in `progress`, since the hold is dropped before the word is freed.
         let read = move || unsafe { AtomicU32::from_ptr(word as *mut u32) }.load(Relaxed);
-        let hold = Hold::for_collective(move || read() == progress);
+        let hold = Hold::for_collective(move || read().wrapping_sub(progress) as i32 >= 0);
         // An aborted communicator may never get that far.
         let state = lock(&self.state);
         *lock(&self.unfinished) = state.is_ok().then_some(hold);

@@ -58,7 +58,8 @@ impl Nccl {
         transfers: impl IntoIterator<Item = Transfer<'a, T>> + 'a,
     ) -> impl Operation + 'a {
         checked("group", move || {
-            let (mut sends, mut receives) = (Vec::new(), Vec::new());
+            let mut sends = Vec::new();
+            let mut receives = Vec::new();
             for Transfer { memory, peer } in transfers {
                 let peer = check_rank(peer, self.ranks)?;
                 match memory {

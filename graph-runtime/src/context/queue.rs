@@ -215,7 +215,7 @@ impl Queue {
         let pending = lock(&self.fences).pending.len();
         let mut must_wait = pending >= MAX_FENCES;
         // Asking at every 16th fence keeps the driver call off most launches.
-        if !must_wait && pending % 16 != 0 {
+        if !must_wait && !pending.is_multiple_of(16) {
             return Ok(());
         }
         loop {

@@ -34,7 +34,7 @@ pub use report::Report;
 use graph_runtime::cudarc::driver::CudaStream;
 use registry::Slot;
 use session::Session;
-use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
 type Result<T, E = Error> = std::result::Result<T, E>;
@@ -81,16 +81,21 @@ impl Tracer {
     /// If some of the work could not be run. The rest has been, and the tracer and the stream stay
     /// usable.
     pub fn run<T>(&mut self, step: impl FnOnce() -> T) -> Result<T> {
-        let Some(running) = self.slot.start(&self.stream)? else {
+        if !self.slot.start(&self.stream)? {
             return Ok(step());
-        };
-        let value = step();
-        running.finish().map(|()| value)
+        }
+        let value = catch_unwind(AssertUnwindSafe(step));
+        let finished = self.slot.finish();
+        let value = value.unwrap_or_else(|panic| resume_unwind(panic));
+        finished.map(|()| value)
     }
 
     /// What has happened since the tracer was made.
     pub fn report(&self) -> Report {
-        self.slot.with(|session| session.report())
+        self.slot.with(|session| Report {
+            cached_bytes: session.allocator.free_bytes,
+            ..session.report.clone()
+        })
     }
 }
 
@@ -111,8 +116,8 @@ impl Drop for Tracer {
     }
 }
 
-impl fmt::Debug for Tracer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl std::fmt::Debug for Tracer {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_tuple("Tracer").field(&self.report()).finish()
     }
 }

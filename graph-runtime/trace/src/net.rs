@@ -11,7 +11,11 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::ptr::{NonNull, null_mut};
 use std::sync::LazyLock;
-use sys::{CUgraphNodeType::*, CUlaunchAttributeID::*, CUmemorytype::*};
+use sys::{
+    CUgraphNodeType::*, CUlaunchAttributeID::*, CUmemorytype::*, cudaError_enum::CUDA_SUCCESS,
+};
+
+const BLOCK_TAG: usize = sys::CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT as usize;
 
 pub fn begin(stream: sys::CUstream) -> Result<()> {
     // Relaxed mode lets libraries set themselves up, and any thread end the capture.
@@ -31,29 +35,20 @@ pub fn is_empty(stream: sys::CUstream) -> bool {
         LazyLock::new(|| unsafe { hooks::find("cuStreamGetCaptureInfo_v2\0") });
     let mut status = 0;
     let mut ends = 0;
+    let none = null_mut();
     // SAFETY: the stream is alive, and each output is valid or may be null.
-    let ask = |info: Info| unsafe {
-        info(
-            stream,
-            &mut status,
-            null_mut(),
-            null_mut(),
-            null_mut(),
-            &mut ends,
-        )
-    };
-    INFO.map(ask) == Some(0)
-        && status == sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_ACTIVE as u32
-        && ends == 0
+    let asked = INFO.map(|ask| unsafe { ask(stream, &mut status, none, none, none, &mut ends) });
+    let is_active = status == sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_ACTIVE as u32;
+    asked == Some(hooks::SUCCESS) && is_active && ends == 0
 }
 
 pub fn end(stream: sys::CUstream) -> Result<Catch> {
     let mut graph = null_mut();
     // SAFETY: the stream is alive, and the output is valid.
-    let ended = unsafe { sys::cuStreamEndCapture(stream, &mut graph) }.result();
-    ended
-        .map(|()| Catch(graph))
-        .map_err(|_| refusal("waited for the GPU or used the default stream"))
+    match unsafe { sys::cuStreamEndCapture(stream, &mut graph) } {
+        CUDA_SUCCESS => Ok(Catch(graph)),
+        _ => Err(refusal("waited for the GPU or used the default stream")),
+    }
 }
 
 fn refusal(deed: &str) -> Error {
@@ -79,10 +74,8 @@ impl Catch {
                 sys::cuGraphGetNodes(self.0, nodes.as_mut_ptr(), &mut count).result()?;
             }
             let mut own_memory = Vec::new();
-            let calls = nodes
-                .iter()
-                .map(|&node| read(node, stream, &mut own_memory));
-            let calls = calls.collect::<Result<Vec<_>>>()?;
+            let read = |&node| read(node, stream, &mut own_memory);
+            let calls = nodes.iter().map(read).collect::<Result<Vec<_>>>()?;
             let is_chain = count < 2 || self.is_chain(&nodes)?;
             Ok(Option::from_iter(calls).filter(|_| is_chain))
         }
@@ -190,9 +183,7 @@ unsafe fn read_kernel(node: sys::CUgraphNode, stream: &mut RawStream) -> Option<
     // SAFETY: by the caller's promise. The outputs are valid, and zero is valid for all of them.
     unsafe {
         let mut kernel: sys::CUDA_KERNEL_NODE_PARAMS = std::mem::zeroed();
-        sys::cuGraphKernelNodeGetParams_v2(node, &mut kernel)
-            .result()
-            .ok()?;
+        (sys::cuGraphKernelNodeGetParams_v2(node, &mut kernel) == CUDA_SUCCESS).then_some(())?;
         // An attribute that this GPU lacks stays zero.
         let attribute = |id| {
             let mut value = sys::CUlaunchAttributeValue { pad: [0; 64] };
@@ -207,39 +198,26 @@ unsafe fn read_kernel(node: sys::CUgraphNode, stream: &mut RawStream) -> Option<
             cluster: [cluster.x as u8, cluster.y as u8, cluster.z as u8],
             cooperative: attribute(CU_LAUNCH_ATTRIBUTE_COOPERATIVE).cooperative != 0,
         };
-        stream.call(kernel.func, config, |index| {
-            match kernel.kernelParams.is_null() {
-                true => packed_argument(&kernel, index),
-                false => Some(kernel.kernelParams.add(index).read()),
-            }
-        })
+        stream.call(kernel.func, config, |index| argument(&kernel, index))
     }
 }
 
-/// An argument of a kernel that was given them all in one block, as cuBLAS's often are.
+/// A kernel has a pointer to each argument, or else has them all in one block, as cuBLAS's often do.
 ///
 /// # Safety
-/// These are the parameters of a node that is alive.
-unsafe fn packed_argument(
-    kernel: &sys::CUDA_KERNEL_NODE_PARAMS,
-    index: usize,
-) -> Option<*const c_void> {
-    let (mut offset, mut size) = (0, 0);
-    // SAFETY: the outputs are valid. `extra` has pairs of a tag and a value, and ends in a null tag.
+/// These are the parameters of a node that is alive, and its kernel has a parameter of this index.
+unsafe fn argument(kernel: &sys::CUDA_KERNEL_NODE_PARAMS, index: usize) -> Option<*const c_void> {
+    // SAFETY: by the caller's promise. `extra` has pairs of a tag and a value, and then a null tag.
     unsafe {
-        sys::cuFuncGetParamInfo(kernel.func, index, &mut offset, &mut size)
-            .result()
-            .ok()?;
-        let list = NonNull::new(kernel.extra)?;
-        let value = |tag| {
-            let pairs = (0..).step_by(2).map(|at| list.add(at));
-            let mut pairs = pairs.take_while(|pair| !pair.read().is_null());
-            Some(pairs.find(|pair| pair.read() as u32 == tag)?.add(1).read())
-        };
-        let bytes = value(sys::CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT)?
-            .cast::<usize>()
-            .read();
-        let start = value(sys::CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT)?;
-        (offset + size <= bytes).then(|| start.byte_add(offset).cast_const())
+        if !kernel.kernelParams.is_null() {
+            return Some(kernel.kernelParams.add(index).read());
+        }
+        let mut pair = NonNull::new(kernel.extra)?;
+        while NonNull::new(pair.read())?.addr().get() != BLOCK_TAG {
+            pair = pair.add(2);
+        }
+        let mut offset = 0;
+        let asked = sys::cuFuncGetParamInfo(kernel.func, index, &mut offset, &mut 0);
+        (asked == CUDA_SUCCESS).then(|| pair.add(1).read().byte_add(offset).cast_const())
     }
 }

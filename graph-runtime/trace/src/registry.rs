@@ -45,7 +45,7 @@ static WIDE_HOLDS: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
     /// Set while this thread works in a session, whose own calls are only passed on.
-    static IS_INSIDE: Cell<bool> = const { Cell::new(false) };
+    pub static IS_INSIDE: Cell<bool> = const { Cell::new(false) };
     static NUMBER: Cell<usize> = const { Cell::new(0) };
 }
 
@@ -87,23 +87,21 @@ pub fn is_legacy(stream: sys::CUstream) -> bool {
     stream.addr() < PER_THREAD
 }
 
-pub fn is_inside() -> bool {
-    IS_INSIDE.get()
-}
-
 fn all_slots() -> impl Iterator<Item = &'static Slot> {
     std::iter::successors(FIRST.get().copied(), |slot| slot.next.get().copied())
 }
 
-/// The slots that a hooked call may concern.
 pub fn slots() -> impl Iterator<Item = &'static Slot> {
-    let is_outside = !is_inside();
-    all_slots().filter(move |slot| is_outside && slot.stream.load(SeqCst) != 0)
+    all_slots().filter(|slot| slot.stream.load(SeqCst) != 0)
+}
+
+fn running(stream: sys::CUstream) -> Option<&'static Slot> {
+    slots().find(|slot| slot.is_running.load(SeqCst) && slot.has_stream(stream))
 }
 
 /// Offers a call on `stream` to the session that is deferring that stream's work, if there is one.
 pub fn defer<T>(stream: sys::CUstream, call: impl FnOnce(&mut Session) -> Option<T>) -> Option<T> {
-    let slot = slots().find(|slot| slot.is_running.load(SeqCst) && slot.has_stream(stream))?;
+    let slot = running(stream)?;
     slot.visit(|session| {
         session.is_shared |= !slot.is_on_this_thread();
         (!slot.is_held() && session.may_defer()).then(|| call(session))?
@@ -190,22 +188,23 @@ impl Slot {
         moved.and_then(|()| session.map_or(Ok(()), |session| session.close()))
     }
 
-    /// `None` if the stream's work is being traced already.
-    pub fn start(&'static self, stream: &CudaStream) -> Result<Option<Running>> {
+    /// Starts a run, unless the stream's work is being traced already.
+    pub fn start(&self, stream: &CudaStream) -> Result<bool> {
         self.move_to_this_thread(stream)?;
         let _claims = lock(&CLAIMS);
-        let is_taken = |slot: &Self| {
-            slot.is_running.load(SeqCst)
-                && slot.context.load(SeqCst) == self.context.load(SeqCst)
-                && slot.stream.load(SeqCst) == stream.cu_stream().addr()
-                && slot.can_submit()
-        };
-        if all_slots().any(is_taken) {
-            return Ok(None);
+        let is_taken =
+            in_context(self.context.load(SeqCst), || running(stream.cu_stream())).is_some();
+        if !is_taken {
+            self.with(Session::start);
+            self.is_running.store(true, SeqCst);
         }
-        self.with(Session::start);
-        self.is_running.store(true, SeqCst);
-        Ok(Some(Running(self)))
+        Ok(!is_taken)
+    }
+
+    pub fn finish(&self) -> Result<()> {
+        let finished = self.with(Session::finish);
+        self.is_running.store(false, SeqCst);
+        finished
     }
 
     /// The per-thread stream is another stream on each thread, and the session's memory and
@@ -262,30 +261,9 @@ impl Slot {
     }
 
     fn await_submission(&self) -> bool {
-        let is_capturing =
-            |session: &mut Option<Session>| session.as_ref().is_some_and(|it| it.is_capturing);
-        let session = lock(&self.session);
-        let waited = self
-            .submitted
-            .wait_timeout_while(session, PATIENCE, is_capturing);
+        let is_busy = |it: &mut Option<Session>| it.as_ref().is_some_and(|it| it.is_capturing);
+        let slot = lock(&self.session);
+        let waited = self.submitted.wait_timeout_while(slot, PATIENCE, is_busy);
         waited.is_ok_and(|(_, wait)| !wait.timed_out())
-    }
-}
-
-/// A run in progress. Dropping it submits the work, as a panic requires.
-pub struct Running(&'static Slot);
-
-impl Running {
-    pub fn finish(self) -> Result<()> {
-        self.0.with(Session::finish)
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        if let Err(error) = self.0.with(Session::finish) {
-            log::error!("a traced closure panicked, and its work failed too: {error}");
-        }
-        self.0.is_running.store(false, SeqCst);
     }
 }

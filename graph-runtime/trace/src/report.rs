@@ -1,6 +1,5 @@
 //! [`Report`]: what a tracer has done.
 
-use graph_runtime::Stats;
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -30,32 +29,15 @@ pub struct Report {
     pub segment_ends: BTreeMap<&'static str, u64>,
 }
 
-impl Report {
-    /// Counts what the runtime has done between two moments.
-    pub(crate) fn add(&mut self, before: Stats, after: Stats) {
-        self.launches += after.launches - before.launches;
-        self.on_stream += after.stream_launches - before.stream_launches;
-        self.builds += after.builds - before.builds;
-        self.patches += after.patches - before.patches;
-    }
-}
-
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(
-            f,
-            "runs: {}, kernels: {} ({} round the hooks), new cuBLAS calls: {}",
-            self.runs, self.kernels, self.caught, self.new_products
-        )?;
-        writeln!(
-            f,
-            "launches: {}, patches: {}, builds: {}, segments without a graph: {}, cached: {:.1} MiB",
-            self.launches,
-            self.patches,
-            self.builds,
-            self.on_stream,
-            self.cached_bytes as f64 / f64::from(1 << 20)
-        )?;
+        writeln!(f, "runs: {}, kernels: {}", self.runs, self.kernels)?;
+        writeln!(f, "caught round the hooks: {}", self.caught)?;
+        writeln!(f, "new cuBLAS products: {}", self.new_products)?;
+        writeln!(f, "launches: {}, builds: {}", self.launches, self.builds)?;
+        writeln!(f, "patches: {}", self.patches)?;
+        writeln!(f, "segments without a graph: {}", self.on_stream)?;
+        writeln!(f, "cached memory: {} KiB", self.cached_bytes >> 10)?;
         let ends = self.segment_ends.iter();
         let ends = Vec::from_iter(ends.map(|(cause, count)| format!("{cause} {count}")));
         write!(f, "segments ended by: {}", ends.join(", "))

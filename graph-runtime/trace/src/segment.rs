@@ -8,6 +8,7 @@ use crate::{Report, Result, transfers};
 use graph_runtime::__private::{RawCall, RawStream};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::{BuildHasher, Hash};
+use std::mem::take;
 
 /// The GPU works on one segment while the host records the next. It is idle during the first.
 const FIRST_LENGTH: usize = 32;
@@ -23,6 +24,8 @@ pub struct Segment {
     calls: Vec<RawCall>,
     /// In the program's calls, since one of cuBLAS may be more or fewer kernels from step to step.
     length: usize,
+    /// How many of those were products with new arguments.
+    pub new_products: usize,
     is_first: bool,
     identity: u64,
     sightings: FxHashMap<u64, u8>,
@@ -56,20 +59,25 @@ impl Segment {
         stream: &mut RawStream,
         report: &mut Report,
     ) -> Result<()> {
-        self.length = 0;
+        // With new sizes nearly every node would be patched, which saves nothing.
+        let has_new_sizes = take(&mut self.new_products) * 10 > take(&mut self.length);
         if self.calls.is_empty() {
             return Ok(());
         }
         self.is_first = false;
         *report.segment_ends.entry(cause).or_default() += 1;
         report.kernels += self.calls.len() as u64;
-        if self.calls.len() >= LEAST_KERNELS && self.has_repeated() {
+        if self.calls.len() >= LEAST_KERNELS && !has_new_sizes && self.has_repeated() {
             // A graph counts as complete too early if its last kernel launches kernels, as any might.
             self.calls.extend(transfers::nothing(stream));
             let before = stream.graph.stats();
             // SAFETY: by the caller's promise.
             let launched = unsafe { stream.launch(self.identity, &self.calls) };
-            report.add(before, stream.graph.stats());
+            let after = stream.graph.stats();
+            report.launches += after.launches - before.launches;
+            report.on_stream += after.stream_launches - before.stream_launches;
+            report.builds += after.builds - before.builds;
+            report.patches += after.patches - before.patches;
             match launched {
                 Ok(outcome) => {
                     self.calls.clear();
@@ -81,11 +89,8 @@ impl Segment {
         }
         report.on_stream += 1;
         // SAFETY: by the caller's promise, and no graph has run these calls.
-        let issued = self
-            .calls
-            .drain(..)
-            .map(|call| unsafe { stream.issue(&call) });
-        issued.fold(Ok(()), Result::and)
+        let issue = |call| unsafe { stream.issue(&call) };
+        self.calls.drain(..).map(issue).fold(Ok(()), Result::and)
     }
 
     fn has_repeated(&mut self) -> bool {
@@ -93,8 +98,8 @@ impl Segment {
             self.sightings.clear();
         }
         // No patch changes a cluster, and cuBLAS chooses those by the sizes.
-        let clusters = self.calls.iter().map(|call| call.config.cluster);
-        let shape = clusters.fold(self.identity, |hash, it| FxBuildHasher.hash_one((hash, it)));
+        let mix = |hash, call: &RawCall| FxBuildHasher.hash_one((hash, call.config.cluster));
+        let shape = self.calls.iter().fold(self.identity, mix);
         let sightings = self.sightings.entry(shape).or_default();
         *sightings = sightings.saturating_add(1);
         *sightings > SIGHTINGS_BEFORE_BUILD

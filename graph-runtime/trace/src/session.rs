@@ -34,18 +34,18 @@ pub struct Session {
     pub events: Events,
     failure: Option<Error>,
     /// Cleared between runs, and where the rest of a run goes straight to the driver.
-    is_deferring: bool,
+    pub is_deferring: bool,
     segment: Segment,
     /// The kernels of each product; `None` if it must run on the stream itself.
     products: FxHashMap<ProductKey, Option<Vec<RawCall>>>,
     /// cuBLAS's, for those kernels.
     workspace: Option<(u64, usize)>,
     /// Memory to give to the driver after the segment.
-    released: Vec<u64>,
+    pub released: Vec<u64>,
     /// The graphs that this segment's kernels came from, and those of segments that may be running.
     catches: Vec<Catch>,
     running_catches: VecDeque<(CudaEvent, Vec<Catch>)>,
-    report: Report,
+    pub report: Report,
     raw: RawStream,
     cudarc: Arc<CudaStream>,
 }
@@ -78,12 +78,6 @@ impl Session {
         })
     }
 
-    pub fn report(&self) -> Report {
-        let mut report = self.report.clone();
-        report.cached_bytes = self.allocator.free_bytes;
-        report
-    }
-
     /// Starts a run. Nothing is deferred if the program is capturing the stream itself.
     pub fn start(&mut self) {
         let none = sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
@@ -114,14 +108,10 @@ impl Session {
         self.is_deferring && !(self.is_shared && self.report.caught > 0)
     }
 
-    pub fn pass_on_rest(&mut self) {
-        self.is_deferring = false;
-    }
-
     fn note(&mut self, outcome: Result<()>) {
         if let Err(error) = outcome {
             self.failure.get_or_insert(error);
-            self.pass_on_rest();
+            self.is_deferring = false;
         }
     }
 
@@ -177,7 +167,7 @@ impl Session {
     fn add_catch(&mut self, catch: Catch) -> Result<()> {
         let Some(calls) = catch.calls(&mut self.raw)? else {
             // Instantiating a graph for each such call would be slower than no tracer.
-            self.pass_on_rest();
+            self.is_deferring = false;
             self.launch_segment("work that is no chain of kernels");
             // SAFETY: the program issued this work after the segment's.
             return unsafe { catch.launch(self.stream) };
@@ -204,7 +194,7 @@ impl Session {
         self.is_capturing =
             self.is_capturing || self.may_defer() && net::begin(self.stream).is_ok();
         if !self.is_capturing {
-            self.pass_on_rest();
+            self.is_deferring = false;
             self.launch_segment("end of tracing");
             self.follow_segment();
         }
@@ -245,6 +235,7 @@ impl Session {
             return Some(SUCCESS);
         }
         self.report.new_products += 1;
+        self.segment.new_products += 1;
         let status = issue(workspace, bytes);
         self.is_capturing = false;
         let catch = net::end(self.stream).ok().filter(|_| status == SUCCESS);
@@ -284,12 +275,6 @@ impl Session {
             self.allocator.add(address, size, &mut self.released);
             Some(address)
         })
-    }
-
-    /// Frees memory that is no block of the allocator's.
-    pub fn free_later(&mut self, address: u64) -> Option<Status> {
-        self.is_capturing.then(|| self.released.push(address))?;
-        Some(SUCCESS)
     }
 
     /// Gives the cached memory back, and waits, since only then does the driver's pool let go of it.

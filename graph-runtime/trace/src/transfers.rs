@@ -4,7 +4,7 @@
 //! bytes travel as a kernel's argument, since its source may be gone before the segment is launched.
 
 use graph_runtime::__private::{RawCall, RawConfig, RawStream};
-use graph_runtime::cudarc::driver::sys::{self, CUpointer_attribute::*};
+use graph_runtime::cudarc::driver::sys::{self, CUfunction, CUpointer_attribute::*};
 
 /// What one call of the kernel `fill` can write.
 const PATTERN_BYTES: usize = 256;
@@ -38,45 +38,32 @@ fn is_local(address: u64) -> bool {
     let mut device = -1;
     // SAFETY: the output is valid.
     unsafe { sys::cuCtxGetDevice(&mut device) };
-    memory_at(address)
-        == Some([
-            sys::CUmemorytype::CU_MEMORYTYPE_DEVICE as u32,
-            0,
-            device as u32,
-        ])
+    let on_device = sys::CUmemorytype::CU_MEMORYTYPE_DEVICE as u32;
+    memory_at(address) == Some([on_device, 0, device as u32])
 }
 
-pub fn copy(stream: &mut RawStream, to: u64, from: u64, bytes: usize) -> Option<RawCall> {
-    is_local(from).then(|| transfer(stream, to, from, 0, bytes as u64))?
+pub fn copy(raw: &mut RawStream, to: u64, from: u64, bytes: usize) -> Option<RawCall> {
+    is_local(from).then(|| transfer(raw, to, from, 0, bytes as u64))?
 }
 
 /// The pattern repeats every four bytes.
-pub fn fill(stream: &mut RawStream, to: u64, pattern: u32, bytes: usize) -> Option<RawCall> {
-    transfer(stream, to, 0, pattern, bytes as u64)
+pub fn fill(raw: &mut RawStream, to: u64, pattern: u32, bytes: usize) -> Option<RawCall> {
+    transfer(raw, to, 0, pattern, bytes as u64)
 }
 
-fn transfer(
-    stream: &mut RawStream,
-    to: u64,
-    from: u64,
-    pattern: u32,
-    bytes: u64,
-) -> Option<RawCall> {
+fn transfer(raw: &mut RawStream, to: u64, from: u64, pattern: u32, bytes: u64) -> Option<RawCall> {
     let fits = |&unit: &u64| (to | from | bytes).is_multiple_of(unit);
     let unit = [16, 4, 2].into_iter().find(fits).unwrap_or(1);
     let count = Some(bytes / unit).filter(|&count| count <= MAX_UNITS && is_local(to))?;
     let words = [to, from, 0, 0, count, count, unit, pattern.into()];
-    builtin(stream, stream.transfer, count as u32, &words)
+    builtin(raw, raw.transfer, count as u32, &words)
 }
 
 /// # Safety
-/// The source has so many bytes.
-pub unsafe fn upload(
-    stream: &mut RawStream,
-    to: u64,
-    from: *const u8,
-    bytes: usize,
-) -> Option<Vec<RawCall>> {
+/// The source is valid.
+pub unsafe fn upload(raw: &mut RawStream, to: u64, source: *const [u8]) -> Option<Vec<RawCall>> {
+    let from = source.cast::<u8>();
+    let bytes = source.len();
     // The driver reads pinned memory later, when earlier work may have written it.
     if bytes > MAX_UPLOAD_BYTES || !is_pageable(from as u64) || !is_local(to) {
         return None;
@@ -88,26 +75,21 @@ pub unsafe fn upload(
         let pattern = words[4..].as_mut_ptr().cast::<u8>();
         // SAFETY: by the caller's promise, and the pattern has room for a piece.
         unsafe { pattern.copy_from(from.add(offset), width as usize) };
-        builtin(stream, stream.fill, THREADS, &words)
+        builtin(raw, raw.fill, THREADS, &words)
     };
     (0..bytes).step_by(PATTERN_BYTES).map(piece).collect()
 }
 
-pub fn nothing(stream: &mut RawStream) -> Option<RawCall> {
-    builtin(stream, stream.nothing, 1, &[])
+pub fn nothing(raw: &mut RawStream) -> Option<RawCall> {
+    builtin(raw, raw.nothing, 1, &[])
 }
 
-fn builtin(
-    stream: &mut RawStream,
-    kernel: sys::CUfunction,
-    threads: u32,
-    words: &[u64],
-) -> Option<RawCall> {
+fn builtin(raw: &mut RawStream, kernel: CUfunction, items: u32, words: &[u64]) -> Option<RawCall> {
     let config = RawConfig {
-        grid: [threads.div_ceil(THREADS), 1, 1],
+        grid: [items.div_ceil(THREADS), 1, 1],
         block: [THREADS, 1, 1],
         ..RawConfig::default()
     };
     // SAFETY: the runtime never unloads these kernels. Only a last parameter is longer than a word.
-    unsafe { stream.call(kernel, config, |index| Some(words[index..].as_ptr().cast())) }
+    unsafe { raw.call(kernel, config, |index| Some(words[index..].as_ptr().cast())) }
 }

@@ -1,13 +1,14 @@
 //! Times candle with and without the tracer, on random weights. Arguments choose cases by name.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use candle_core::cuda::cudarc::driver::sys;
 use candle_core::{DType, Device, Tensor};
 use candle_example::random::{LLAMA_1B, SMOLLM2_135M};
 use candle_example::workloads::{self, Step};
 use graph_trace::Tracer;
 use std::time::Instant;
 
-const CASES: [&str; 8] = [
+const CASES: [&str; 9] = [
     "llama",
     "qwen2",
     "llama_1b",
@@ -16,8 +17,10 @@ const CASES: [&str; 8] = [
     "prefill",
     "training",
     "unrepeated",
+    "frozen",
 ];
 const WARM_UP_STEPS: usize = 8;
+const TOKENS: usize = 128;
 
 /// Makes a fresh copy of a workload.
 type Maker = Box<dyn Fn(&Device) -> candle_core::Result<Step>>;
@@ -31,6 +34,10 @@ fn main() -> Result<()> {
     let stream = device.as_cuda_device()?.cuda_stream();
     println!("ms a step on an {}", stream.context().name()?);
     for name in names {
+        if name == "frozen" {
+            frozen()?;
+            continue;
+        }
         let (make, steps) = case(&name, &device)?;
         // This pass has cuBLAS choose and load its kernels for each size, which neither side pays for.
         time(&make, steps, &device, None)?;
@@ -44,7 +51,7 @@ fn main() -> Result<()> {
             "{name}: eager {eager:.2}, traced {traced:.2}, ratio {:.2}",
             eager / traced
         );
-        println!("    {}", report.to_string().replace('\n', "\n    "));
+        println!("    {}", report.to_string().replace('\n', "; "));
     }
     Ok(())
 }
@@ -54,7 +61,7 @@ fn case(name: &str, device: &Device) -> Result<(Maker, usize)> {
     let decode = |decoder, batch| -> (Maker, usize) {
         (
             Box::new(move |device| Ok(workloads::decode(&decoder, batch, device))),
-            128,
+            TOKENS,
         )
     };
     Ok(match name {
@@ -73,6 +80,40 @@ fn case(name: &str, device: &Device) -> Result<(Maker, usize)> {
         "unrepeated" => (Box::new(unrepeated), 100),
         _ => bail!("there is no case `{name}`; choose from {CASES:?}"),
     })
+}
+
+/// For scale: one step at the middle position of the decoding cases, captured from the stream and
+/// replayed. That runs no host code, and cannot generate text.
+fn frozen() -> Result<()> {
+    let device = Device::new_cuda_with_stream(0)?;
+    let cuda = device.as_cuda_device()?;
+    let stream = cuda.cuda_stream();
+    // SAFETY: this device has one stream.
+    unsafe { cuda.disable_event_tracking() };
+    for (name, shapes, model_type) in [
+        ("llama", SMOLLM2_135M, "llama"),
+        ("qwen2", SMOLLM2_135M, "qwen2"),
+        ("llama_1b", LLAMA_1B, "llama"),
+    ] {
+        let position = workloads::PROMPT + WARM_UP_STEPS + TOKENS / 2;
+        let mut decoder = shapes.decoder(model_type, &device)?;
+        decoder.forward(&Tensor::zeros((1, position), DType::U32, &device)?, 0)?;
+        let token = Tensor::zeros((1, 1), DType::U32, &device)?;
+        let step = || decoder.clone().forward(&token, position).map(drop);
+        let _cached_uploads = cuda.enable_cuda_graph_htod_cache();
+        step()?;
+        stream.begin_capture(sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED)?;
+        step()?;
+        let flags = sys::CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH;
+        let graph = stream.end_capture(flags)?.context("nothing was captured")?;
+        let replay = |_| graph.launch().and_then(|()| stream.synchronize());
+        (0..WARM_UP_STEPS).try_for_each(replay)?;
+        let start = Instant::now();
+        (0..TOKENS).try_for_each(replay)?;
+        let milliseconds = start.elapsed().as_secs_f64() * 1e3 / TOKENS as f64;
+        println!("{name}: a frozen capture {milliseconds:.2}");
+    }
+    Ok(())
 }
 
 /// 400 operations, whose order and sizes are new at each step.

@@ -34,7 +34,7 @@ fn each_prompt_has_a_new_length() -> Result<()> {
     for model_type in ["llama", "qwen2"] {
         let decoder = TINY.decoder(model_type, &device)?;
         let report = compare(&device, 60, || Ok(workloads::prefill(&decoder, &device)))?;
-        assert!(report.launches > report.builds, "{report}");
+        assert!(report.builds * 10 < report.on_stream, "{report}");
     }
     Ok(())
 }
@@ -54,7 +54,7 @@ fn quantized_kernels_are_caught_in_order() -> Result<()> {
 #[ignore = "needs a GPU"]
 fn bert_embeds_batches_of_changing_sizes() -> Result<()> {
     let device = Device::new_cuda(0)?;
-    let report = compare(&device, 60, || workloads::embed(&device))?;
+    let report = compare(&device, 200, || workloads::embed(&device))?;
     assert!(report.launches > report.builds, "{report}");
     Ok(())
 }

@@ -36,8 +36,6 @@ fn beside<T>(
 fn another_thread_waits_for_the_context_and_uses_the_default_stream() -> Result<()> {
     let device = Device::new_cuda(0)?;
     let decoder = TINY.decoder("llama", &device)?;
-    // Loading a module can take longer than another thread waits for a closure.
-    workloads::decode(&decoder, 1, &device)(0)?;
     let noise = |step| {
         let device = Device::new_cuda(0)?;
         Tensor::randn(0f32, 1.0, 10, &device)?;

@@ -4,6 +4,7 @@ use super::{SUCCESS, Status, destroying, find, held};
 use crate::registry::{defer, hold_stream, lock};
 use crate::session::ProductKey;
 use graph_runtime::cudarc::driver::sys::CUstream;
+use std::collections::BTreeSet;
 use std::ffi::c_void;
 use std::sync::{LazyLock, Mutex};
 
@@ -16,7 +17,7 @@ type Pointer = *const c_void;
 type Getter<T> = unsafe extern "C" fn(Handle, *mut T) -> Status;
 
 /// The handles that were given a workspace of the program's, which ours must not replace.
-static WITH_WORKSPACE: Mutex<Vec<usize>> = Mutex::new(Vec::new());
+static WITH_WORKSPACE: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
 
 struct Api {
     get_stream: Getter<CUstream>,
@@ -48,8 +49,8 @@ static API: LazyLock<Option<Api>> = LazyLock::new(|| {
 unsafe fn stream_of(handle: Handle) -> CUstream {
     let mut stream = std::ptr::null_mut();
     // SAFETY: by the caller's promise, and the output is valid.
-    API.as_ref()
-        .map(|api| unsafe { (api.get_stream)(handle, &mut stream) });
+    let ask = |api: &Api| unsafe { (api.get_stream)(handle, &mut stream) };
+    API.as_ref().map(ask);
     stream
 }
 
@@ -154,21 +155,13 @@ products! {
 macro_rules! typed_products {
     ($size:literal: $gemm:ident, $batched:ident, $gemv:ident) => {
         products! {
-            fn $gemm(
-                a_op: i32, b_op: i32, m: i32, n: i32, k: i32;
-                a: Pointer, lda: i32, b: Pointer, ldb: i32;
-                c: Pointer, ldc: i32
-            ) Some($size);
-            fn $batched(
-                a_op: i32, b_op: i32, m: i32, n: i32, k: i32;
+            fn $gemm(a_op: i32, b_op: i32, m: i32, n: i32, k: i32;
+                a: Pointer, lda: i32, b: Pointer, ldb: i32; c: Pointer, ldc: i32) Some($size);
+            fn $batched(a_op: i32, b_op: i32, m: i32, n: i32, k: i32;
                 a: Pointer, lda: i32, a_stride: i64, b: Pointer, ldb: i32, b_stride: i64;
-                c: Pointer, ldc: i32, c_stride: i64, batch: i32
-            ) Some($size);
-            fn $gemv(
-                a_op: i32, m: i32, n: i32;
-                a: Pointer, lda: i32, x: Pointer, x_step: i32;
-                y: Pointer, y_step: i32
-            ) Some($size);
+                c: Pointer, ldc: i32, c_stride: i64, batch: i32) Some($size);
+            fn $gemv(a_op: i32, m: i32, n: i32;
+                a: Pointer, lda: i32, x: Pointer, x_step: i32; y: Pointer, y_step: i32) Some($size);
         }
     };
 }
@@ -184,15 +177,12 @@ hooks! {
     fn cublasDasum_v2(handle: Handle, n: i32, x: Pointer, step: i32, sum: Pointer) { in_order(NAME, stream_of(handle), real) }
 
     fn cublasSetWorkspace_v2(handle: Handle, workspace: Pointer, bytes: usize) {
-        let mut handles = lock(&WITH_WORKSPACE);
-        if !handles.contains(&handle.addr()) {
-            handles.push(handle.addr());
-        }
+        lock(&WITH_WORKSPACE).insert(handle.addr());
         real()
     }
 
     fn cublasDestroy_v2(handle: Handle) {
-        lock(&WITH_WORKSPACE).retain(|&it| it != handle.addr());
+        lock(&WITH_WORKSPACE).remove(&handle.addr());
         destroying(NAME, real)
     }
 }

@@ -1,7 +1,7 @@
 //! cuRAND's hooks. Its generators give other numbers in a graph, so they run on the stream itself.
 
-use super::{Status, destroying, held};
-use crate::registry::{Slot, hold, hold_all, lock};
+use super::{SUCCESS, Status, destroying, held};
+use crate::registry::{self, Slot, hold_all, lock};
 use std::collections::BTreeSet;
 use std::ffi::c_void;
 use std::sync::Mutex;
@@ -19,20 +19,18 @@ static SEEDED: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
 /// cuRAND does not tell a generator's stream, so this follows every stream that it could be.
 fn generate(name: &'static str, generator: Generator, real: impl FnOnce() -> Status) -> Status {
     let will_seed = lock(&SEEDED).insert(generator.addr());
-    let hold = if will_seed {
-        hold_all(name)
-    } else {
-        hold(name, Slot::can_submit)
-    };
-    let status = held(hold, name, REFUSED, real);
-    if will_seed && status != super::SUCCESS {
-        unseed(generator);
+    let hold = will_seed.then(|| hold_all(name));
+    let hold = hold.unwrap_or_else(|| registry::hold(name, Slot::can_submit));
+    match held(hold, name, REFUSED, real) {
+        SUCCESS => SUCCESS,
+        failure => unseeding(generator, failure),
     }
-    status
 }
 
-fn unseed(generator: Generator) {
+/// Passes on the status of a call after which the generator may have to seed itself.
+fn unseeding(generator: Generator, status: Status) -> Status {
     lock(&SEEDED).remove(&generator.addr());
+    status
 }
 
 hooks! {
@@ -48,18 +46,7 @@ hooks! {
     fn curandGenerateLogNormalDouble(it: Generator, to: Output, count: usize, mean: f64, deviation: f64) { generate(NAME, it, real) }
     fn curandGeneratePoisson(it: Generator, to: Output, count: usize, lambda: f64) { generate(NAME, it, real) }
 
-    fn curandSetPseudoRandomGeneratorSeed(it: Generator, seed: u64) {
-        unseed(it);
-        real()
-    }
-
-    fn curandSetGeneratorOffset(it: Generator, offset: u64) {
-        unseed(it);
-        real()
-    }
-
-    fn curandDestroyGenerator(it: Generator) {
-        unseed(it);
-        destroying(NAME, real)
-    }
+    fn curandSetPseudoRandomGeneratorSeed(it: Generator, seed: u64) { unseeding(it, real()) }
+    fn curandSetGeneratorOffset(it: Generator, offset: u64) { unseeding(it, real()) }
+    fn curandDestroyGenerator(it: Generator) { destroying(NAME, move || unseeding(it, real())) }
 }

@@ -12,6 +12,7 @@ use graph_runtime::__private::RawConfig;
 use graph_runtime::cudarc::driver::sys::{self, CUevent, CUfunction, CUresult, CUstream};
 use std::ffi::c_void;
 use std::ptr::null_mut;
+use std::sync::atomic::Ordering::Relaxed;
 
 const MISSING: Status = CUresult::CUDA_ERROR_NOT_FOUND as Status;
 const OUT_OF_MEMORY: Status = CUresult::CUDA_ERROR_OUT_OF_MEMORY as Status;
@@ -37,9 +38,10 @@ fn deferred(
 
 /// Has any session that is to record the event do so now. `except` is a stream to leave alone.
 fn settle(name: &'static str, event: CUevent, except: CUstream) {
-    if events::any_are_pending() {
-        let is_pending = |slot: &Slot| slot.visit(|it| it.events.is_pending(event)) == Some(true);
-        hold(name, |slot| !slot.has_stream(except) && is_pending(slot));
+    if events::MAY_BE_PENDING.load(Relaxed) {
+        let is_pending = |it: &mut Session| it.events.pending.contains(&event);
+        let concerns = |it: &Slot| !it.has_stream(except) && it.visit(is_pending) == Some(true);
+        hold(name, concerns);
     }
 }
 
@@ -85,8 +87,9 @@ hooks! {
         deferred(NAME, stream, real, |it| it.add(function, |raw| Some([raw.call(function, config, argument)?])))
     }
 
-    fn cuMemcpyHtoDAsync_v2(to: u64, from: *const c_void, bytes: usize, stream: CUstream) {
-        deferred(NAME, stream, real, |it| it.add(NAME, |raw| transfers::upload(raw, to, from.cast(), bytes)))
+    fn cuMemcpyHtoDAsync_v2(to: u64, from: *const u8, bytes: usize, stream: CUstream) {
+        let source = std::ptr::slice_from_raw_parts(from, bytes);
+        deferred(NAME, stream, real, |it| it.add(NAME, |raw| transfers::upload(raw, to, source)))
     }
 
     fn cuMemcpyDtoDAsync_v2(to: u64, from: u64, bytes: usize, stream: CUstream) {
@@ -99,13 +102,10 @@ hooks! {
     }
 
     fn cuMemAllocAsync(output: *mut u64, bytes: usize, stream: CUstream) {
-        match defer(stream, |session| session.allocate(bytes)) {
-            Some(address) => {
-                output.write(address);
-                SUCCESS
-            }
-            None => in_order(NAME, stream, || allocate(output, real)),
-        }
+        deferred(NAME, stream, || allocate(output, real), |session| {
+            output.write(session.allocate(bytes)?);
+            Some(SUCCESS)
+        })
     }
 
     fn cuMemFreeAsync(address: u64, stream: CUstream) {
@@ -118,7 +118,10 @@ hooks! {
             return SUCCESS;
         }
         forget_block(address);
-        deferred(NAME, stream, real, |session| session.free_later(address))
+        deferred(NAME, stream, real, |session| {
+            session.is_capturing.then(|| session.released.push(address))?;
+            Some(SUCCESS)
+        })
     }
 
     fn cuEventCreate(output: *mut CUevent, flags: u32) {
@@ -129,19 +132,21 @@ hooks! {
             }
             status
         };
-        let take = |it: &mut Session| (flags == events::PLAIN).then(|| it.events.take(output, create));
-        in_own_run(take).unwrap_or_else(|| {
-            events::note_foreign_use();
-            create()
-        })
+        let new = || (create() == SUCCESS).then(|| output.read());
+        if flags == events::PLAIN && let Some(event) = in_own_run(|it| it.events.take(new)) {
+            output.write(event);
+            return SUCCESS;
+        }
+        events::note_foreign_use();
+        create()
     }
 
     fn cuEventDestroy_v2(event: CUevent) {
         if in_own_run(|session| session.events.recycle(event)).is_some() {
             return SUCCESS;
         }
-        if events::any_are_pending() {
-            for_each_session(|session| session.events.cancel(event));
+        if events::MAY_BE_PENDING.load(Relaxed) {
+            for_each_session(|session| _ = session.events.pending.remove(&event));
         }
         real()
     }
@@ -169,7 +174,7 @@ hooks! {
     // Captures: the program sees only its own.
 
     fn cuStreamIsCapturing(stream: CUstream, status: *mut sys::CUstreamCaptureStatus) {
-        WAS_ASKED.set(true);
+        WAS_ASKED.store(true, Relaxed);
         if is_legacy(stream) {
             return in_order(NAME, stream, real);
         }
@@ -181,8 +186,7 @@ hooks! {
 
     fn cuStreamBeginCapture_v2(stream: CUstream, mode: sys::CUstreamCaptureMode) {
         in_order(NAME, stream, || {
-            let concerned = slots().filter(|slot| slot.has_stream(stream));
-            concerned.for_each(|slot| _ = slot.visit(Session::pass_on_rest));
+            for_each_session(|session| session.is_deferring &= session.stream != stream);
             real()
         })
     }

@@ -6,7 +6,7 @@
 
 use crate::registry::{self, Hold};
 use graph_runtime::cudarc::driver::{CudaStream, sys};
-use std::cell::Cell;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// A `CUresult`, `cublasStatus_t` or `curandStatus_t`.
 pub type Status = u32;
@@ -33,7 +33,7 @@ macro_rules! hooks {
             };
             // SAFETY: the arguments are the caller's.
             let $real = move || unsafe { real($($argument),*) };
-            if $crate::registry::is_inside() {
+            if $crate::registry::IS_INSIDE.get() {
                 return $real();
             }
             // SAFETY: see above.
@@ -46,17 +46,14 @@ mod cublas;
 mod curand;
 mod driver;
 
-thread_local! {
-    /// Set by the hook of `cuStreamIsCapturing`.
-    static WAS_ASKED: Cell<bool> = const { Cell::new(false) };
-}
+/// Set by the hook of `cuStreamIsCapturing`.
+static WAS_ASKED: AtomicBool = AtomicBool::new(false);
 
 pub fn are_in_effect(stream: &CudaStream) -> bool {
     let mut status = sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
-    WAS_ASKED.set(false);
     // SAFETY: the stream is alive, and the output is valid.
     unsafe { sys::cuStreamIsCapturing(stream.cu_stream(), &mut status) };
-    WAS_ASKED.get()
+    WAS_ASKED.load(Relaxed)
 }
 
 /// The function of this name, which ends in a NUL, in the libraries behind the program.
@@ -112,8 +109,8 @@ unsafe fn destroying(name: &'static str, destroy: impl FnOnce() -> Status + 'sta
     let destroy = Sent(destroy);
     std::thread::spawn(move || {
         let whole = destroy;
-        let _hold =
-            std::iter::repeat_with(|| registry::hold_all(name)).find(|it| !it.has_timed_out);
+        let mut holds = std::iter::repeat_with(|| registry::hold_all(name));
+        let _hold = holds.find(|hold| !hold.has_timed_out);
         registry::in_context(context, whole.0)
     });
     SUCCESS

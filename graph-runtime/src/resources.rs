@@ -27,7 +27,23 @@ pub(crate) struct Resources {
 }
 
 impl Resources {
+    /// Most plans have none.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        let lengths = [
+            self.jobs.len(),
+            self.libraries.len(),
+            self.timestamps.len(),
+            self.undeclared_kernels.len(),
+        ];
+        lengths == [0; 4]
+    }
+
+    #[inline]
     pub fn clear(&mut self) {
+        if self.is_empty() {
+            return;
+        }
         self.jobs.clear();
         self.libraries.clear();
         self.timestamps.clear();

@@ -213,7 +213,7 @@ fn a_thread_that_synchronizes_the_context_gives_a_clean_error() -> Outcome {
     refused(
         graph.launch(interrupted),
         ErrorKind::Driver,
-        &["the capture was broken"],
+        &["another thread synchronized the context"],
     );
     graph.launch(set_bytes(&library, &mut x, 1))?;
     assert_eq!(x.to_vec()?, [1]);

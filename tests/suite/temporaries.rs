@@ -58,7 +58,7 @@ fn sixteen_gibibytes_fit_in_one_and_a_terabyte_is_refused(rig: &Rig) -> Outcome 
     let (mut graph, [mut x]) = (rig.graph(), rig.buffers(16));
     graph.launch(sixteen_detours(&mut x, 1 << 28))?;
     assert_eq!(graph.scratch_bytes(), 1 << 30);
-    let parts = ["`scratch!` at tests/suite/temporaries.rs:23", "no room"];
+    let parts = ["`scratch!` at tests/suite/temporaries.rs:24", "no room"];
     let launched = graph.launch(side_by_side(&mut x, 1 << 34));
     refused(launched, ErrorKind::OutOfMemory, &parts);
     graph.launch(side_by_side(&mut x, 1))?;

@@ -58,7 +58,6 @@ pub(super) fn interpret<M: Machine>(
     submission: &mut Submission<'_>,
 ) -> Result<()> {
     for pass in 0..pack.plans().len() {
-        submission.issued.nodes.resize(pack.plans()[pass].len(), 0);
         let mut interpreter = Interpreter {
             machine,
             layout,
@@ -101,7 +100,7 @@ impl<M: Machine> Interpreter<'_, '_, '_, M> {
             }
             Work::Callback(_) => self.machine.callback(self.pack, at, self.submission, lane),
             Work::While(parameters) => {
-                self.submission.issued.nodes[node] += 1;
+                self.submission.issued.count(node);
                 for _ in 0..parameters.max_passes {
                     if self.flag(at, parameters.flag, lane)? == 0 {
                         break;
@@ -113,13 +112,13 @@ impl<M: Machine> Interpreter<'_, '_, '_, M> {
             }
             Work::Select(header, cases) => {
                 let arm = header.arm_for(cases, self.flag(at, header.flag, lane)?);
-                self.submission.issued.nodes[node] += 1;
+                self.submission.issued.count(node);
                 let arm = arm.and_then(|arm| arms.get(arm));
                 return arm.map_or(Ok(()), |arm| M::section(self, arm, lane));
             }
         };
         issued.map_err(self.pack.locate(at))?;
-        self.submission.issued.nodes[node] += 1;
+        self.submission.issued.count(node);
         Ok(())
     }
 

@@ -121,7 +121,9 @@ impl SealedPlans {
         }
         // These are empty already, unless a destructor panicked while the last launch was cleared.
         self.resources[self.seals.len()].clear();
-        std::mem::swap(&mut self.resources[self.seals.len()], resources);
+        if !resources.is_empty() {
+            std::mem::swap(&mut self.resources[self.seals.len()], resources);
+        }
         let taken = &mut self.plans[self.seals.len()];
         std::mem::swap(taken, plan);
         carry(&taken.scopes, &mut plan.scopes);

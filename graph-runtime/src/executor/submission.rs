@@ -27,6 +27,15 @@ impl Issued {
         self.nodes.clear();
     }
 
+    /// Notes that a node of the next plan has been issued once more.
+    #[inline]
+    pub fn count(&mut self, node: usize) {
+        while self.nodes.len() <= node {
+            self.nodes.push(0);
+        }
+        self.nodes[node] += 1;
+    }
+
     pub fn set_to_all_before(&mut self, at: PackNode) {
         self.set_to_plans(at.pass);
         self.nodes.resize(at.node, 1);

@@ -127,11 +127,8 @@ fn a_kernel_gets_a_null_pointer_for_none(rig: &Rig) -> Outcome {
     let mut graph = rig.graph();
     for (from, expected) in [(Some(&from), 5), (None, -1), (Some(&from), 5)] {
         // SAFETY: these are the kernel's types, and each slice has an element.
-        graph.launch(
-            unsafe { module.call("pick", (&mut to, from)) }
-                .grid(1)
-                .block(1),
-        )?;
+        let pick = unsafe { module.call("pick", (&mut to, from)) };
+        graph.launch(pick.grid(1).block(1))?;
         assert_eq!(to.to_vec()?, [expected]);
     }
     Ok(())

@@ -78,13 +78,15 @@ impl Capture {
     }
 }
 
+type Call = (PackNode, Arc<Capture>);
+
 /// The capture of each library call of a pack, in order. Clones share the list.
 #[derive(Clone, Default)]
-pub(in crate::executor) struct Calls(Option<Arc<[(PackNode, Arc<Capture>)]>>);
+pub(in crate::executor) struct Calls(Option<Arc<[Call]>>);
 
 impl Calls {
     #[inline]
-    fn list(&self) -> &[(PackNode, Arc<Capture>)] {
+    fn list(&self) -> &[Call] {
         self.0.as_deref().unwrap_or_default()
     }
 
@@ -394,7 +396,8 @@ fn explain(error: Error) -> Error {
             "the function made a driver call that cannot be captured, such as a prefetch, a query, \
              a synchronization or a graph launch; add `.uncaptured()` to the call, which cuRAND's \
              generators need too. Or avoid that driver call: make plans and handles beforehand, \
-             and set the library's pointer mode to the device"
+             and set the library's pointer mode to the device. If instead another thread \
+             synchronized the context, launch again"
         }
         _ => return error,
     })

@@ -246,10 +246,10 @@ impl Instance {
                 .iter()
                 .filter_map(|it| it.0.checked_sub(ids.start));
             for &from in dependencies.flat_map(|earlier| &emitted[earlier].last) {
-                // SAFETY: all these nodes were just added to this graph.
-                ends.first
-                    .iter()
-                    .try_for_each(|&to| unsafe { graph.connect(from, to, edge) })?;
+                for &to in &ends.first {
+                    // SAFETY: both nodes were just added to this graph.
+                    unsafe { graph.connect(from, to, edge) }?;
+                }
             }
             emitted.push(ends);
         }

@@ -1,4 +1,4 @@
-//! Kernels from a file that only nvcc can compile. `build.rs` runs it.
+//! Kernels that nvcc compiles in `build.rs`, so that the program needs no compiler where it runs.
 
 use graph_runtime::prelude::*;
 

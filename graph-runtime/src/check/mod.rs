@@ -17,4 +17,5 @@ pub(crate) use placement::{Demand, Placements, Usage};
 pub(crate) use race::RaceCheck;
 
 #[cfg(test)]
+#[path = "../../tests/unit/check.rs"]
 mod tests;

@@ -199,6 +199,8 @@ impl Plan {
 }
 
 #[cfg(test)]
+#[path = "../../tests/unit/by_hand.rs"]
 mod by_hand;
 #[cfg(test)]
+#[path = "../../tests/unit/plan.rs"]
 mod tests;

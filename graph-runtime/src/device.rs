@@ -125,9 +125,9 @@ impl Device {
             stream.bind()?;
             stream.synchronize()?;
             self.queue.note_finished(submission);
-            self.recycler
-                .iter()
-                .for_each(|it| it.free_if_above(TRIVIAL_BYTES));
+            if let Some(recycler) = &self.recycler {
+                recycler.free_if_above(TRIVIAL_BYTES);
+            }
             gpu.releases.return_to_driver(&gpu.transfers)?;
         }
         self.queue.wait_and_report(submission)
@@ -136,9 +136,8 @@ impl Device {
     /// Sets how many launches made by kernels may be pending at once, for the whole context.
     /// CUDA's default is 2,048. It has no effect on the host.
     pub fn set_pending_launch_limit(&self, launches: usize) -> Result<()> {
-        self.place
-            .gpu()
-            .map_or(Ok(()), |gpu| gpu.context.set_pending_launch_limit(launches))
+        let gpu = self.place.gpu();
+        gpu.map_or(Ok(()), |gpu| gpu.context.set_pending_launch_limit(launches))
     }
 }
 

@@ -168,11 +168,8 @@ impl fmt::Display for Error {
         f.write_str(&self.0.message)?;
         const STATEMENTS_SHOWN: usize = 6;
         let mut submitted = Vec::new();
-        if self.0.passes_run > 0 {
-            submitted.push(format!(
-                "the first {} `#[relaunch]` passes",
-                self.0.passes_run
-            ));
+        if let passes @ 1.. = self.0.passes_run {
+            submitted.push(format!("the first {passes} `#[relaunch]` passes"));
         }
         for (statement, count) in self.0.statements_run.iter().take(STATEMENTS_SHOWN) {
             submitted.push(match count {

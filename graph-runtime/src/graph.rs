@@ -41,15 +41,11 @@ impl Graph {
 
     /// As [`Graph::new`], with other settings than the defaults.
     pub fn with_options(device: &Device, options: Options) -> Self {
-        let settings = options.with_environment();
-        let recorder = Recorder::new(
-            device,
-            *settings.as_ref().unwrap_or(&options.as_given()),
-            None,
-        );
+        let overridden = options.with_environment();
+        let settings = overridden.clone().unwrap_or(options.as_given());
         Self {
-            recorder: Some(Box::new(recorder)),
-            misconfigured: settings.err(),
+            recorder: Some(Box::new(Recorder::new(device, settings, None))),
+            misconfigured: overridden.err(),
         }
     }
 

@@ -45,9 +45,8 @@ impl Settings {
 
     /// Whether the environment leaves any graph its programmatic edges.
     pub fn any_may_overlap() -> bool {
-        Options::new()
-            .with_environment()
-            .map_or(true, |it| it.overlaps())
+        let settings = Options::new().with_environment();
+        settings.map_or(true, |it| it.overlaps())
     }
 }
 
@@ -126,22 +125,14 @@ impl Options {
 fn variable<T: Copy>(name: &str, accepted: &[(&str, T)]) -> Result<Option<T>> {
     let value = std::env::var_os(name).unwrap_or_default();
     let value = value.to_string_lossy();
-    match accepted
-        .iter()
-        .find(|(word, _)| word.eq_ignore_ascii_case(value.trim()))
-    {
-        Some(&(_, meaning)) => Ok(Some(meaning)),
-        None if value.trim().is_empty() => Ok(None),
-        None => {
-            let words: Vec<_> = accepted
-                .iter()
-                .map(|(word, _)| format!("`{word}`"))
-                .collect();
-            Err(error!(
-                InvalidArgument,
-                "{name} is {value:?}; set it to one of {}",
-                words.join(", ")
-            ))
-        }
+    let is_given = |(word, _): &&(&str, T)| word.eq_ignore_ascii_case(value.trim());
+    let meaning = accepted.iter().find(is_given).map(|&(_, meaning)| meaning);
+    if meaning.is_some() || value.trim().is_empty() {
+        return Ok(meaning);
     }
+    let words = Vec::from_iter(accepted.iter().map(|(word, _)| format!("`{word}`"))).join(", ");
+    Err(error!(
+        InvalidArgument,
+        "{name} is {value:?}; set it to one of {words}"
+    ))
 }

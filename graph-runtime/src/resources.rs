@@ -146,9 +146,8 @@ pub(crate) struct Timestamp {
 impl Timestamp {
     pub fn new(device: &Device) -> Result<Arc<Self>> {
         let event = device.place.gpu().map(|gpu| {
-            gpu.context
-                .bind()
-                .and_then(|()| Event::with_timing(gpu.context))
+            gpu.context.bind()?;
+            Event::with_timing(gpu.context)
         });
         Ok(Arc::new(Self {
             id: table::unique_id(),
@@ -165,9 +164,8 @@ impl Timestamp {
     pub fn since(&self, earlier: &Self) -> Result<Option<Duration>> {
         let (Some(start), Some(stop)) = (&earlier.event, &self.event) else {
             let start = *lock(&earlier.instant);
-            return Ok(lock(&self.instant)
-                .zip(start)
-                .and_then(|(stop, start)| stop.checked_duration_since(start)));
+            let both = start.zip(*lock(&self.instant));
+            return Ok(both.and_then(|(start, stop)| stop.checked_duration_since(start)));
         };
         match start.milliseconds_until(stop) {
             Ok(milliseconds) => Ok(Duration::try_from_secs_f64(f64::from(milliseconds) / 1e3).ok()),

@@ -94,12 +94,10 @@ fn widest_affordable(plan: &Plan, usage: &Usage) -> Shape {
     let unshared: u64 = usage.demands.iter().map(|demand| demand.bytes).sum();
     let arena_with = |shape: &Shape| {
         let order = Order::of(shape).ok()?;
-        let is_small = unshared <= LEAST_EXTRA_BYTES;
-        Some(if is_small {
-            0
-        } else {
-            place(plan, &order, usage).bytes
-        })
+        match unshared {
+            ..=LEAST_EXTRA_BYTES => Some(0),
+            _ => Some(place(plan, &order, usage).bytes),
+        }
     };
     let least = arena_with(&plan.shape).unwrap_or(0);
     let most = least + (EXTRA_ARENAS * least).clamp(LEAST_EXTRA_BYTES, MOST_EXTRA_BYTES);

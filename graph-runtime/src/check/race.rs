@@ -94,13 +94,7 @@ fn check_between(plan: &Plan, order: &Order, describe: Describe) -> Result<()> {
                 }
             });
             if let Some(earlier) = unordered {
-                return Err(race(
-                    plan,
-                    earlier as usize,
-                    node as usize,
-                    access,
-                    describe,
-                ));
+                return Err(race(plan, [earlier, node], access, describe));
             }
         }
         accesses.for_each(|access| touches.note(access, node, order));
@@ -116,13 +110,10 @@ fn verb(mode: Mode) -> &'static str {
     }
 }
 
-fn bytes_of((noun, base): (&str, u64), range: Range<u64>) -> String {
+fn bytes_of((noun, base): (&str, u64), Range { start, end }: Range<u64>) -> String {
     match base {
         0 => format!("one {noun}"),
-        _ => format!(
-            "bytes {:?} of one {noun}",
-            range.start - base..range.end - base
-        ),
+        _ => format!("bytes {}..{} of one {noun}", start - base, end - base),
     }
 }
 
@@ -136,21 +127,18 @@ fn common_bytes(plan: &Plan, accesses: [usize; 2]) -> Option<Range<u64>> {
     })
 }
 
-/// The error for an `access` of node `later` that conflicts with one of node `earlier`.
+/// The error for an `access` of the later of two `nodes` that conflicts with one of the earlier.
 #[cold]
-fn race(plan: &Plan, earlier: usize, later: usize, access: usize, describe: Describe) -> Error {
+fn race(plan: &Plan, nodes: [u32; 2], access: usize, describe: Describe) -> Error {
     let second = &plan.accesses[access];
-    let clash = plan.access_span(earlier).find_map(|at| {
+    let clash = plan.access_span(nodes[0] as usize).find_map(|at| {
         let first = &plan.accesses[at];
         let may_clash = first.slot == second.slot && conflict(first.mode, second.mode);
-        Some((
-            first.mode,
-            may_clash.then(|| common_bytes(plan, [at, access]))??,
-        ))
+        let common = may_clash.then(|| common_bytes(plan, [at, access]))??;
+        Some((first.mode, common))
     });
     let (first_mode, common) = clash.unwrap_or((Mode::Write, second.range()));
-    let earlier = plan.label(earlier);
-    let later = plan.label(later);
+    let [earlier, later] = nodes.map(|node| plan.label(node as usize));
     let wait = match earlier.parting_streams(&later) {
         Some((from, to)) => format!("`wait!({to}, record!({from}));`"),
         None => "a `wait!`".to_owned(),

@@ -1,6 +1,6 @@
 //! Converts the runtime's plans into the public [`Plan`].
 
-use super::{Access, AccessKind, Cluster, Node, Plan};
+use super::{Access, AccessKind, Cluster, Node, Plan, Statement};
 use crate::check::{Layout, Section};
 use crate::memory::{Mode, Slot, table};
 use crate::plan::{self, Kind, ROOT, ScopeKind, Shape};
@@ -96,12 +96,13 @@ impl PlanBuilder {
 
     fn node(&mut self, plan: &plan::Plan, node: usize) -> usize {
         let label = plan.label(node);
+        let Statement { name, file, line } = label.statement;
         let accesses = plan.accesses_of(node).iter();
         let node = Node {
-            name: label.name,
+            name,
             stream: label.stream(),
-            file: label.file,
-            line: label.line,
+            file,
+            line,
             geometry: plan.kernel_header(node).map(|header| header.geometry()),
             accesses: accesses.filter_map(|it| self.access(it)).collect(),
             cluster: self.clusters[plan.details[node].scope as usize],

@@ -49,11 +49,7 @@ impl Profile {
             let (start, label) = &pair[0];
             let (stop, _) = &pair[1];
             Ok(Span {
-                statement: Statement {
-                    name: label.name,
-                    file: label.file,
-                    line: label.line,
-                },
+                statement: label.statement,
                 stream: label.stream(),
                 start: start.since(origin)?.unwrap_or_default(),
                 duration: stop.since(start)?.unwrap_or_default(),
@@ -62,21 +58,7 @@ impl Profile {
         let spans = stamps.chunks_exact(2).map(span).collect::<Result<_>>()?;
         Ok(Profile { spans })
     }
-}
 
-fn json_string(text: &str) -> String {
-    let escape = |c: char| match c {
-        '"' | '\\' | '\0'..' ' => format!("\\u{:04x}", c as u32),
-        _ => c.to_string(),
-    };
-    format!("\"{}\"", text.chars().map(escape).collect::<String>())
-}
-
-fn microseconds(duration: Duration) -> f64 {
-    duration.as_secs_f64() * 1e6
-}
-
-impl Profile {
     /// The nodes in source order.
     pub fn spans(&self) -> &[Span] {
         &self.spans
@@ -129,4 +111,16 @@ impl fmt::Display for Profile {
             write!(f, "\n{total:12.2} {count:7} {mean:10.2}  {statement}")
         })
     }
+}
+
+fn json_string(text: &str) -> String {
+    let escape = |c: char| match c {
+        '"' | '\\' | '\0'..' ' => format!("\\u{:04x}", c as u32),
+        _ => c.to_string(),
+    };
+    format!("\"{}\"", text.chars().map(escape).collect::<String>())
+}
+
+fn microseconds(duration: Duration) -> f64 {
+    duration.as_secs_f64() * 1e6
 }

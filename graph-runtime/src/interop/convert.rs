@@ -69,12 +69,8 @@ impl<T: Plain> Buffer<T> {
         let mut hand_over = || {
             device.bound_stream()?;
             let len = self.len();
-            let _visit = Visit::on_queue(
-                self.registration.slot(),
-                Mode::Write,
-                device.place,
-                &device.queue,
-            )?;
+            let slot = self.registration.slot();
+            let _visit = Visit::on_queue(slot, Mode::Write, device.place, &device.queue)?;
             // SAFETY: the allocation holds `len` elements and is from cudarc's allocator. `disown`
             // gives it up once the slice exists.
             self.registration

@@ -32,33 +32,8 @@ pub(super) fn undeclared_call(
     find: impl FnOnce(&mut Kernels) -> Result<KernelId>,
     arguments: impl Arguments,
 ) -> Kernel<impl Bind> {
-    let call = Undeclared {
-        name,
-        find,
-        arguments,
-    };
-    Kernel::new(name, call)
-}
-
-struct Undeclared<F, A> {
-    name: &'static str,
-    find: F,
-    arguments: A,
-}
-
-impl<F: FnOnce(&mut Kernels) -> Result<KernelId>, A: Arguments> Bind for Undeclared<F, A> {}
-
-impl<F: FnOnce(&mut Kernels) -> Result<KernelId>, A: Arguments> RecordCall for Undeclared<F, A> {
-    fn record(self, request: Request, hook: Hook<'_>) -> Node {
-        let name = hook.name_or(self.name);
-        hook.emit(name, |writer, kernels| self.write(request, writer, kernels))
-    }
-}
-
-impl<F: FnOnce(&mut Kernels) -> Result<KernelId>, A: Arguments> Undeclared<F, A> {
-    fn write(self, request: Request, writer: &mut Writer, kernels: &mut Kernels) -> Result<Kind> {
-        let index = (self.find)(kernels)?;
-        let entry = kernels.entry(index);
+    let write = |request: Request, writer: &mut Writer, kernels: &mut Kernels| {
+        let index = find(kernels)?;
         let checked = kernels.check_call(index, &request, &mut writer.plan.shape)?;
         let Some((header, kind)) = checked else {
             return Ok(Kind::Join);
@@ -66,12 +41,9 @@ impl<F: FnOnce(&mut Kernels) -> Result<KernelId>, A: Arguments> Undeclared<F, A>
         writer.resources.undeclared_kernels.push(index);
         writer.value(&header);
         let mut given = SmallVec::<[usize; 24]>::new();
-        self.arguments
-            .write(writer, false, &mut |size| given.push(size));
-        let sizes = entry
-            .function
-            .as_ref()
-            .map_or(&[][..], |function| &function.sizes);
+        arguments.write(writer, false, &mut |size| given.push(size));
+        let function = kernels.entry(index).function.as_ref();
+        let sizes = function.map_or(&[][..], |function| &function.sizes);
         if given[..] != *sizes {
             return Err(error!(
                 InvalidArgument,
@@ -80,5 +52,16 @@ impl<F: FnOnce(&mut Kernels) -> Result<KernelId>, A: Arguments> Undeclared<F, A>
             ));
         }
         Ok(kind)
+    };
+    Kernel::new(name, Undeclared(name, write))
+}
+
+/// A call's name, and the function that writes its node.
+struct Undeclared<F>(&'static str, F);
+
+impl<F: FnOnce(Request, &mut Writer, &mut Kernels) -> Result<Kind>> RecordCall for Undeclared<F> {
+    fn record(self, request: Request, hook: Hook<'_>) -> Node {
+        let name = hook.name_or(self.0);
+        hook.emit(name, |writer, kernels| self.1(request, writer, kernels))
     }
 }

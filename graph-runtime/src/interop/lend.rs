@@ -79,10 +79,7 @@ impl<'scope, 'env> Scope<'scope, 'env> {
     }
 
     /// Lends device memory for writing.
-    #[allow(
-        clippy::mut_from_ref,
-        reason = "the result stands for the exclusive borrow"
-    )]
+    #[allow(clippy::mut_from_ref, reason = "`slice` is borrowed exclusively")]
     pub fn write<T: Plain>(
         &'scope self,
         slice: &'env mut impl DevicePtrMut<T>,
@@ -128,10 +125,7 @@ impl<'scope, 'env> Scope<'scope, 'env> {
     }
 
     /// Lends pinned memory for writing.
-    #[allow(
-        clippy::mut_from_ref,
-        reason = "the result stands for the exclusive borrow"
-    )]
+    #[allow(clippy::mut_from_ref, reason = "`slice` is borrowed exclusively")]
     pub fn write_pinned<T: Plain>(
         &'scope self,
         slice: &'env mut PinnedHostSlice<T>,
@@ -212,9 +206,8 @@ impl<'scope, 'env> Scope<'scope, 'env> {
         };
         let lent: Result<_> = lend();
         let address = lent.as_ref().map_or(0, |lent| lent.0);
-        let Ok(registration) =
-            Registration::new(device.place, Storage::Borrowed(address), "lent slice")
-        else {
+        let storage = Storage::Borrowed(address);
+        let Ok(registration) = Registration::new(device.place, storage, "lent slice") else {
             return Region::new::<T>(0, 0, Slot::UNUSED);
         };
         match lent {
@@ -224,11 +217,8 @@ impl<'scope, 'env> Scope<'scope, 'env> {
         if !writes {
             registration.make_read_only();
         }
-        let region = Region::new::<T>(
-            address,
-            Storage::check_len(len).map_or(0, |()| len),
-            registration.slot(),
-        );
+        let len = Storage::check_len(len).map_or(0, |()| len);
+        let region = Region::new::<T>(address, len, registration.slot());
         let home = home.filter(|_| guard.is_some()).cloned();
         self.loans.borrow_mut().push(Lent {
             registration,
@@ -244,17 +234,13 @@ struct End<'a, 'scope, 'env>(&'a Scope<'scope, 'env>);
 
 impl Drop for End<'_, '_, '_> {
     fn drop(&mut self) {
-        let device = self.0.device;
-        self.0
-            .loans
-            .take()
-            .into_iter()
-            .for_each(|it| it.end(device));
-        self.0
-            .views
-            .take()
-            .into_iter()
-            .for_each(|it| it.end(device));
+        let scope = self.0;
+        for loan in scope.loans.take() {
+            loan.end(scope.device);
+        }
+        for view in scope.views.take() {
+            view.end(scope.device);
+        }
     }
 }
 
@@ -266,12 +252,10 @@ impl Lent<'_> {
             "the slice's `lend` scope has ended; put the whole launch inside it"
         ));
         let uses = table::uses(self.registration.slot());
+        let is_on_another_queue = |it: &&table::Use| !Arc::ptr_eq(&it.queue, &device.queue);
         let returned = device.bound_stream().and_then(|ours| {
             device.queue.fence_before_waiting()?;
-            for used in uses
-                .iter()
-                .filter(|it| !Arc::ptr_eq(&it.queue, &device.queue))
-            {
+            for used in uses.iter().filter(is_on_another_queue) {
                 used.queue.order_before(used.any, ours)?;
             }
             // The guard would skip this unless our stream's context value has made a stream.
@@ -279,9 +263,7 @@ impl Lent<'_> {
                 stream.wait(event)?;
                 event.record(stream)?;
             }
-            self.home
-                .as_ref()
-                .map_or(Ok(()), |home| device.precede(home))
+            self.home.iter().try_for_each(|home| device.precede(home))
         });
         if returned.is_err() {
             // The owner may free the memory next, so it must be idle by then.

@@ -50,9 +50,8 @@ impl<T: Plain> Loan<T> {
         registration.make_read_only();
         registration.own(Storage::Lent(address, Box::new(owner)));
         // SAFETY: the slice has `len` elements there, which the entry keeps through `owner`.
-        Ok(Self(unsafe {
-            Buffer::from_parts(registration, address, len)
-        }))
+        let buffer = unsafe { Buffer::from_parts(registration, address, len) };
+        Ok(Self(buffer))
     }
 }
 

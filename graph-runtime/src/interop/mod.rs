@@ -24,14 +24,13 @@ use std::sync::Arc;
 impl Device {
     /// This device's stream, with its context bound.
     fn bound_stream(&self) -> Result<&Stream> {
-        let stream = self.queue.stream();
-        let stream = stream.ok_or_else(|| {
-            error!(
+        match self.queue.stream() {
+            Some(stream) => stream.bind().map(|()| stream),
+            None => Err(error!(
                 InvalidArgument,
                 "a host device cannot share memory with cudarc; use `Device::from_stream`"
-            )
-        })?;
-        stream.bind().map(|()| stream)
+            )),
+        }
     }
 
     /// Orders this device's stream after what `theirs` holds now.
@@ -65,10 +64,8 @@ impl Device {
         // Any thread may have used the memory on its own stream. The default stream is ordered
         // with all of those, and so would break a capture of one.
         let _alone = context.exclude_captures()?;
-        join(
-            ours,
-            &Stream::share(context, &theirs.context().default_stream()),
-        )
+        let default = theirs.context().default_stream();
+        join(ours, &Stream::share(context, &default))
     }
 
     /// Wraps memory for cudarc, such that its work on any stream follows this device's so far.

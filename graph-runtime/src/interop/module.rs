@@ -1,7 +1,5 @@
 //! [`RuntimeModule`]: kernels whose code is only known when the program runs.
 
-#![allow(unsafe_code, reason = "a call is a promise")]
-
 use super::function::undeclared_call;
 use crate::context::Place;
 use crate::device::Device;
@@ -84,16 +82,15 @@ impl RuntimeModule {
         arguments: impl Arguments + 'a,
     ) -> Kernel<impl Bind + 'a> {
         let find = move |kernels: &mut Kernels| {
-            let position = self.names.iter().position(|name| name == kernel);
-            let position = position.ok_or_else(|| {
-                error!(
+            let names = &self.names;
+            match names.iter().position(|name| name == kernel) {
+                Some(at) => kernels.index_of_loaded(self.place, &self.functions[at]),
+                None => Err(error!(
                     InvalidArgument,
-                    "`{kernel}` is not one of the kernels {:?} that the module was loaded with; \
-                     add it there",
-                    self.names
-                )
-            })?;
-            kernels.index_of_loaded(self.place, &self.functions[position])
+                    "`{kernel}` is not one of the kernels {names:?} that the module was loaded \
+                     with; add it there"
+                )),
+            }
         };
         undeclared_call("call", find, arguments)
     }

@@ -100,13 +100,9 @@ unsafe impl<T: Value> Argument for T {
     }
 
     unsafe fn unpack(bytes: &[u8], _: &mut TwinArguments<'_>) -> T {
+        let value = bytes[..size_of::<T>()].as_ptr().cast::<T>();
         // SAFETY: by the caller's promise.
-        unsafe {
-            bytes[..size_of::<T>()]
-                .as_ptr()
-                .cast::<T>()
-                .read_unaligned()
-        }
+        unsafe { value.read_unaligned() }
     }
 }
 

@@ -76,9 +76,8 @@ impl Declaration {
     pub(super) fn assign_id(&self) -> usize {
         static NEXT: AtomicUsize = AtomicUsize::new(1);
         if self.id() == 0 {
-            let _ = self
-                .id
-                .compare_exchange(0, NEXT.fetch_add(1, Relaxed), Relaxed, Relaxed);
+            let new = NEXT.fetch_add(1, Relaxed);
+            let _ = self.id.compare_exchange(0, new, Relaxed, Relaxed);
         }
         self.id()
     }

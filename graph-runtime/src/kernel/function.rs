@@ -63,16 +63,14 @@ impl Function {
         launches_kernels: bool,
         parameters: Option<usize>,
     ) -> Result<Self> {
-        let has_clusters = gpu.properties.architecture >= 90;
         let limits = Limits {
             threads: plain.max_threads()?,
             shared_bytes: plain.allow_shared_memory(gpu.properties.shared_bytes_per_block)?,
             registers: plain.registers()?,
             static_shared_bytes: plain.static_shared_bytes()?,
-            required_cluster: if has_clusters {
-                plain.required_cluster()?
-            } else {
-                [0; 3]
+            required_cluster: match gpu.properties.architecture {
+                90.. => plain.required_cluster()?,
+                _ => [0; 3],
             },
             required_block: None,
         };

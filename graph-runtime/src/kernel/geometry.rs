@@ -106,40 +106,31 @@ impl Request {
     pub(crate) fn check(&self, limits: &Limits) -> Result<Geometry> {
         let geometry = self.within(limits.threads, limits.shared_bytes);
         let geometry = geometry.ok_or_else(|| self.refusal(limits))?;
+        let block = geometry.block;
         match limits.required_block {
             // The driver takes a block of one thread to mean the required one.
-            Some(required) if geometry.block != required && geometry.block != [1; 3] => {
-                Err(error!(
-                    InvalidArgument,
-                    "the kernel was compiled for blocks of {required:?}, not {:?}; launch it with \
-                     that block",
-                    geometry.block
-                ))
-            }
+            Some(required) if block != required && block != [1; 3] => Err(error!(
+                InvalidArgument,
+                "the kernel was compiled for blocks of {required:?}, not {block:?}; launch it with \
+                 that block"
+            )),
             _ => Ok(geometry),
         }
     }
 
     #[cold]
     fn refusal(self, limits: &Limits) -> Error {
-        let Self {
-            grid: Dim(grid),
-            block: Dim(block),
-            shared_bytes,
-            ..
-        } = self;
-        let Limits {
-            threads,
-            shared_bytes: max_shared,
-            ..
-        } = limits;
+        let [Dim(grid), Dim(block)] = [self.grid, self.block];
+        let shared_bytes = self.shared_bytes;
+        let threads = limits.threads;
+        let max_shared = limits.shared_bytes;
         if self.grid.within(MAX_GRID).is_none() {
             error!(
                 InvalidArgument,
                 "the grid {grid:?} is outside the limit of {MAX_GRID:?}; give each \
                  thread more work"
             )
-        } else if shared_bytes > *max_shared as usize {
+        } else if shared_bytes > max_shared as usize {
             error!(
                 InvalidArgument,
                 "{shared_bytes} bytes of dynamic shared memory is more than the \

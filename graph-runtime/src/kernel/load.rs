@@ -26,13 +26,14 @@ pub(super) fn from_compiler(error: graph_compile::Error) -> Error {
 
 /// Compiles, checks and loads the unit.
 pub(crate) fn load(unit: &Unit<'_>, gpu: &Gpu) -> Result<Loaded> {
+    let path = unit.path;
     let image = unit.compile(gpu.properties.architecture);
     let image = image.map_err(from_compiler)?;
     gpu.context.bind()?;
     // A load waits for the whole context, but the driver allows it even during a capture.
     let _alone = gpu.context.exclude_captures();
     let (module, has_variants) = load_image(unit, &image, gpu)
-        .map_err(|error| error.at(format_args!("loading `{}`", unit.path)))?;
+        .map_err(|error| error.at(format_args!("loading `{path}`")))?;
     let mut functions = Vec::new();
     for (kernel, compiled) in unit.kernels.iter().zip(&image.kernels) {
         let plain = find_function(unit, &module, kernel, compiled)?;
@@ -52,11 +53,8 @@ pub(crate) fn load(unit: &Unit<'_>, gpu: &Gpu) -> Result<Loaded> {
             Edges::Variant { .. } => {}
             Edges::OwnWait => function.has_own_wait = true,
             Edges::Plain(reason) => {
-                let Unit { path, .. } = unit;
-                log::debug!(
-                    "kernel `{}` of `{path}` keeps plain edges: {reason}",
-                    kernel.name
-                );
+                let name = kernel.name;
+                log::debug!("kernel `{name}` of `{path}` keeps plain edges: {reason}");
             }
         }
         functions.push(Arc::new(function));
@@ -83,23 +81,20 @@ fn load_image(unit: &Unit<'_>, image: &Image, gpu: &Gpu) -> Result<(driver::Modu
             Err(refusal) => log::warn!("`{path}` falls back to plain edges: {}", refusal.error),
         }
     }
-    let refusal = match load_ptx(unit, text, image.launches_kernels, gpu) {
+    let Refusal { error, is_too_new } = match load_ptx(unit, text, image.launches_kernels, gpu) {
         Ok(module) => return Ok((module, false)),
         Err(refusal) => refusal,
     };
     // A driver runs the cubins of every toolkit that has its major version.
-    if refusal.is_too_new
+    if is_too_new
         && !image.launches_kernels
         && let Some(cubin) = unit.compile_to_cubin(text, gpu.properties.architecture)
         && let Ok(module) = driver::Module::load(gpu.context, &cubin)
     {
-        log::warn!(
-            "`{path}` falls back to a cubin and plain edges: {}",
-            refusal.error
-        );
+        log::warn!("`{path}` falls back to a cubin and plain edges: {error}");
         return Ok((module, false));
     }
-    Err(refusal.error)
+    Err(error)
 }
 
 struct Refusal {
@@ -115,12 +110,9 @@ fn load_ptx(
     needs_link: bool,
     gpu: &Gpu,
 ) -> Result<driver::Module, Refusal> {
+    let device_runtime = || toolkit::device_runtime().map_err(from_compiler);
     let load = |text: &str| match needs_link {
-        true => driver::Module::link(
-            gpu.context,
-            text,
-            &toolkit::device_runtime().map_err(from_compiler)?,
-        ),
+        true => driver::Module::link(gpu.context, text, &device_runtime()?),
         false => driver::Module::load(gpu.context, text.as_bytes()),
     };
     let version = gpu.properties.driver_version;

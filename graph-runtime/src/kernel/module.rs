@@ -13,6 +13,7 @@ use crate::memory::Storage;
 use crate::sync::lock;
 use graph_compile::{Code, Edges, Image, Signature, Unit, Variable};
 use std::collections::BTreeMap;
+use std::ptr;
 use std::sync::{Arc, Mutex};
 
 /// The code behind one `#[cuda_kernels]` block, which its `module = NAME` option names.
@@ -132,10 +133,7 @@ impl Module {
         /// By the addresses of the `Gpu` and of the `Module`.
         static SLOTS: Mutex<BTreeMap<[usize; 2], Slot>> = Mutex::new(BTreeMap::new());
         gpu.context.bind()?;
-        let key = [
-            std::ptr::from_ref(gpu).addr(),
-            std::ptr::from_ref(self).addr(),
-        ];
+        let key = [ptr::from_ref(gpu).addr(), ptr::from_ref(self).addr()];
         let slot = lock(&SLOTS).entry(key).or_default().clone();
         let mut slot = lock(&slot);
         match *slot {
@@ -148,38 +146,28 @@ impl Module {
         let loaded = load(&self.unit(), gpu)?;
         let mut variables = Vec::new();
         for (variable, symbol) in self.variables.iter().zip(&loaded.variables) {
-            let storage = Storage::Variable(self.address_of(variable, symbol, &loaded.module)?);
-            variables.push(Allocation::new(Place::Gpu(gpu), storage, variable)?);
+            let (file, line) = variable.location;
+            let declared = variable.bytes();
+            let storage = match loaded.module.global(symbol) {
+                Ok((address, bytes)) if bytes == declared => Ok(Storage::Variable(address)),
+                Ok((_, bytes)) => Err(error!(
+                    Compile,
+                    "{file}:{line}: `{symbol}` has {bytes} bytes, but is declared with {declared}; \
+                     correct its type"
+                )),
+                Err(error) if error.driver_code() == Some(code::NOT_FOUND) => Err(error!(
+                    Compile,
+                    "{file}:{line}: `{}` has no variable `{symbol}`; give its name in `#[name]`",
+                    self.path
+                )),
+                Err(error) => Err(error),
+            };
+            variables.push(Allocation::new(Place::Gpu(gpu), storage?, variable)?);
         }
         Ok(LoadedModule {
             functions: loaded.functions,
             variables,
             _module: loaded.module,
         })
-    }
-
-    /// Finds a variable by its linker name, and checks its size.
-    fn address_of(
-        &self,
-        variable: &Variable,
-        symbol: &str,
-        module: &driver::Module,
-    ) -> Result<u64> {
-        let (file, line) = variable.location;
-        match module.global(symbol) {
-            Ok((address, bytes)) if bytes == variable.bytes() => Ok(address),
-            Ok((_, bytes)) => Err(error!(
-                Compile,
-                "{file}:{line}: `{symbol}` has {bytes} bytes, but is declared with {}; correct its \
-                 type",
-                variable.bytes()
-            )),
-            Err(error) if error.driver_code() == Some(code::NOT_FOUND) => Err(error!(
-                Compile,
-                "{file}:{line}: `{}` has no variable `{symbol}`; give its name in `#[name]`",
-                self.path
-            )),
-            Err(error) => Err(error),
-        }
     }
 }

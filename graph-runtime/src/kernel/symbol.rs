@@ -87,10 +87,9 @@ pub(super) struct Allocation {
 
 impl Allocation {
     pub fn new(place: Place, storage: Storage, variable: &'static Variable) -> Result<Self> {
-        let address = storage.address();
         Ok(Self {
+            address: storage.address(),
             registration: Registration::new(place, storage, "symbol")?,
-            address,
             variable,
         })
     }

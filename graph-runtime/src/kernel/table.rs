@@ -133,10 +133,7 @@ impl Kernels {
 
     /// The loaded functions, which must outlive the launches that use them.
     pub(crate) fn functions(&self) -> Vec<Arc<Function>> {
-        self.entries
-            .iter()
-            .filter_map(|entry| entry.function.clone())
-            .collect()
+        Vec::from_iter(self.entries.iter().filter_map(|it| it.function.clone()))
     }
 
     #[inline(always)]
@@ -168,9 +165,7 @@ impl Kernels {
 
     #[cold]
     fn add_declared(&mut self, declaration: &'static Declaration) -> Result<KernelId> {
-        let Declaration {
-            module, name, twin, ..
-        } = *declaration;
+        let Declaration { module, name, .. } = *declaration;
         let position = module.position(name, module.kernels.iter().map(|it| it.name))?;
         let signature = &module.kernels[position];
         let bytes: usize = signature.parameter_sizes().iter().sum();
@@ -183,7 +178,7 @@ impl Kernels {
         }
         let function = match self.device.place.gpu() {
             Some(gpu) => Some(module.loaded_on(gpu)?.functions[position].clone()),
-            None if twin.is_none() && self.needs_twins() => {
+            None if declaration.twin.is_none() && self.needs_twins() => {
                 return Err(error!(
                     Unsupported,
                     "kernel `{name}` has no twin to run on the host; add `#[twin(path)]` \
@@ -202,9 +197,8 @@ impl Kernels {
                 len: found.variable.bytes(),
                 slot: found.registration.slot(),
             };
-            entry
-                .variables
-                .push((region, if writes { Mode::Write } else { Mode::Read }));
+            let mode = if writes { Mode::Write } else { Mode::Read };
+            entry.variables.push((region, mode));
         }
         if let (DeclaredEdges::Own(early), Edges::Own) = (signature.edges, entry.kind.edges()) {
             entry.early_slices = signature.accesses_of(early);
@@ -224,8 +218,8 @@ impl Kernels {
         let index = self.insert(entry);
         let entry = &self.entries[index.0 as usize];
         let id = declaration.assign_id();
-        self.by_declaration
-            .resize(self.by_declaration.len().max(id + 1), None);
+        let len = self.by_declaration.len().max(id + 1);
+        self.by_declaration.resize(len, None);
         self.by_declaration[id] = Some(Known {
             index,
             threads: entry.limits.threads,
@@ -244,20 +238,15 @@ impl Kernels {
         if let Some(&index) = self.by_handle.get(&handle) {
             return Ok(index);
         }
-        let gpu = self.device.place.gpu();
-        let gpu = gpu.ok_or_else(|| {
-            error!(
+        let Some(gpu) = self.device.place.gpu() else {
+            return Err(error!(
                 Unsupported,
                 "a `CudaFunction` cannot run on the host; use `Device::from_stream`"
-            )
-        })?;
+            ));
+        };
         gpu.context.bind()?;
-        let function = Function::new(
-            gpu,
-            driver::Function::share(gpu.context, function),
-            false,
-            None,
-        )?;
+        let shared = driver::Function::share(gpu.context, function);
+        let function = Function::new(gpu, shared, false, None)?;
         Ok(self.add_undeclared(handle, Arc::new(function)))
     }
 
@@ -290,23 +279,20 @@ impl Kernels {
 
     fn new_entry(&self, function: Option<Arc<Function>>, launches_kernels: bool) -> Entry {
         let loaded = function.as_deref();
-        let launches_kernels =
-            launches_kernels || loaded.is_some_and(|function| function.launches_kernels);
+        let launches_kernels = launches_kernels || loaded.is_some_and(|it| it.launches_kernels);
         let edges = match loaded.filter(|_| self.programmatic_edges) {
             Some(function) if function.has_own_wait => Edges::Own,
             Some(function) if function.variant.is_some() => Edges::Variant,
             _ => Edges::Plain,
         };
-        let kind = KernelKind::new(edges, launches_kernels);
-        let limits = loaded.map_or(Limits::HOST, |function| function.limits);
         Entry {
             declaration: None,
+            limits: loaded.map_or(Limits::HOST, |function| function.limits),
             function,
             variables: Vec::new(),
             early_symbols: Vec::new(),
             early_slices: 0,
-            limits,
-            kind,
+            kind: KernelKind::new(edges, launches_kernels),
         }
     }
 
@@ -332,10 +318,8 @@ impl Kernels {
         if has_own_cluster {
             shape.pin(index.0.into());
         }
-        Ok(Some((
-            KernelHeader::new(index, geometry),
-            Kind::Kernel(kind),
-        )))
+        let header = KernelHeader::new(index, geometry);
+        Ok(Some((header, Kind::Kernel(kind))))
     }
 
     #[cold]
@@ -348,10 +332,8 @@ impl Kernels {
         let cluster = request.check_cluster(entry.limits.required_cluster)?;
         let grid = geometry.grid;
         let loaded = self.device.place.gpu().zip(entry.function.as_ref());
-        let is_multiple =
-            std::iter::zip(grid, cluster).all(|(blocks, side)| blocks % side.max(1) == 0);
-        if !is_multiple && !loaded.is_some_and(|(gpu, function)| function.grid_counts_clusters(gpu))
-        {
+        let is_multiple = (0..3).all(|side| grid[side].is_multiple_of(cluster[side].max(1)));
+        if !is_multiple && !loaded.is_some_and(|(gpu, it)| it.grid_counts_clusters(gpu)) {
             return Err(error!(
                 InvalidArgument,
                 "the grid {grid:?} is not a multiple of the cluster {cluster:?}; round it up"
@@ -361,11 +343,9 @@ impl Kernels {
             function.allow_cluster(gpu, cluster)?;
             if request.cooperative {
                 let threads = geometry.block_threads() as u32;
-                let each = function.plain.blocks_per_multiprocessor(
-                    gpu.context,
-                    threads,
-                    geometry.shared_bytes,
-                )?;
+                let shared = geometry.shared_bytes;
+                let plain = &function.plain;
+                let each = plain.blocks_per_multiprocessor(gpu.context, threads, shared)?;
                 let blocks = geometry.blocks();
                 let fit = each * self.device.multiprocessors()?;
                 if blocks > fit.into() {
@@ -377,9 +357,8 @@ impl Kernels {
                 }
             }
         }
-        let given = request
-            .cluster
-            .map_or([0; 3], |_| cluster.map(|side| side as u8));
+        let given = request.cluster.map_or([0; 3], |_| cluster);
+        let given = given.map(|side| side as u8);
         Ok(entry.kind.with_attributes(request.cooperative, given))
     }
 }

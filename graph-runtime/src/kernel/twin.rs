@@ -65,9 +65,7 @@ impl TwinArguments<'_> {
     pub(super) fn next_access<T>(&mut self) -> *mut [T] {
         let access = self.accesses[0];
         self.accesses = &self.accesses[1..];
-        let len = (access.bytes as usize)
-            .checked_div(size_of::<T>())
-            .unwrap_or(0);
+        let len = usize::checked_div(access.bytes as usize, size_of::<T>()).unwrap_or(0);
         std::ptr::slice_from_raw_parts_mut(access.address as *mut T, len)
     }
 }

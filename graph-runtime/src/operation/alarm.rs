@@ -32,8 +32,7 @@ impl Alarm {
     pub fn raise(&self, error: Error) {
         let mut state = lock(&self.0);
         state.error.get_or_insert_with(|| error.clone());
-        let queues = std::mem::take(&mut state.queues);
-        let queues: Vec<_> = queues.iter().filter_map(Weak::upgrade).collect();
+        let queues = Vec::from_iter(state.queues.drain(..).filter_map(|it| it.upgrade()));
         // Under the lock, so that a second caller does not return before the queues know.
         for queue in &queues {
             queue.fail_unfinished(error.clone());

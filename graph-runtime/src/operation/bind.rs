@@ -17,6 +17,8 @@ pub trait RecordCall {
 /// The kernel and the arguments of a [`Kernel`].
 pub trait Bind: RecordCall {}
 
+impl<T: RecordCall> Bind for T {}
+
 /// A declared kernel whose arguments are `WORDS` words with the header, and `SLICES` slices. With
 /// the sizes known, they are gathered on the stack and added to the plan at once.
 struct Declared<F, const WORDS: usize, const SLICES: usize, const TABLES: usize>(
@@ -46,21 +48,14 @@ pub unsafe fn new_kernel<
     declaration: &'static Declaration,
     bind: impl FnOnce(&mut Call<WORDS, SLICES, TABLES>) -> Result<()>,
 ) -> Kernel<impl Bind, Grid, Block> {
-    Kernel::new(
-        declaration.name,
-        Declared::<_, WORDS, SLICES, TABLES>(declaration, bind),
-    )
+    let call = Declared::<_, WORDS, SLICES, TABLES>(declaration, bind);
+    Kernel::new(declaration.name, call)
 }
 
 /// The length of a slice, or of an optional one.
 #[inline(always)]
 pub fn len_of<'a, T: Plain, M: Memory>(slice: impl Into<Option<&'a Slice<T, M>>>) -> Option<usize> {
     slice.into().map(Slice::len)
-}
-
-impl<F: FnOnce(&mut Call<W, S, T>) -> Result<()>, const W: usize, const S: usize, const T: usize>
-    Bind for Declared<F, W, S, T>
-{
 }
 
 impl<F: FnOnce(&mut Call<W, S, T>) -> Result<()>, const W: usize, const S: usize, const T: usize>
@@ -144,8 +139,8 @@ impl<const WORDS: usize, const SLICES: usize, const TABLES: usize> Call<WORDS, S
                 let word = plan.words.len() + table.word;
                 let access = plan.accesses.len();
                 let rows = access + 1..access + 1 + table.rows.len();
-                plan.waiting_tables
-                    .push(WaitingTable { word, access, rows });
+                let waiting = WaitingTable { word, access, rows };
+                plan.waiting_tables.push(waiting);
                 Access::ABSENT
             } else {
                 kernels.place_table(&table.rows)?
@@ -251,10 +246,8 @@ impl<const WORDS: usize, const SLICES: usize, const TABLES: usize> Call<WORDS, S
 
     #[inline(always)]
     pub fn shared(&mut self, bytes: impl TryInto<usize>) {
-        self.request.shared_bytes = self
-            .request
-            .shared_bytes
-            .max(bytes.try_into().unwrap_or(usize::MAX));
+        let bytes = bytes.try_into().unwrap_or(usize::MAX);
+        self.request.shared_bytes = self.request.shared_bytes.max(bytes);
     }
 
     #[inline(always)]
@@ -286,11 +279,7 @@ fn length_refusal(
     agree: bool,
 ) -> Error {
     let describe = |&(name, len): &(&str, Option<usize>)| Some(format!("`{name}` has {}", len?));
-    let lengths = slices
-        .iter()
-        .filter_map(describe)
-        .collect::<Vec<_>>()
-        .join(" and ");
+    let lengths = Vec::from_iter(slices.iter().filter_map(describe)).join(" and ");
     match agree {
         true => error!(
             InvalidArgument,

@@ -34,17 +34,16 @@ pub fn copy<'a, T: Plain, To: Memory, From: Memory>(
     operation("copy", |hook| {
         let place = hook.device().place;
         hook.emit("copy", |writer, _| {
-            let (to, from) = (to.region(), from.region());
-            if to.len != from.len {
-                let (to, from) = (to.len, from.len);
+            let [to_len, from_len] = [to.len(), from.len()];
+            if to_len != from_len {
                 return Err(error!(
                     InvalidArgument,
-                    "the destination has {to} elements and the source has {from}; slice \
+                    "the destination has {to_len} elements and the source has {from_len}; slice \
                      them to one length"
                 ));
             }
-            let sides = [to, from].map(Side::flat);
-            let extent = [to.len, 1, 1];
+            let sides = [to.region(), from.region()].map(Side::flat);
+            let extent = [to_len, 1, 1];
             Ok(write_copy::<T, To, From>(writer, place, sides, extent))
         })
     })
@@ -171,9 +170,8 @@ impl Side {
                 region.len
             ));
         }
-        let region = Region { len, ..region };
         Ok(Self {
-            region,
+            region: Region { len, ..region },
             pitch,
             height,
         })
@@ -183,14 +181,11 @@ impl Side {
 /// The same copy in as few dimensions as it can have, since only the simpler ones can be patched.
 fn simplify<T>(sides: &mut [Side; 2], [mut width, mut rows, mut planes]: [usize; 3]) -> [usize; 3] {
     let plane = |side: &Side| side.pitch.saturating_mul(side.height);
+    let plane_fits_pitch = |side: &Side| plane(side).saturating_mul(size_of::<T>()) <= MAX_PITCH;
     let is_dense = |sides: &[Side; 2], width| sides.iter().all(|side| side.pitch == width);
     if planes == 1 || sides.iter().all(|side| side.height == rows) {
         (rows, planes) = (rows * planes, 1);
-    } else if (rows == 1 || is_dense(sides, width))
-        && sides
-            .iter()
-            .all(|side| plane(side).saturating_mul(size_of::<T>()) <= MAX_PITCH)
-    {
+    } else if (rows == 1 || is_dense(sides, width)) && sides.iter().all(plane_fits_pitch) {
         sides.iter_mut().for_each(|side| side.pitch = plane(side));
         (width, rows, planes) = (width * rows, planes, 1);
     }
@@ -253,11 +248,10 @@ fn write_copy<T, To: Memory, From: Memory>(
         is_pinned: [To::ON_HOST, From::ON_HOST][side].into(),
         allocation: sides[side].region.slot.index() as u64,
     });
-    let width = width * size_of::<T>();
     writer.value_with_allocations(&CopyParameters {
         to,
         from,
-        width,
+        width: width * size_of::<T>(),
         rows,
         planes,
     });

@@ -26,10 +26,9 @@ pub fn fill<T: Plain, M: Memory>(to: &mut Slice<T, M>, value: T) -> impl Operati
         }
         let is_memset = matches!(size, 1 | 2 | 4) && region.address.is_multiple_of(size as u64);
         let on_host = M::ON_HOST;
-        let kind = if is_memset {
-            Kind::Memset { on_host }
-        } else {
-            Kind::Fill
+        let kind = match is_memset {
+            true => Kind::Memset { on_host },
+            false => Kind::Fill,
         };
         let mut large = Vec::new();
         if size > PATTERN_BYTES {

@@ -15,7 +15,6 @@ use crate::sync::{forbid_in_node, lock, outside_node, run_as_node};
 use cudarc::driver::CudaStream;
 use std::any::Any;
 use std::mem::{needs_drop, transmute};
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 type Issue<H, A> = fn(&mut H, <A as Arguments>::Raw, &CudaStream) -> Result<(), BoxedError>;
@@ -92,10 +91,9 @@ impl<H: Send + 'static> Library<H> {
     }
 
     fn from_parts(device: &Device, handle: H, workspace: Option<Buffer<u8>>) -> Result<Self> {
-        static COUNT: AtomicU64 = AtomicU64::new(0);
         let registration = Registration::new(device.place, Storage::Borrowed(0), "library handle")?;
         Ok(Self(Arc::new(Inner {
-            id: COUNT.fetch_add(1, Ordering::Relaxed),
+            id: table::unique_id(),
             registration,
             handle: Mutex::new(Some(handle)),
             place: device.place,
@@ -109,10 +107,9 @@ impl<H: Send + 'static> Library<H> {
     /// workspace that a call needs. [`scratch!`](crate::scratch) then gives that much memory.
     pub fn query<R>(&self, ask: impl FnOnce(&H) -> Result<R, BoxedError>) -> Result<R> {
         forbid_in_node()?;
-        self.0
-            .place
-            .gpu()
-            .map_or(Ok(()), |gpu| gpu.context.bind())?;
+        if let Some(gpu) = self.0.place.gpu() {
+            gpu.context.bind()?;
+        }
         self.0.run(|handle| ask(handle))
     }
 
@@ -180,7 +177,8 @@ impl<H: Send + 'static> Inner<H> {
 impl<H: Send + 'static> Drop for Inner<H> {
     fn drop(&mut self) {
         let owned = (lock(&self.handle).take(), self.workspace.take());
-        let (place, uses) = (self.place, table::uses(self.registration.slot()));
+        let place = self.place;
+        let uses = table::uses(self.registration.slot());
         outside_node(move || {
             let waited = uses.iter().try_for_each(|used| used.queue.wait(used.any));
             match place.gpu() {
@@ -256,9 +254,8 @@ impl<H: Send + 'static, A: Arguments> LibraryCall<'_, H, A> {
         };
         let libraries = &mut writer.resources.libraries;
         if !libraries.last().is_some_and(is_same) {
-            let handle = inner.clone();
             libraries.push(LibraryHandle {
-                handle,
+                handle: inner.clone(),
                 call,
                 is_stateless,
             });

@@ -35,9 +35,8 @@ pub struct Timer {
 impl Timer {
     /// A timer for graphs of `device` and its forks.
     pub fn new(device: &Device) -> Result<Self> {
-        let registration = Registration::new(device.place, Storage::Borrowed(0), "timer")?;
         Ok(Self {
-            registration,
+            registration: Registration::new(device.place, Storage::Borrowed(0), "timer")?,
             start: Timestamp::new(device)?,
             stop: Timestamp::new(device)?,
         })

@@ -1,7 +1,7 @@
 //! Saying which node is meant, and where in the source it is.
 
-use super::{Plan, ROOT, Site};
-pub use crate::statement::Statement;
+use super::{Details, Plan, ROOT, Site};
+use crate::statement::Statement;
 use std::fmt;
 use std::panic::Location;
 
@@ -24,58 +24,63 @@ pub(crate) enum ScopeKind {
     Arm(u32),
 }
 
-/// A node's name and place, with the calls that led to it.
-pub(crate) struct Label {
+/// The statement that a node or an error comes from.
+#[derive(Clone, Copy)]
+pub(crate) struct Origin {
     pub name: &'static str,
+    pub site: &'static Site,
+    /// Which stream of a stream array it is on.
+    pub lane: Option<u32>,
+}
+
+impl Origin {
+    /// For what the recorder adds or refuses itself.
+    pub fn at(name: &'static str, site: &'static Site) -> Self {
+        let lane = None;
+        Self { name, site, lane }
+    }
+}
+
+/// A node's statement, with the calls that led to it.
+pub(crate) struct Label {
+    pub statement: Statement,
     /// From the outermost call to the node itself, each with its scope.
     path: Vec<(u32, &'static Site, Option<u32>)>,
-    pub file: &'static str,
-    pub line: u32,
 }
 
 impl Plan {
     pub fn label(&self, node: usize) -> Label {
         let details = &self.details[node];
-        self.label_in(details.scope, details.name, details.site, details.lane)
+        let Details {
+            name, site, lane, ..
+        } = *details;
+        self.label_in(details.scope, Origin { name, site, lane })
     }
 
     #[cold]
-    pub fn label_in(
-        &self,
-        mut scope: u32,
-        name: &'static str,
-        site: &'static Site,
-        lane: Option<u32>,
-    ) -> Label {
-        let mut path = vec![(scope, site, lane)];
+    pub fn label_in(&self, mut scope: u32, origin: Origin) -> Label {
+        let mut path = vec![(scope, origin.site, origin.lane)];
         while scope != 0 {
-            let Scope {
-                parent, site, lane, ..
-            } = self.scopes[scope as usize];
-            path.push((parent, site, lane));
-            scope = parent;
+            let call = &self.scopes[scope as usize];
+            path.push((call.parent, call.site, call.lane));
+            scope = call.parent;
         }
         path.retain(|&(_, site, _)| !std::ptr::eq(site, &ROOT));
         path.reverse();
-        let (file, line) = self.file_and_line(site);
-        Label {
-            name,
-            path,
-            file,
-            line,
-        }
+        let statement = self.statement(origin.name, origin.site);
+        Label { statement, path }
     }
 
     /// The operation that was passed to `launch` is placed at that call.
     #[inline]
-    pub fn file_and_line(&self, site: &'static Site) -> (&'static str, u32) {
-        match self.scopes.first() {
-            Some(Scope {
-                kind: ScopeKind::Launch(call),
-                ..
-            }) if std::ptr::eq(site, &ROOT) => (call.file(), call.line()),
+    fn statement(&self, name: &'static str, site: &'static Site) -> Statement {
+        let (file, line) = match self.scopes.first().map(|scope| scope.kind) {
+            Some(ScopeKind::Launch(call)) if std::ptr::eq(site, &ROOT) => {
+                (call.file(), call.line())
+            }
             _ => (site.file, site.line),
-        }
+        };
+        Statement { name, file, line }
     }
 }
 
@@ -94,12 +99,8 @@ impl Label {
 
     /// The streams of the two nodes in the function where their paths part.
     pub fn parting_streams(&self, other: &Self) -> Option<(String, String)> {
-        let shared_scope = self
-            .path
-            .iter()
-            .zip(&other.path)
-            .take_while(|(a, b)| a.0 == b.0);
-        let (ours, theirs) = shared_scope.last()?;
+        let pairs = std::iter::zip(&self.path, &other.path);
+        let (ours, theirs) = pairs.take_while(|(a, b)| a.0 == b.0).last()?;
         Some((stream_name(ours)?, stream_name(theirs)?))
     }
 }
@@ -107,7 +108,7 @@ impl Label {
 impl fmt::Display for Label {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const CALLERS_SHOWN: usize = 3;
-        write!(f, "`{}` at {}:{}", self.name, self.file, self.line)?;
+        write!(f, "{}", self.statement)?;
         if let Some(stream) = self.stream() {
             write!(f, " on stream `{stream}`")?;
         }
@@ -121,11 +122,6 @@ impl fmt::Display for Label {
 impl Statement {
     #[inline]
     pub(crate) fn of(plan: &Plan, node: usize) -> Self {
-        let (file, line) = plan.file_and_line(plan.details[node].site);
-        Self {
-            name: plan.details[node].name,
-            file,
-            line,
-        }
+        plan.statement(plan.details[node].name, plan.details[node].site)
     }
 }

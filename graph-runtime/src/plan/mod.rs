@@ -8,16 +8,16 @@ mod relocate;
 mod shape;
 mod words;
 
+pub use crate::statement::Statement;
 pub use geometry::Geometry;
-pub use label::Statement;
 
 pub(crate) use access::{Access, Pitch};
 pub(crate) use geometry::volume;
-pub(crate) use label::{Label, Scope, ScopeKind};
+pub(crate) use label::{Label, Origin, Scope, ScopeKind};
 pub(crate) use parameters::*;
 pub(crate) use relocate::{FirstUse, Mention, WaitingTable};
 pub(crate) use shape::{Difference, Edges, KernelKind, Kind, Shape};
-pub(crate) use words::{bytes_of, bytes_of_mut, push_value, take_value, write_value};
+pub(crate) use words::{bytes_of, bytes_of_mut, push_value, take, write_value};
 
 use crate::memory::Slot;
 use std::ops::Range;

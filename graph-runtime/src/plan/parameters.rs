@@ -4,9 +4,7 @@
 //! `allocation` holds a slot of the allocation table, which becomes that allocation's id when the
 //! plan is submitted: the driver ties a copy to allocations, and a new one can have an old address.
 
-#![allow(unsafe_code, reason = "it reads structs from words")]
-
-use super::{Geometry, KernelKind, Kind, Plan, bytes_of, take_value};
+use super::{Geometry, KernelKind, Kind, Plan, bytes_of, take};
 use crate::memory::Plain;
 use graph_macros::Plain;
 use std::mem::offset_of;
@@ -206,13 +204,6 @@ pub(crate) enum TaskWork<'a> {
 pub(crate) struct LibraryWork<'a> {
     pub header: LibraryHeader,
     pub arguments: &'a [u64],
-}
-
-/// Reads the struct at the start of `words`, and leaves the rest there.
-#[inline(always)]
-pub(crate) fn take<T: Plain>(words: &mut &[u64]) -> T {
-    // SAFETY: any bytes are a valid `T`.
-    unsafe { take_value(words) }
 }
 
 impl SelectHeader {

@@ -58,10 +58,7 @@ impl Kind {
     /// A different number for every value.
     #[inline(always)]
     fn code(self) -> u32 {
-        let bits = |bits: [bool; 4]| {
-            bits.into_iter()
-                .fold(0, |all, bit| all << 1 | u16::from(bit))
-        };
+        let bits = |bits: [bool; 4]| bits.iter().fold(0, |all, &bit| all << 1 | u16::from(bit));
         let (tag, details) = match self {
             Self::Join => (0, 0),
             Self::Kernel(KernelKind(bits)) => (1, bits),
@@ -195,8 +192,8 @@ impl Shape {
     pub fn push(&mut self, site: &'static Site, kind: Kind, follows_previous: bool) {
         let code = kind.code() | (u32::from(follows_previous) * FOLLOWS_PREVIOUS);
         let rest = u64::from(code) | (self.dependencies.len() as u64) << 32;
-        self.nodes
-            .push([std::ptr::from_ref(site).addr() as u64, rest]);
+        let site = std::ptr::from_ref(site).addr() as u64;
+        self.nodes.push([site, rest]);
     }
 
     pub fn dependencies_of(&self, node: usize) -> SmallVec<[u32; 4]> {

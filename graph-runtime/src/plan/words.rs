@@ -3,7 +3,7 @@
 #![allow(unsafe_code, reason = "it reads values as words and back")]
 
 use super::Access;
-use crate::memory::{Mode, Value};
+use crate::memory::{Mode, Plain, Value};
 
 impl Access {
     /// The accesses as words, which compare several times as fast as the fields.
@@ -41,12 +41,11 @@ pub(crate) fn bytes_of_mut(words: &mut [u64]) -> &mut [u8] {
     unsafe { std::slice::from_raw_parts_mut(words.as_mut_ptr().cast(), size_of_val(words)) }
 }
 
-/// # Safety
-/// The bytes at the start of `words` are a valid `T`, as those from [`push_value`] are.
+/// Reads the value at the start of `words`, and leaves the rest there.
 #[inline(always)]
-pub(crate) unsafe fn take_value<T: Value>(words: &mut &[u64]) -> T {
+pub(crate) fn take<T: Plain>(words: &mut &[u64]) -> T {
     let (value, rest) = words.split_at(size_of::<T>().div_ceil(8));
     *words = rest;
-    // SAFETY: by the caller's promise, and `value` is long enough.
+    // SAFETY: any bytes are a valid `T`, and `value` is long enough.
     unsafe { value.as_ptr().cast::<T>().read_unaligned() }
 }

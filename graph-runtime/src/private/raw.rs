@@ -87,11 +87,8 @@ impl RawStream {
             let function = Function::new(self.device.place.gpu()?, kernel, false, None);
             function.ok().map(Arc::new)
         };
-        let function = self
-            .functions
-            .entry(kernel)
-            .or_insert_with(describe)
-            .clone()?;
+        let known = self.functions.entry(kernel).or_insert_with(describe);
+        let function = known.clone()?;
         let request = config.request();
         if request.is_empty() || request.check(&function.limits).is_err() {
             return None;

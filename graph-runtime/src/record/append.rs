@@ -115,6 +115,9 @@ impl Recorder {
 
     /// One node that follows every node of the current frame.
     pub(super) fn join_frame(&mut self, site: &'static Site) -> Node {
+        if self.failed() {
+            return Node::NONE;
+        }
         if self.frame.has_marks {
             return self.join_statements(site);
         }

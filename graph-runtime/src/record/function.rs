@@ -77,17 +77,15 @@ impl Recorder {
             lane,
             arm: if is_arm { scope } else { outer_arm },
         });
-        let is_alone = self.frame.is_alone && !self.frame.forks && !is_arm;
-        let frame = Frame {
+        self.outer_frames.push(self.frame);
+        self.frame = Frame {
             start,
             first: self.writer.plan.len() as u32,
             scope,
             forks,
-            is_alone,
+            is_alone: self.frame.is_alone && !self.frame.forks && !is_arm,
             has_marks: false,
         };
-        self.outer_frames
-            .push(std::mem::replace(&mut self.frame, frame));
         true
     }
 
@@ -103,18 +101,12 @@ impl Recorder {
 
     /// Ends the frame, and returns a node that follows all of its streams.
     pub(super) fn leave(&mut self, site: &'static Site) -> Node {
-        let end = if self.failed() {
-            Node::NONE
-        } else {
-            self.join_frame(site)
-        };
+        let end = self.join_frame(site);
         self.pin_priority(site);
         // A long loop of calls that add no nodes must not grow the plan.
         let plan = &mut self.writer.plan;
-        let is_empty = plan
-            .details
-            .last()
-            .is_none_or(|last| last.scope < self.frame.scope);
+        let last = plan.details.last();
+        let is_empty = last.is_none_or(|last| last.scope < self.frame.scope);
         if is_empty && self.open_conditionals == 0 {
             plan.scopes.truncate(self.frame.scope as usize);
         }

@@ -153,9 +153,7 @@ impl Recorder {
         let follows = self.follow(started.as_ref().map_or(after, std::slice::from_ref));
         match write(&mut self.writer, &mut self.kernels) {
             Ok(kind) => match barred_from_conditionals(kind) {
-                Some(what) if self.open_conditionals > 0 => {
-                    self.refuse_in_conditional(origin, what)
-                }
+                Some(what) if self.open_conditionals > 0 => self.refuse_in_arm(origin, what),
                 _ => self.push(origin, kind, follows),
             },
             Err(error) => self.fail_at(origin, error),
@@ -163,7 +161,7 @@ impl Recorder {
     }
 
     #[cold]
-    fn refuse_in_conditional(&mut self, origin: Origin, what: &str) -> Node {
+    fn refuse_in_arm(&mut self, origin: Origin, what: &str) -> Node {
         let error = error!(
             Unsupported,
             "CUDA does not allow {what} under `on_device!`; move it before or after that statement"
@@ -186,9 +184,8 @@ impl Recorder {
         };
         let label = self.label(origin);
         self.writer.timestamp(&timestamp);
-        self.stopwatch
-            .get_or_insert_default()
-            .push((timestamp, label));
+        let stopwatch = self.stopwatch.get_or_insert_default();
+        stopwatch.push((timestamp, label));
         let follows = self.follow(after);
         let name = "timestamp";
         self.push(Origin { name, ..origin }, Kind::Timestamp, follows)

@@ -34,7 +34,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::executor::Engine;
 use crate::kernel::Kernels;
 use crate::options::Settings;
-use crate::plan::{Label, Plan, ROOT, Scope, ScopeKind, Site};
+use crate::plan::{Label, Origin, Plan, ROOT, Scope, ScopeKind};
 use crate::resources::Timestamp;
 use dropped::DropWatch;
 use std::panic::Location;
@@ -49,23 +49,6 @@ impl Node {
     const NONE: Self = Self(0);
     /// Equal to no handle that a body can hold.
     const NEVER: Self = Self(u64::MAX);
-}
-
-/// The statement that a node or an error comes from.
-#[derive(Clone, Copy)]
-struct Origin {
-    name: &'static str,
-    site: &'static Site,
-    /// Which stream of a stream array it is on.
-    lane: Option<u32>,
-}
-
-impl Origin {
-    /// For what the recorder adds or refuses itself.
-    fn at(name: &'static str, site: &'static Site) -> Self {
-        let lane = None;
-        Self { name, site, lane }
-    }
 }
 
 /// A running graph function, or arm of a conditional.
@@ -130,13 +113,12 @@ struct Running<'r> {
 impl Drop for Running<'_> {
     fn drop(&mut self) {
         crate::sync::set_in_body(self.is_nested);
-        let writer = &mut self.recorder.writer;
-        self.recorder
-            .engine
-            .end(&mut writer.claims, &mut writer.plan);
+        let recorder = &mut *self.recorder;
+        let writer = &mut recorder.writer;
+        recorder.engine.end(&mut writer.claims, &mut writer.plan);
         writer.resources.clear();
-        self.recorder.error = None;
-        self.recorder.temporaries.end_all();
+        recorder.error = None;
+        recorder.temporaries.end_all();
     }
 }
 
@@ -173,9 +155,8 @@ impl Recorder {
         crate::sync::forbid_in_node()?;
         // Loading a module or allocating would already spoil a capture of the caller's.
         if let (Some(stream), None) = (self.engine.device().queue.stream(), &self.inspector) {
-            stream
-                .bind()
-                .map_err(|error| error.at(format_args!("`launch` at {location}")))?;
+            let locate = |error: Error| error.at(format_args!("`launch` at {location}"));
+            stream.bind().map_err(locate)?;
         }
         let _range = crate::trace::range("launch");
         self.begin(location);
@@ -202,10 +183,9 @@ impl Recorder {
         self.open_conditionals = 0;
         self.outer_frames.clear();
         self.forget_nodes();
-        let kind = ScopeKind::Launch(location);
         self.writer.plan.scopes.push(Scope {
             parent: 0,
-            kind,
+            kind: ScopeKind::Launch(location),
             site: &ROOT,
             lane: None,
             arm: 0,
@@ -220,9 +200,8 @@ impl Recorder {
 
     /// Releases what launches in flight may still use, once they have finished.
     pub(crate) fn retire(&mut self) {
-        self.engine
-            .runner
-            .retire(Box::new(self.kernels.functions()));
+        let functions = Box::new(self.kernels.functions());
+        self.engine.runner.retire(functions);
     }
 
     /// Whether the launch has been refused, so that loops can stop.
@@ -243,9 +222,8 @@ impl Recorder {
         Node::NONE
     }
 
-    fn label(&self, Origin { name, site, lane }: Origin) -> Label {
-        let scope = self.frame.scope;
-        self.writer.plan.label_in(scope, name, site, lane)
+    fn label(&self, origin: Origin) -> Label {
+        self.writer.plan.label_in(self.frame.scope, origin)
     }
 
     /// Ends the current plan, which completes `passes` passes, and checks it.
@@ -277,15 +255,13 @@ impl Recorder {
                 frame.first = 0;
             }
         });
-        match sealed {
-            Err(error) => self.fail(error),
+        if let Err(error) = sealed {
+            self.fail(error);
+        } else if nodes > 0 {
             // The next plan's nodes have the priorities of the calls that are still running.
-            Ok(()) if nodes > 0 => {
-                for scope in 0..self.writer.plan.scopes.len() {
-                    self.pin_priority(self.writer.plan.scopes[scope].site);
-                }
+            for scope in 0..self.writer.plan.scopes.len() {
+                self.pin_priority(self.writer.plan.scopes[scope].site);
             }
-            Ok(()) => {}
         }
     }
 
@@ -298,13 +274,10 @@ impl Recorder {
         if self.failed() {
             return;
         }
-        match &mut self.inspector {
-            Some(inspector) => self.engine.show_sealed(inspector),
-            None => {
-                if let Err(error) = self.engine.submit(&self.writer.claims, &self.kernels) {
-                    self.fail(error);
-                }
-            }
+        if let Some(inspector) = &mut self.inspector {
+            self.engine.show_sealed(inspector);
+        } else if let Err(error) = self.engine.submit(&self.writer.claims, &self.kernels) {
+            self.fail(error);
         }
     }
 }

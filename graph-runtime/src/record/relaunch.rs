@@ -61,7 +61,7 @@ impl Passes<'_> {
     fn barrier(&mut self) {
         let recorder = &mut *self.recorder;
         if recorder.frame.is_alone {
-            if recorder.frame.has_marks && !recorder.failed() {
+            if recorder.frame.has_marks {
                 recorder.join_frame(self.site);
             }
             recorder.seal(u64::from(self.in_pass && recorder.open_loops == 1));

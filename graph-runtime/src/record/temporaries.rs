@@ -149,10 +149,8 @@ impl Recorder {
     ) -> (Option<Lease>, usize) {
         let bytes = len.saturating_mul(size) as u64;
         let temporaries = &mut self.temporaries;
-        let Reverse(index) = temporaries
-            .vacant
-            .pop()
-            .unwrap_or(Reverse(temporaries.count));
+        let vacant = temporaries.vacant.pop();
+        let index = vacant.map_or(temporaries.count, |Reverse(index)| index);
         if index == temporaries.all.len() || bytes > Provisional::MAX_BYTES || size == 0 {
             let place = self.engine.device().place;
             if let Err(error) = temporaries.make_room(place, len, size, location) {
@@ -225,11 +223,7 @@ impl Temporaries {
     /// The size of the memory that is kept.
     pub fn bytes(&self) -> usize {
         let own = self.all.iter().flat_map(|it| &it.own_block);
-        let blocks = self
-            .arena
-            .iter()
-            .chain(self.spare_blocks.values())
-            .chain(own);
+        let blocks = own.chain(&self.arena).chain(self.spare_blocks.values());
         blocks.map(|block| block.bytes as usize).sum()
     }
 

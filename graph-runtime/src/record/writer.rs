@@ -56,7 +56,8 @@ impl Writer {
     /// Notes that the node uses something that has a slot but no bytes, such as a library handle.
     #[inline]
     pub(crate) fn access_object(&mut self, slot: Slot, mode: Mode) {
-        let (address, len) = (1, 1);
+        let address = 1;
+        let len = 1;
         self.access::<u8>(Region { address, len, slot }, mode);
     }
 

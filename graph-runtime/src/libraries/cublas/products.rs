@@ -229,13 +229,10 @@ impl Matrices {
     #[inline]
     fn extent(&self, batch: i32) -> i128 {
         let before_last = |count: i32, stride: i64| (i128::from(count) - 1) * i128::from(stride);
+        let one_matrix = before_last(self.columns, self.leading.into()) + i128::from(self.rows);
         match self.rows.min(self.columns).min(batch) {
             0 => 0,
-            _ => {
-                before_last(batch, self.batch_stride)
-                    + before_last(self.columns, self.leading.into())
-                    + i128::from(self.rows)
-            }
+            _ => before_last(batch, self.batch_stride) + one_matrix,
         }
     }
 
@@ -263,14 +260,14 @@ impl Matrices {
 
     #[cold]
     fn refusal(self, name: &str, batch: i32, problem: &str) -> Error {
-        let (rows, columns, stride) = (self.rows, self.columns, self.batch_stride);
+        let [rows, columns, leading] = [self.rows, self.columns, self.leading];
+        let stride = self.batch_stride;
         let batch = match (batch, stride) {
             (1, 0) => String::new(),
             _ => format!(", in a batch of {batch} that lie {stride} apart"),
         };
         invalid(format!(
-            "`{name}` is {rows} by {columns} with a stride of {}{batch}{problem}",
-            self.leading
+            "`{name}` is {rows} by {columns} with a stride of {leading}{batch}{problem}"
         ))
     }
 

@@ -25,8 +25,9 @@ impl Cublas {
                 if x.is_empty() {
                     return clear(to, stream);
                 }
-                let (of, sums) = (T::DATA_TYPE, T::Scalar::DATA_TYPE);
-                let (blas, n) = (ready(handle, stream, ON_DEVICE)?, x.len() as i32);
+                let [of, sums] = [T::DATA_TYPE, T::Scalar::DATA_TYPE];
+                let blas = ready(handle, stream, ON_DEVICE)?;
+                let n = x.len() as i32;
                 let [x, y, to] = [x, y, to].map(untyped);
                 check(cublasDotEx(blas, n, x, of, 1, y, of, 1, to, of, sums))
             });
@@ -52,8 +53,9 @@ impl Cublas {
                 if x.is_empty() {
                     return clear(to, stream);
                 }
-                let (of, sums) = (T::DATA_TYPE, T::Scalar::DATA_TYPE);
-                let (blas, n) = (ready(handle, stream, ON_DEVICE)?, x.len() as i32);
+                let [of, sums] = [T::DATA_TYPE, T::Scalar::DATA_TYPE];
+                let blas = ready(handle, stream, ON_DEVICE)?;
+                let n = x.len() as i32;
                 let [x, to] = [x, to].map(untyped);
                 check(cublasNrm2Ex(blas, n, x, of, 1, to, of, sums))
             });
@@ -79,18 +81,18 @@ impl Cublas {
                 return Ok(None);
             }
             let call = self.0.call((alpha, x, y), |handle, (alpha, x, y), stream| {
-                let (of, sums) = (T::DATA_TYPE, T::Scalar::DATA_TYPE);
-                let (blas, n) = (ready(handle, stream, ON_DEVICE)?, x.len() as i32);
+                let [of, sums] = [T::DATA_TYPE, T::Scalar::DATA_TYPE];
+                let blas = ready(handle, stream, ON_DEVICE)?;
+                let n = x.len() as i32;
                 let [alpha, x, y] = [untyped(alpha), untyped(x), untyped(y)];
                 check(cublasAxpyEx(blas, n, alpha, sums, x, of, 1, y, of, 1, sums))
             });
-            Ok(Some(call.stateless().named("axpy").twin(
-                |_, (alpha, x, y)| {
-                    for (y, x) in y.as_mut_slice().iter_mut().zip(x.as_slice()) {
-                        *y = T::narrow(alpha.as_slice()[0] * wide(x) + wide(y));
-                    }
-                },
-            )))
+            let call = call.twin(|_, (alpha, x, y)| {
+                for (y, x) in y.as_mut_slice().iter_mut().zip(x.as_slice()) {
+                    *y = T::narrow(alpha.as_slice()[0] * wide(x) + wide(y));
+                }
+            });
+            Ok(Some(call.stateless().named("axpy")))
         })
     }
 
@@ -108,18 +110,18 @@ impl Cublas {
                 return Ok(None);
             }
             let call = self.0.call((alpha, x), |handle, (alpha, x), stream| {
-                let (of, sums) = (T::DATA_TYPE, T::Scalar::DATA_TYPE);
-                let (blas, n) = (ready(handle, stream, ON_DEVICE)?, x.len() as i32);
+                let [of, sums] = [T::DATA_TYPE, T::Scalar::DATA_TYPE];
+                let blas = ready(handle, stream, ON_DEVICE)?;
+                let n = x.len() as i32;
                 let [alpha, x] = [untyped(alpha), untyped(x)];
                 check(cublasScalEx(blas, n, alpha, sums, x, of, 1, sums))
             });
-            Ok(Some(call.stateless().named("scal").twin(
-                |_, (alpha, x)| {
-                    for x in x.as_mut_slice() {
-                        *x = T::narrow(alpha.as_slice()[0] * wide(x));
-                    }
-                },
-            )))
+            let call = call.twin(|_, (alpha, x)| {
+                for x in x.as_mut_slice() {
+                    *x = T::narrow(alpha.as_slice()[0] * wide(x));
+                }
+            });
+            Ok(Some(call.stateless().named("scal")))
         })
     }
 }

@@ -108,9 +108,7 @@ impl Api {
         }
         // SAFETY: NCCL returns a static string for every code.
         let text = unsafe { CStr::from_ptr((self.error_string)(code)) }.to_string_lossy();
-        Err(Error::new(
-            ErrorKind::Driver,
-            format!("NCCL failed with code {code}: {text}"),
-        ))
+        let message = format!("NCCL failed with code {code}: {text}");
+        Err(Error::new(ErrorKind::Driver, message))
     }
 }

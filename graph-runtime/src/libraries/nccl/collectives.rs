@@ -31,12 +31,8 @@ impl Nccl {
         data: &'a mut Slice<T>,
         reduction: Reduction,
     ) -> impl Operation + 'a {
-        self.in_place(
-            "all_reduce_in_place",
-            ALL_REDUCE,
-            data,
-            Ok(reduction as c_int),
-        )
+        let choice = Ok(reduction as c_int);
+        self.in_place("all_reduce_in_place", ALL_REDUCE, data, choice)
     }
 
     /// Reduces all ranks' `from`, which has a part for each rank, and sets `to` to this rank's part.
@@ -57,12 +53,8 @@ impl Nccl {
         data: &'a mut Slice<T>,
         reduction: Reduction,
     ) -> impl Operation + 'a {
-        self.in_place(
-            "reduce_scatter_in_place",
-            REDUCE_SCATTER,
-            data,
-            Ok(reduction as c_int),
-        )
+        let choice = Ok(reduction as c_int);
+        self.in_place("reduce_scatter_in_place", REDUCE_SCATTER, data, choice)
     }
 
     /// Sets every rank's `to` to all ranks' `from`, one after another in the order of the ranks.
@@ -148,18 +140,9 @@ impl Nccl {
             let arguments = ((collective, count, choice?), data, starts);
             // SAFETY: both sides lie within `data`, where NCCL expects them for work in place.
             let call = || unsafe {
-                self.call(
-                    name,
-                    arguments,
-                    |communicator, (what, data, starts), stream| {
-                        issue(
-                            communicator,
-                            what,
-                            starts.map(|start| (data, start)),
-                            stream,
-                        )
-                    },
-                )
+                self.call(name, arguments, |communicator, (what, data, at), stream| {
+                    issue(communicator, what, at.map(|start| (data, start)), stream)
+                })
             };
             Ok((count > 0).then(call))
         })
@@ -187,20 +170,15 @@ unsafe fn issue<T: Element>(
     stream: &CudaStream,
 ) -> Outcome {
     let [to, from] = sides.map(|(slice, start)| slice.as_ptr().wrapping_add(start).cast());
-    communicator.issue(
-        NAMES[usize::from(collective)],
-        stream,
-        |api, raw, stream| {
-            // SAFETY: by the caller's promise, and the communicator is alive.
-            unsafe {
-                let function = match collective {
-                    ALL_REDUCE => api.all_reduce,
-                    REDUCE_SCATTER => api.reduce_scatter,
-                    BROADCAST => api.broadcast,
-                    _ => return (api.all_gather)(from, to, count, T::DATA_TYPE, raw, stream),
-                };
-                function(from, to, count, T::DATA_TYPE, choice, raw, stream)
-            }
-        },
-    )
+    let name = NAMES[usize::from(collective)];
+    // SAFETY: by the caller's promise, and the communicator is alive.
+    communicator.issue(name, stream, |api, raw, stream| unsafe {
+        let function = match collective {
+            ALL_REDUCE => api.all_reduce,
+            REDUCE_SCATTER => api.reduce_scatter,
+            BROADCAST => api.broadcast,
+            _ => return (api.all_gather)(from, to, count, T::DATA_TYPE, raw, stream),
+        };
+        function(from, to, count, T::DATA_TYPE, choice, raw, stream)
+    })
 }

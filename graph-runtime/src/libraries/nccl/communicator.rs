@@ -143,6 +143,7 @@ impl Communicator {
     ) -> Outcome {
         let parent = &*self.parent;
         let raw_stream = stream.cu_stream();
+        let abort = |error| parent.abort(name, Error::from(error));
         let is_usable = || lock(&parent.state).clone().map(drop);
         while self.issued.wrapping_sub(parent.progress()) as usize > 2 * (MAX_UNFINISHED - 1) {
             is_usable()?;
@@ -150,9 +151,7 @@ impl Communicator {
             // SAFETY: the stream is alive.
             match unsafe { cuStreamQuery(raw_stream) } {
                 CUresult::CUDA_ERROR_NOT_READY => {}
-                status => status
-                    .result()
-                    .map_err(|it| parent.abort(name, Error::from(it)))?,
+                status => status.result().map_err(abort)?,
             }
             thread::sleep(Duration::from_micros(100));
         }
@@ -166,16 +165,14 @@ impl Communicator {
             let word = parent.progress as u64;
             // SAFETY: the word is pinned, and `Library` keeps it until the launch has finished.
             let written = unsafe { cuStreamWriteValue32_v2(raw_stream, word, self.issued, 0) };
-            written
-                .result()
-                .map_err(|error| parent.abort(name, Error::from(error)))
+            written.result().map_err(abort)
         };
         let issued = self.turns.take(stream, || {
             advance()?;
             parent.check(name, issue(&parent.api, self.worker as Raw, raw_stream))?;
             advance()
         });
-        issued.map_err(|error| parent.abort(name, Error::from(error)))??;
+        issued.map_err(abort)??;
         // A call that an abort has released may still report success.
         Ok(is_usable()?)
     }
@@ -212,9 +209,7 @@ impl Parent {
 
     /// After a failure the ranks are out of step, so any failure aborts.
     fn check(&self, what: &str, code: c_int) -> Result<(), Error> {
-        self.api
-            .check(code)
-            .map_err(|error| self.abort(what, error))
+        self.api.check(code).map_err(|it| self.abort(what, it))
     }
 
     /// Whether NCCL is still setting up. It fails if NCCL has, or if `started` is too long ago.

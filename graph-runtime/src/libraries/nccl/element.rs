@@ -21,18 +21,8 @@ macro_rules! elements {
         }
     )+};
 }
-elements!(
-    i8 = 0,
-    u8 = 1,
-    i32 = 2,
-    u32 = 3,
-    i64 = 4,
-    u64 = 5,
-    f16 = 6,
-    f32 = 7,
-    f64 = 8,
-    bf16 = 9
-);
+elements!(i8 = 0, u8 = 1, i32 = 2, u32 = 3, i64 = 4, u64 = 5);
+elements!(f16 = 6, f32 = 7, f64 = 8, bf16 = 9);
 
 /// How a reduction combines the ranks' elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

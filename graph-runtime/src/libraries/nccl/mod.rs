@@ -110,9 +110,8 @@ impl Nccl {
         function: fn(&mut Communicator, A::Raw, &CudaStream) -> Outcome,
     ) -> LibraryCall<'_, Communicator, A> {
         // SAFETY: by the caller's promise.
-        unsafe { self.library.call(arguments, function) }
-            .uncaptured()
-            .named(name)
+        let call = unsafe { self.library.call(arguments, function) };
+        call.uncaptured().named(name)
     }
 }
 

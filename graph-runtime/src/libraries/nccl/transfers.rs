@@ -23,18 +23,14 @@ enum Memory<'a, T: Plain> {
 impl<'a, T: Element> Transfer<'a, T> {
     /// Sends `data` to rank `peer`, whose matching `recv` has the same length.
     pub fn send(data: &'a Slice<T>, peer: usize) -> Self {
-        Self {
-            memory: Memory::Sent(data),
-            peer,
-        }
+        let memory = Memory::Sent(data);
+        Self { memory, peer }
     }
 
     /// Receives `data` from rank `peer`. Between two ranks, transfers are matched in order.
     pub fn recv(data: &'a mut Slice<T>, peer: usize) -> Self {
-        Self {
-            memory: Memory::Received(data),
-            peer,
-        }
+        let memory = Memory::Received(data);
+        Self { memory, peer }
     }
 }
 
@@ -69,14 +65,8 @@ impl Nccl {
                 }
             }
             let own = |len, peer| (peer as usize == self.rank).then_some(len);
-            let sent: Vec<_> = sends
-                .iter()
-                .filter_map(|it| own(it.0.len(), it.1))
-                .collect();
-            let received: Vec<_> = receives
-                .iter()
-                .filter_map(|it| own(it.0.len(), it.1))
-                .collect();
+            let sent = Vec::from_iter(sends.iter().filter_map(|it| own(it.0.len(), it.1)));
+            let received = Vec::from_iter(receives.iter().filter_map(|it| own(it.0.len(), it.1)));
             if sent != received {
                 return Err(invalid(format!(
                     "rank {} sends itself {sent:?} elements but receives {received:?}; match them \
@@ -104,14 +94,8 @@ fn issue<T: Element>(
         (api.group_start)();
         for (function, list) in [(api.send, sends), (api.recv, receives)] {
             for (data, peer) in list {
-                function(
-                    data.as_ptr().cast(),
-                    data.len(),
-                    T::DATA_TYPE,
-                    peer,
-                    raw,
-                    stream,
-                );
+                let start = data.as_ptr().cast();
+                function(start, data.len(), T::DATA_TYPE, peer, raw, stream);
             }
         }
         (api.group_end)()

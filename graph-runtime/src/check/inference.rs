@@ -199,7 +199,7 @@ fn redirect(plan: &Plan, nodes: Range<u32>, after: &[u32], edges: &mut [Nodes]) 
         let edges = &mut edges[node as usize];
         if let Some(at) = edges.iter().position(|&from| from == previous) {
             // A wait's last edge is its event's, which the user asked for.
-            let is_wait = plan.details[node as usize].name == WAIT;
+            let is_wait = plan.details[node as usize].origin.name == WAIT;
             let event = edges.last().copied().filter(|_| is_wait);
             edges.retain(|from| *from != previous);
             edges.insert_from_slice(at, after);

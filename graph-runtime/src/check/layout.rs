@@ -44,7 +44,9 @@ impl Layout {
                 let is_first_arm = matches!(plan.kind(node - 1), Kind::While { .. } | Kind::Select);
                 let finished = std::mem::take(&mut section);
                 match enclosing.last_mut().and_then(|it| it.steps.last_mut()) {
-                    Some(conditional) if !is_first_arm => conditional.arms.push(finished),
+                    Some(conditional) if !is_first_arm => {
+                        conditional.arms.push(finished.with_last_steps_marked())
+                    }
                     _ => enclosing.push(finished),
                 }
                 if kind == Kind::End {
@@ -66,9 +68,17 @@ impl Layout {
                 continue;
             }
             stands_for.push(smallvec![section.steps.len() as u32]);
-            section.push(node, after);
+            section.steps.push(Step {
+                node,
+                after,
+                is_last: true,
+                arms: Vec::new(),
+            });
         }
-        let root = section.without_last_joins(plan);
+        // The end of a plan joins all its steps anyway, and a join node there only costs time.
+        let is_join = |step: &mut Step| plan.kind(step.node) == Kind::Join;
+        while section.steps.pop_if(is_join).is_some() {}
+        let root = section.with_last_steps_marked();
         Ok(Self { order, root })
     }
 }
@@ -89,23 +99,7 @@ fn check_same_arm(plan: &Plan, dependency: usize, node: usize) -> Result<()> {
 }
 
 impl Section {
-    fn push(&mut self, node: usize, after: Steps) {
-        for &earlier in &after {
-            self.steps[earlier as usize].is_last = false;
-        }
-        self.steps.push(Step {
-            node,
-            after,
-            is_last: true,
-            arms: Vec::new(),
-        });
-    }
-
-    /// The end of a plan joins all its steps anyway, and a join node there only costs time.
-    fn without_last_joins(mut self, plan: &Plan) -> Self {
-        let is_join = |step: &mut Step| plan.kind(step.node) == Kind::Join;
-        while self.steps.pop_if(is_join).is_some() {}
-        self.steps.iter_mut().for_each(|step| step.is_last = true);
+    fn with_last_steps_marked(mut self) -> Self {
         for index in 0..self.steps.len() {
             for earlier in self.steps[index].after.clone() {
                 self.steps[earlier as usize].is_last = false;

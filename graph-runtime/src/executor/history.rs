@@ -1,6 +1,6 @@
 //! What a graph remembers of its builds, patches and tuning.
 
-use crate::plan::{Difference, Kind, PackNode, Plan, Shape, Statement};
+use crate::plan::{PackNode, Plan, Shape, Statement};
 use std::fmt;
 use std::time::Duration;
 
@@ -107,18 +107,11 @@ pub(super) fn reason_for_new_shape(plan: &Plan, latest: Option<&Shape>) -> Strin
         return "the cache was empty".to_owned();
     };
     let differs = |node| Some((node, plan.shape.difference_from(old, node)?));
-    let Some((node, difference)) = (0..plan.len()).find_map(differs) else {
+    let Some((node, change)) = (0..plan.len()).find_map(differs) else {
         return format!(
             "a new shape: it ends sooner, after {}",
             plan.label(plan.len() - 1)
         );
-    };
-    let change = match difference {
-        Difference::Statement => "is new in this place",
-        Difference::Dependencies => "has other dependencies",
-        Difference::WasEmpty => "is no longer empty",
-        Difference::Kind if plan.kind(node) == Kind::Join => "became empty",
-        Difference::Kind => "changed its kind, launch attributes or library handle",
     };
     format!("a new shape: {} {change}", plan.label(node))
 }

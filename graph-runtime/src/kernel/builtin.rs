@@ -27,40 +27,30 @@ const fn signature(name: &'static str, parameters: &'static [Parameter]) -> Sign
     Signature::new(name, name, (file!(), line!()), parameters)
 }
 
-const fn module(
-    path: &'static str,
-    code: fn() -> Code<'static>,
-    kernels: &'static [Signature],
-) -> Module {
-    Module {
-        path,
-        code,
-        dynamic_parallelism: false,
-        kernels,
-        variables: &[],
-    }
-}
-
 /// The kernels that fill and copy memory, and that wait for device-side launches.
-pub static BASIC: Module = module(
-    "basic.ptx",
-    || Code::Ptx(include_str!("basic.ptx")),
-    &[
+pub static BASIC: Module = Module {
+    path: "basic.ptx",
+    code: || Code::Ptx(include_str!("basic.ptx")),
+    dynamic_parallelism: false,
+    kernels: &[
         signature("fill", &[WORD, WORD, WORD, WORD, PATTERN]),
         signature("nothing", &[]),
         signature("transfer", &[WORD; 8]),
     ],
-);
+    variables: &[],
+};
 
 /// The kernels that test flags for conditional nodes and guards.
-pub static CONDITIONS: Module = module(
-    "conditions.ptx",
-    || Code::Ptx(include_str!("conditions.ptx")),
-    &[
+pub static CONDITIONS: Module = Module {
+    path: "conditions.ptx",
+    code: || Code::Ptx(include_str!("conditions.ptx")),
+    dynamic_parallelism: false,
+    kernels: &[
         signature("repeat", &[WORD; 8]),
         signature("select", &[WORD, WORD, WORD, WORD, WORD, WORD, WORD, CASES]),
     ],
-);
+    variables: &[],
+};
 
 pub(super) fn is_builtin(module: &Module) -> bool {
     std::ptr::eq(module, &BASIC) || std::ptr::eq(module, &CONDITIONS)

@@ -3,7 +3,7 @@
 use crate::context::Gpu;
 use crate::driver::{self, KernelTask, Task};
 use crate::error::{Result, error};
-use crate::plan::volume;
+use crate::plan::{KernelFacts, volume};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
@@ -19,12 +19,11 @@ pub(crate) struct Function {
     pub variant: Option<driver::Function>,
     /// Whether the variant may read constant memory before its wait.
     pub reads_constants: bool,
-    /// Whether the variant may be slower than the original.
-    pub variant_needs_trial: bool,
     /// It is declared `#[programmatic]`, and its code for this GPU does wait.
     pub has_own_wait: bool,
     pub sizes: Vec<usize>,
     pub limits: Limits,
+    pub facts: KernelFacts,
     pub launches_kernels: bool,
     /// Its `RuntimeModule` has been dropped, so no launch can name it again.
     pub(super) is_abandoned: AtomicBool,
@@ -36,9 +35,6 @@ pub(crate) struct Function {
 pub(crate) struct Limits {
     pub threads: u32,
     pub shared_bytes: u32,
-    /// For each thread.
-    pub registers: u32,
-    pub static_shared_bytes: u32,
     pub required_cluster: [u32; 3],
     /// Only known for a kernel whose PTX we have seen.
     pub required_block: Option<[u32; 3]>,
@@ -49,8 +45,6 @@ impl Limits {
     pub const HOST: Self = Self {
         threads: 1024,
         shared_bytes: 227 * 1024,
-        registers: 0,
-        static_shared_bytes: 0,
         required_cluster: [0; 3],
         required_block: None,
     };
@@ -66,8 +60,6 @@ impl Function {
         let limits = Limits {
             threads: plain.max_threads()?,
             shared_bytes: plain.allow_shared_memory(gpu.properties.shared_bytes_per_block)?,
-            registers: plain.registers()?,
-            static_shared_bytes: plain.static_shared_bytes()?,
             required_cluster: match gpu.properties.architecture {
                 90.. => plain.required_cluster()?,
                 _ => [0; 3],
@@ -75,11 +67,15 @@ impl Function {
             required_block: None,
         };
         Ok(Self {
+            facts: KernelFacts {
+                registers: plain.registers()?,
+                static_shared_bytes: plain.static_shared_bytes()?,
+                variant_needs_trial: false,
+            },
             sizes: plain.parameter_sizes(parameters)?,
             plain,
             variant: None,
             reads_constants: false,
-            variant_needs_trial: false,
             has_own_wait: false,
             limits,
             launches_kernels,

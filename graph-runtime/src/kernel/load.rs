@@ -48,7 +48,7 @@ pub(crate) fn load(unit: &Unit<'_>, gpu: &Gpu) -> Result<Loaded> {
                 let variant = module.function(&ptx::variant_name(&compiled.symbol))?;
                 function.offer_variant(gpu, variant)?;
                 function.reads_constants = reads_constants;
-                function.variant_needs_trial = needs_trial;
+                function.facts.variant_needs_trial = needs_trial && function.variant.is_some();
             }
             Edges::Variant { .. } => {}
             Edges::OwnWait => function.has_own_wait = true,

@@ -89,12 +89,7 @@ impl Kernels {
 
     fn insert(&mut self, entry: Entry) -> KernelId {
         let function = entry.function.as_deref();
-        let facts = KernelFacts {
-            registers: entry.limits.registers,
-            static_shared_bytes: entry.limits.static_shared_bytes,
-            variant_needs_trial: function
-                .is_some_and(|it| it.variant_needs_trial && it.variant.is_some()),
-        };
+        let facts = function.map_or(KernelFacts::default(), |it| it.facts);
         if let Some(index) = self.vacant.pop() {
             self.facts[index.0 as usize] = facts;
             self.entries[index.0 as usize] = entry;

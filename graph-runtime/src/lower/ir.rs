@@ -188,7 +188,7 @@ impl Ir {
                 let is_cut = index == 0 && self.part_starts[1..].contains(&id);
                 let _ = write!(text, "{} {} = ", if is_cut { '|' } else { ' ' }, id.0);
                 let _ = match &node.op {
-                    Op::Work(at) => write!(text, "{}", plans[at.pass].details[at.node].name),
+                    Op::Work(at) => write!(text, "{}", plans[at.pass].details[at.node].origin.name),
                     Op::Empty => write!(text, "Empty"),
                     Op::Spacer => write!(text, "Spacer"),
                     Op::FlagTest(_, condition, test) => write!(text, "{test:?} c{}", condition.0),

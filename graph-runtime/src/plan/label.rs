@@ -1,6 +1,6 @@
 //! Saying which node is meant, and where in the source it is.
 
-use super::{Details, Plan, ROOT, Site};
+use super::{Plan, ROOT, Site};
 use crate::statement::Statement;
 use std::fmt;
 use std::panic::Location;
@@ -50,11 +50,7 @@ pub(crate) struct Label {
 
 impl Plan {
     pub fn label(&self, node: usize) -> Label {
-        let details = &self.details[node];
-        let Details {
-            name, site, lane, ..
-        } = *details;
-        self.label_in(details.scope, Origin { name, site, lane })
+        self.label_in(self.details[node].scope, self.details[node].origin)
     }
 
     #[cold]
@@ -67,13 +63,13 @@ impl Plan {
         }
         path.retain(|&(_, site, _)| !std::ptr::eq(site, &ROOT));
         path.reverse();
-        let statement = self.statement(origin.name, origin.site);
+        let statement = self.statement(origin);
         Label { statement, path }
     }
 
     /// The operation that was passed to `launch` is placed at that call.
     #[inline]
-    fn statement(&self, name: &'static str, site: &'static Site) -> Statement {
+    fn statement(&self, Origin { name, site, .. }: Origin) -> Statement {
         let (file, line) = match self.scopes.first().map(|scope| scope.kind) {
             Some(ScopeKind::Launch(call)) if std::ptr::eq(site, &ROOT) => {
                 (call.file(), call.line())
@@ -122,6 +118,6 @@ impl fmt::Display for Label {
 impl Statement {
     #[inline]
     pub(crate) fn of(plan: &Plan, node: usize) -> Self {
-        plan.statement(plan.details[node].name, plan.details[node].site)
+        plan.statement(plan.details[node].origin)
     }
 }

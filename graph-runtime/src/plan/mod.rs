@@ -16,7 +16,7 @@ pub(crate) use geometry::volume;
 pub(crate) use label::{Label, Origin, Scope, ScopeKind};
 pub(crate) use parameters::*;
 pub(crate) use relocate::{FirstUse, Mention, WaitingTable};
-pub(crate) use shape::{Difference, Edges, KernelKind, Kind, Shape};
+pub(crate) use shape::{Edges, KernelKind, Kind, Shape};
 pub(crate) use words::{bytes_of, bytes_of_mut, push_value, take, write_value};
 
 use crate::memory::Slot;
@@ -99,12 +99,9 @@ pub(crate) enum Mark {
 /// What is known of a node besides its shape and its words.
 #[derive(Clone, Copy)]
 pub(crate) struct Details {
-    pub name: &'static str,
-    pub site: &'static Site,
+    pub origin: Origin,
     pub kind: Kind,
     pub scope: u32,
-    /// The index into a stream array.
-    pub lane: Option<u32>,
 }
 
 #[derive(Default)]
@@ -179,7 +176,7 @@ impl Plan {
 
     /// The priority of the innermost stream around `node` that has one. It is part of the shape.
     pub fn priority_of(&self, node: usize) -> Option<i32> {
-        let Details { site, scope, .. } = self.details[node];
+        let Details { origin, scope, .. } = self.details[node];
         let outward = |scope: &&Scope| {
             let is_outermost = matches!(scope.kind, ScopeKind::Launch(_));
             (!is_outermost).then(|| &self.scopes[scope.parent as usize])
@@ -188,7 +185,7 @@ impl Plan {
         // The statements in an arm name their streams themselves.
         let mut calls = scopes.filter(|scope| matches!(scope.kind, ScopeKind::Function(_)));
         let inherited = || calls.find_map(|call| call.site.priority);
-        site.priority.or_else(inherited)
+        origin.site.priority.or_else(inherited)
     }
 
     /// The first node that uses the allocation in `slot`.

@@ -152,14 +152,6 @@ impl PartialEq for Shape {
     }
 }
 
-/// How a node differs from the one in its place in another shape.
-pub(crate) enum Difference {
-    Statement,
-    Dependencies,
-    WasEmpty,
-    Kind,
-}
-
 impl Shape {
     #[inline(always)]
     pub fn len(&self) -> usize {
@@ -221,19 +213,21 @@ impl Shape {
         self.dependencies.clone_from(&other.dependencies);
     }
 
-    pub fn difference_from(&self, old: &Self, node: usize) -> Option<Difference> {
+    /// How a node differs from the one in its place in `old`, in words that follow its name.
+    pub fn difference_from(&self, old: &Self, node: usize) -> Option<&'static str> {
         let [site, rest] = self.nodes[node];
         let Some(&[_, old_rest]) = old.nodes.get(node).filter(|old| old[0] == site) else {
-            return Some(Difference::Statement);
+            return Some("is new in this place");
         };
         let kind_in = |rest: u64| rest as u32 & !FOLLOWS_PREVIOUS;
         match kind_in(old_rest) {
             kind if kind == kind_in(rest) && old.pin_of(node) == self.pin_of(node) => {
-                (old.dependencies_of(node) != self.dependencies_of(node))
-                    .then_some(Difference::Dependencies)
+                let differs = old.dependencies_of(node) != self.dependencies_of(node);
+                differs.then_some("has other dependencies")
             }
-            kind if kind == Kind::Join.code() => Some(Difference::WasEmpty),
-            _ => Some(Difference::Kind),
+            kind if kind == Kind::Join.code() => Some("is no longer empty"),
+            _ if kind_in(rest) == Kind::Join.code() => Some("became empty"),
+            _ => Some("changed its kind, launch attributes or library handle"),
         }
     }
 }

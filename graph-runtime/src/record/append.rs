@@ -81,18 +81,16 @@ impl Recorder {
     /// Completes a node from the words and accesses added since the last one.
     #[inline(always)]
     pub(super) fn push(&mut self, origin: Origin, kind: Kind, follows: Follows) -> Node {
-        let Origin { name, site, lane } = origin;
         let plan = &mut self.writer.plan;
         let index = plan.len();
         let words = plan.words.len();
-        plan.shape.push(site, kind, follows == Follows::Latest);
+        plan.shape
+            .push(origin.site, kind, follows == Follows::Latest);
         plan.ends.push([words as u32, plan.accesses.len() as u32]);
         plan.details.push(Details {
-            name,
-            site,
+            origin,
             kind,
             scope: self.frame.scope,
-            lane,
         });
         self.latest = Node(self.base + index as u64);
         if index >= MAX_NODES || words > MAX_WORDS {

@@ -1,6 +1,6 @@
 //! Making plans for unit tests, with no device and no recorder.
 
-use super::{Access, Details, Kind, Plan, ROOT, Scope, ScopeKind};
+use super::{Access, Details, Kind, Origin, Plan, ROOT, Scope, ScopeKind};
 use std::panic::Location;
 
 impl Plan {
@@ -39,11 +39,9 @@ impl Plan {
         let ends = [self.words.len(), self.accesses.len()];
         self.ends.push(ends.map(|end| end as u32));
         self.details.push(Details {
-            name: "node",
-            site: &ROOT,
+            origin: Origin::at("node", &ROOT),
             kind,
             scope,
-            lane: None,
         });
         self.len() as u32 - 1
     }

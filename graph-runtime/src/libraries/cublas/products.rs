@@ -276,7 +276,8 @@ impl Matrices {
         let [rows, columns, leading] = [self.rows, self.columns, self.leading].map(i128::from);
         let offsets = (1..batch).map(|apart| i128::from(apart) * i128::from(self.batch_stride));
         for offset in offsets.take_while(|&offset| offset < self.extent(1)) {
-            let (column, row) = (offset / leading, offset % leading);
+            let column = offset / leading;
+            let row = offset % leading;
             if row < rows || (leading - row < rows && column + 1 < columns) {
                 return Err(invalid(format!(
                     "the batch's results overlap, since each is {rows} by {columns} with a \
@@ -297,7 +298,7 @@ fn issue<T: Real, C: Real>(
     let raw = ready(handle, stream, CUBLAS_POINTER_MODE_HOST)?;
     let [m, k] = of_a.size();
     let n = of_c.columns;
-    let (alpha, beta) = ((&raw const alpha).cast(), (&raw const beta).cast());
+    let [alpha, beta] = [&raw const alpha, &raw const beta].map(|it| it.cast());
     let (a, b, c) = (a.as_ptr().cast(), b.as_ptr().cast(), c.as_ptr().cast());
     let [lda, ldb, ldc] = [of_a, of_b, of_c].map(|it| it.leading);
     let [stride_a, stride_b, stride_c] = [of_a, of_b, of_c].map(|it| it.batch_stride);

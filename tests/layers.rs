@@ -118,7 +118,7 @@ fn each_kind_of_fault_is_found() {
 
 /// The modules of `executor/`, from the bottom up, with those of `executor/graph/` in their place.
 const EXECUTOR: &str = "pack submission changes history progress callbacks tasks interpreter host \
-    streams prefetch backend captures direct nodes instance update graph tuner trials executable \
+    streams prefetch backend captures direct nodes instance build update graph tuner trials executable \
     chooser sketch pool cache route runner testing engine mod";
 
 /// The modules of the executor that the module `own` imports, though they are not below it.

@@ -61,9 +61,7 @@ impl Launch {
 
     fn report(&self) -> Result<()> {
         self.queue.report_spoiled(self.submission)?;
-        self.outcome
-            .as_ref()
-            .map_or(Ok(()), |outcome| outcome.report())
+        self.outcome.as_deref().map_or(Ok(()), Outcome::report)
     }
 }
 

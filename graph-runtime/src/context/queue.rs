@@ -22,9 +22,13 @@ use std::sync::{Arc, Mutex, TryLockError};
 /// How many fences may be pending before a submission waits, which bounds what they keep alive.
 const MAX_FENCES: usize = 1024;
 
-/// Counts the submissions to one queue from 1. The default precedes them all.
+/// Counts the submissions to one queue from 1. `NONE`, the default, precedes them all.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct SubmissionId(pub(super) u64);
+
+impl SubmissionId {
+    pub const NONE: Self = Self(0);
+}
 
 pub(crate) struct Queue {
     /// Declared before the stream, which keeps the context alive.
@@ -156,13 +160,11 @@ impl Queue {
 
     /// Makes a submission of whatever the stream holds now, including work that is not ours.
     pub fn mark(&self) -> Result<SubmissionId> {
-        let (submission, issued) = self.submit(
-            BufferReuse {
-                buffers: 1,
-                ..Default::default()
-            },
-            |_| Ok(()),
-        );
+        let reuse = BufferReuse {
+            buffers: 1,
+            ..Default::default()
+        };
+        let (submission, issued) = self.submit(reuse, |_| Ok(()));
         issued.map(|()| submission)
     }
 
@@ -193,11 +195,7 @@ impl Queue {
     /// Gives the latest submission a fence, if it needs one, and says whether it did.
     fn fence_latest(&self) -> Result<bool> {
         let submission = self.latest();
-        let Some(stream) = self
-            .stream
-            .as_ref()
-            .filter(|_| self.lacks_fence(submission))
-        else {
+        let Some(stream) = self.stream().filter(|_| self.lacks_fence(submission)) else {
             return Ok(false);
         };
         let spare = lock(&self.fences).spare.pop();
@@ -331,9 +329,8 @@ impl Queue {
     }
 
     pub fn unwatch(&self, submission: SubmissionId) {
-        _ = self
-            .watched
-            .compare_exchange(submission.0, 0, Relaxed, Relaxed);
+        let SubmissionId(own) = submission;
+        _ = self.watched.compare_exchange(own, 0, Relaxed, Relaxed);
     }
 
     /// The submissions that are not known to have finished, with the one that is being issued.

@@ -105,13 +105,8 @@ fn wake_tasks(queue: &Weak<Queue>, tasks: &Mutex<Tasks>, arrival: &Condvar) {
         }
         let passed = EARLY_WAKES.partition_point(|&ahead| waited >= expected - ahead);
         if std::mem::replace(&mut early_wakes, passed) < passed && expected > EARLY_WAKES[0] {
-            let is_next = |task: &&(_, _)| task.0 == earliest;
-            let next = lock(tasks)
-                .waiting
-                .iter()
-                .filter(is_next)
-                .cloned()
-                .collect();
+            let mut next = lock(tasks).waiting.clone();
+            next.retain(|&(at, _)| at == earliest);
             wake(next);
         }
         std::thread::sleep(nap_since(since));

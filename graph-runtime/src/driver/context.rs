@@ -40,7 +40,8 @@ fn driver_version() -> Result<i32> {
     // SAFETY: the library is present, every version has this function, and the output is valid.
     unsafe { call!(cuDriverGetVersion(&mut version)) }?;
     if version < OLDEST_DRIVER {
-        let (major, minor) = (version / 1000, version % 1000 / 10);
+        let major = version / 1000;
+        let minor = version % 1000 / 10;
         return Err(error!(
             Unavailable,
             "the driver only supports CUDA {major}.{minor}; {INSTALL}"
@@ -147,11 +148,9 @@ impl Context {
     }
 
     /// The context that a green one is a part of.
-    pub fn whole(self) -> Self {
-        Self {
-            partition: None,
-            ..self
-        }
+    pub fn whole(mut self) -> Self {
+        self.partition = None;
+        self
     }
 
     pub fn is_partition(self) -> bool {

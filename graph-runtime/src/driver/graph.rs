@@ -67,12 +67,6 @@ impl Graph {
         Ok(Self { raw, context })
     }
 
-    /// # Safety
-    /// `raw` is a graph that nothing else owns.
-    pub(super) unsafe fn own(context: Context, raw: sys::CUgraph) -> Self {
-        Self { raw, context }
-    }
-
     pub fn edit(&mut self) -> GraphRef<'_> {
         GraphRef {
             raw: self.raw,
@@ -105,7 +99,8 @@ impl GraphRef<'_> {
     /// Adds a node with no edges. Nothing runs until [`Exec::launch`], which carries the contract.
     pub fn add(self, task: &Task<'_>) -> Result<Node> {
         self.context.enter_partition()?;
-        let (mut node, context) = (null_mut(), self.context.raw());
+        let mut node = null_mut();
+        let context = self.context.raw();
         macro_rules! add {
             ($function:ident($($argument:expr),*)) => {
                 call!($function(&mut node, self.raw, null(), 0, $($argument),*))
@@ -119,7 +114,7 @@ impl GraphRef<'_> {
                     let mut pointers = Pointers::new();
                     kernel.point_at_arguments(&mut pointers);
                     add!(cuGraphAddKernelNode_v2(&kernel.node_params(&mut pointers)))?;
-                    (kernel.attributes().iter()).try_for_each(|it| {
+                    kernel.attributes().iter().try_for_each(|it| {
                         call!(cuGraphKernelNodeSetAttribute(node, it.id, &it.value))
                     })
                 }
@@ -147,18 +142,12 @@ impl GraphRef<'_> {
 
     /// A condition for one conditional node of this graph. It has no default, so set it first.
     pub fn new_condition(self) -> Result<Condition> {
-        let (mut handle, context) = (0, self.context.raw());
+        let mut new = 0;
+        let graph = self.raw;
+        let ctx = self.context.raw();
         // SAFETY: the graph is alive, and the output is valid.
-        unsafe {
-            call!(cuGraphConditionalHandleCreate(
-                &mut handle,
-                self.raw,
-                context,
-                0,
-                0
-            ))
-        }?;
-        Ok(handle)
+        unsafe { call!(cuGraphConditionalHandleCreate(&mut new, graph, ctx, 0, 0)) }?;
+        Ok(new)
     }
 
     /// Adds a conditional node with no edges, and returns it with its empty bodies.
@@ -169,7 +158,8 @@ impl GraphRef<'_> {
         bodies: usize,
     ) -> Result<(Node, Vec<Self>)> {
         let mut storage = std::mem::MaybeUninit::<sys::CUgraphNodeParams>::zeroed();
-        let (params, mut node) = (storage.as_mut_ptr(), null_mut());
+        let params = storage.as_mut_ptr();
+        let mut node = null_mut();
         // SAFETY: the parameters are only reached through raw pointers, so `kind` is never read as
         // the bindings' enum. On success the driver points `phGraph_out` at `size` graphs, which
         // live as long as this one.
@@ -177,9 +167,8 @@ impl GraphRef<'_> {
             (*params).type_ = sys::CUgraphNodeType::CU_GRAPH_NODE_TYPE_CONDITIONAL;
             let conditional = &raw mut (*params).__bindgen_anon_1.conditional;
             (*conditional).handle = condition;
-            (&raw mut (*conditional).type_)
-                .cast::<u32>()
-                .write(kind as u32);
+            let type_field = &raw mut (*conditional).type_;
+            type_field.cast::<u32>().write(kind as u32);
             (*conditional).size = bodies as u32;
             (*conditional).ctx = self.context.raw();
             call!(cuGraphAddNode_v2(
@@ -192,10 +181,8 @@ impl GraphRef<'_> {
             ))?;
             std::slice::from_raw_parts((*conditional).phGraph_out, bodies)
         };
-        Ok((
-            Node(node),
-            bodies.iter().map(|&raw| Self { raw, ..self }).collect(),
-        ))
+        let bodies = bodies.iter().map(|&raw| Self { raw, ..self });
+        Ok((Node(node), bodies.collect()))
     }
 }
 
@@ -265,8 +252,7 @@ impl Exec {
 impl Drop for Exec {
     fn drop(&mut self) {
         // SAFETY: we own the executable; the driver lets a launch in flight finish.
-        self.source
-            .context
-            .destroy(|| unsafe { call!(cuGraphExecDestroy(self.raw)) });
+        let destroy = || unsafe { call!(cuGraphExecDestroy(self.raw)) };
+        self.source.context.destroy(destroy);
     }
 }

@@ -27,13 +27,10 @@ fn with_log<T>(
     let mut log = vec![0u8; 1 << 14];
     let mut options = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
     let mut values = [log.as_mut_ptr().cast(), log.len() as *mut c_void];
-    work(options.as_mut_ptr(), values.as_mut_ptr()).map_err(|error| {
-        let rejected = error.driver_code().is_some_and(code::means_bad_module);
-        let error = if rejected {
-            error.with_kind(ErrorKind::Compile)
-        } else {
-            error
-        };
+    work(options.as_mut_ptr(), values.as_mut_ptr()).map_err(|mut error| {
+        if error.driver_code().is_some_and(code::means_bad_module) {
+            error = error.with_kind(ErrorKind::Compile);
+        }
         let log = CStr::from_bytes_until_nul(&log).unwrap_or_default();
         match log.to_string_lossy().trim() {
             "" => error,
@@ -63,16 +60,9 @@ impl Module {
         let mut raw = null_mut();
         // SAFETY: `copy` is longer than `image`, and the options are the two that are counted.
         with_log(|options, values| unsafe {
-            copy.as_mut_ptr()
-                .cast::<u8>()
-                .copy_from(image.as_ptr(), image.len());
-            call!(cuModuleLoadDataEx(
-                &mut raw,
-                copy.as_ptr().cast(),
-                2,
-                options,
-                values
-            ))
+            let start = copy.as_mut_ptr().cast::<c_void>();
+            start.copy_from(image.as_ptr().cast(), image.len());
+            call!(cuModuleLoadDataEx(&mut raw, start, 2, options, values))
         })?;
         Ok(Self::own(context, raw))
     }
@@ -96,16 +86,10 @@ impl Module {
             let add = |(kind, bytes): (_, &[u8])| {
                 let data = bytes.as_ptr().cast_mut().cast();
                 let name = c"input".as_ptr();
-                call!(cuLinkAddData_v2(
-                    state,
-                    kind,
-                    data,
-                    bytes.len(),
-                    name,
-                    0,
-                    null_mut(),
-                    null_mut()
-                ))
+                let len = bytes.len();
+                let result =
+                    sys::cuLinkAddData_v2(state, kind, data, len, name, 0, null_mut(), null_mut());
+                super::check(result, "cuLinkAddData_v2")
             };
             let linked = inputs
                 .into_iter()
@@ -140,11 +124,8 @@ impl Module {
             call!(cuModuleGetFunctionCount(&mut count, self.raw))?;
             let mut functions = vec![null_mut(); count as usize];
             if count > 0 {
-                call!(cuModuleEnumerateFunctions(
-                    functions.as_mut_ptr(),
-                    count,
-                    self.raw
-                ))?;
+                let list = functions.as_mut_ptr();
+                call!(cuModuleEnumerateFunctions(list, count, self.raw))?;
             }
             let name_of = |function| {
                 let mut name = std::ptr::null();
@@ -158,18 +139,12 @@ impl Module {
     /// The address and size of a `__device__` or `__constant__` variable.
     pub fn global(&self, name: &str) -> Result<(u64, usize)> {
         let name = c_string(name)?;
-        let mut address = 0;
+        let name = name.as_ptr();
+        let mut start = 0;
         let mut bytes = 0;
         // SAFETY: the module is loaded, and the name and the outputs are valid.
-        unsafe {
-            call!(cuModuleGetGlobal_v2(
-                &mut address,
-                &mut bytes,
-                self.raw,
-                name.as_ptr()
-            ))
-        }?;
-        Ok((address, bytes))
+        unsafe { call!(cuModuleGetGlobal_v2(&mut start, &mut bytes, self.raw, name)) }?;
+        Ok((start, bytes))
     }
 }
 

@@ -4,6 +4,7 @@ use super::{KernelTask, Task};
 use crate::ptx::CONTROL_WORDS;
 use cudarc::driver::sys;
 use std::ffi::c_void;
+use std::ptr::copy_nonoverlapping;
 
 #[derive(Default)]
 pub(crate) struct KernelPatch {
@@ -40,9 +41,8 @@ impl KernelPatch {
         self.words.reserve(task.arguments.len() + CONTROL_WORDS);
         self.words.extend_from_slice(task.arguments);
         self.words.extend(task.control.iter().flatten());
-        let offsets = task
-            .offsets()
-            .chain(task.control.map(|_| self.argument_words));
+        let control = task.control.map(|_| self.argument_words);
+        let offsets = task.offsets().chain(control);
         let start = self.words.as_mut_ptr();
         self.pointers.clear();
         self.pointers
@@ -53,12 +53,12 @@ impl KernelPatch {
     /// `None` if it has no parameters, or if those have arguments of another length.
     #[inline]
     pub(super) fn set_arguments(&mut self, words: &[u64]) -> Option<&sys::CUDA_KERNEL_NODE_PARAMS> {
-        let params = self
-            .params
-            .as_ref()
-            .filter(|_| words.len() == self.argument_words)?;
+        let params = self.params.as_ref()?;
+        if words.len() != self.argument_words {
+            return None;
+        }
         // SAFETY: `set` made room for so many words. A slice of them would invalidate `pointers`.
-        unsafe { (self.words.as_mut_ptr()).copy_from_nonoverlapping(words.as_ptr(), words.len()) };
+        unsafe { copy_nonoverlapping(words.as_ptr(), self.words.as_mut_ptr(), words.len()) };
         Some(params)
     }
 }

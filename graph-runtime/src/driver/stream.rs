@@ -161,9 +161,9 @@ impl Stream {
         self.context.bind()?;
         let mut raw = null_mut();
         // SAFETY: the output is valid, and on success it is a graph that we own.
-        let graph = unsafe {
-            call!(cuStreamEndCapture(self.raw(), &mut raw)).map(|()| Graph::own(self.context, raw))
-        };
+        let ended = unsafe { call!(cuStreamEndCapture(self.raw(), &mut raw)) };
+        let context = self.context;
+        let graph = ended.map(|()| Graph { raw, context });
         // cudarc only stores the failures of its event tracking, for some later call to return.
         let cudarc = self.cudarc.context();
         match cudarc.check_err() {

@@ -240,37 +240,28 @@ impl Stream {
                         attrs: attributes.as_mut_ptr(),
                         numAttrs: attributes.len() as u32,
                     };
+                    let function = kernel.function.raw;
                     let arguments = pointers.as_mut_ptr();
-                    call!(cuLaunchKernelEx(
-                        &config,
-                        kernel.function.raw,
-                        arguments,
-                        null_mut()
-                    ))
+                    call!(cuLaunchKernelEx(&config, function, arguments, null_mut()))
                 }
                 // Only these calls reach the pool of a GPU to which there is no peer access.
                 Task::Copy(copy) if copy.contexts != [0; 2] => {
                     let [to, from] = copy.contexts.map(|handle| handle as sys::CUcontext);
-                    match copy.rows * copy.planes {
-                        1 => call!(cuMemcpyPeerAsync(
+                    match copy.is_flat() {
+                        true => call!(cuMemcpyPeerAsync(
                             copy.to, to, copy.from, from, copy.width, stream
                         )),
-                        _ => call!(cuMemcpy3DPeerAsync(&copy.peer_params(), stream)),
+                        false => call!(cuMemcpy3DPeerAsync(&copy.peer_params(), stream)),
                     }
                 }
                 Task::Copy(copy) if copy.is_flat() => {
                     call!(cuMemcpyAsync(copy.to, copy.from, copy.width, stream))
                 }
                 Task::Copy(copy) => call!(cuMemcpy3DAsync_v2(&copy.node_params(), stream)),
-                Task::Memset(set) => match set.width {
-                    1 => call!(cuMemsetD8Async(set.to, set.value as u8, set.count, stream)),
-                    2 => call!(cuMemsetD16Async(
-                        set.to,
-                        set.value as u16,
-                        set.count,
-                        stream
-                    )),
-                    _ => call!(cuMemsetD32Async(set.to, set.value, set.count, stream)),
+                Task::Memset(set @ MemsetTask { to, count, .. }) => match set.width {
+                    1 => call!(cuMemsetD8Async(to, set.value as u8, count, stream)),
+                    2 => call!(cuMemsetD16Async(to, set.value as u16, count, stream)),
+                    _ => call!(cuMemsetD32Async(to, set.value, count, stream)),
                 },
                 Task::Host(function, data) => call!(cuLaunchHostFunc(stream, Some(function), data)),
                 Task::Record(event) => self.record(event),

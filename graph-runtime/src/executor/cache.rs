@@ -19,6 +19,7 @@ const LEAST_NODES: usize = 128;
 /// How many shapes that were turned away are remembered.
 const MAX_WAITING: usize = 4096;
 
+#[derive(Default)]
 pub(super) struct Cache {
     max_shapes: usize,
     entries: Vec<Entry>,
@@ -67,12 +68,7 @@ impl Cache {
     pub fn new(max_shapes: usize) -> Self {
         Self {
             max_shapes,
-            entries: Vec::new(),
-            weight: 0,
-            waiting: HashMap::new(),
-            latest: 0,
-            clock: 0,
-            has_had_libraries: false,
+            ..Self::default()
         }
     }
 
@@ -174,13 +170,9 @@ impl Cache {
         }
         let seen_before = self.waiting.insert(entry.hash, entry.last_used);
         let evictable = |it: &&Entry| !it.pools.is_empty() && !it.is_prepared;
-        match self
-            .entries
-            .iter()
-            .filter(evictable)
-            .min_by_key(|it| it.last_used)
-        {
-            Some(oldest) => seen_before >= Some(oldest.last_used),
+        let last_uses = self.entries.iter().filter(evictable).map(|it| it.last_used);
+        match last_uses.min() {
+            Some(oldest) => seen_before >= Some(oldest),
             // The shapes that fill the cache were refused, unless they are prepared.
             None => self.entries.iter().filter(|it| it.is_prepared).count() < self.max_shapes,
         }

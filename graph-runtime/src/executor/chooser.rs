@@ -17,6 +17,7 @@ const MISSES_BEFORE_STREAMS: u32 = 3;
 const MAX_REFUSALS: u32 = 5;
 
 /// The host's time for each thing, in tenths of a microsecond.
+#[derive(Default)]
 pub(super) struct Costs {
     /// For each node.
     pub patches: Vec<u32>,
@@ -25,6 +26,7 @@ pub(super) struct Costs {
     pub streams: Option<u32>,
 }
 
+#[derive(Default)]
 pub(super) struct Chooser {
     costs: Costs,
     /// A launch that is this near to an executable is a hit, and any other a miss.
@@ -41,6 +43,7 @@ pub(super) struct Chooser {
     expected_refusals: u32,
 }
 
+#[derive(Default)]
 struct Sketch {
     nodes: Vec<u32>,
     /// The index of the executable that holds it.
@@ -77,18 +80,14 @@ impl Chooser {
                 debt: 0,
             }],
             executables: 1,
-            misses: 0,
-            refusals: 0,
-            is_patching_a_miss: false,
-            expected_refusals: 0,
+            ..Self::default()
         }
     }
 
     fn distance(&self, a: &[u32], b: &[u32]) -> u32 {
         let nodes = a.iter().zip(b).zip(&self.costs.patches);
-        nodes
-            .map(|((a, b), &cost)| if a == b { 0 } else { cost })
-            .sum()
+        let costs = nodes.map(|((a, b), &cost)| if a == b { 0 } else { cost });
+        costs.sum()
     }
 
     /// Among the sketches that have an executable, or among those that have none.
@@ -133,18 +132,15 @@ impl Chooser {
             return Choice::Build;
         };
         // The launch has come back if it is much nearer to an earlier one than to any executable.
-        let earlier = self
-            .nearest(nodes, false)
-            .filter(|it| it.distance < held.distance / 2);
+        let is_much_nearer = |it: &Nearest| it.distance < held.distance / 2;
+        let earlier = self.nearest(nodes, false).filter(is_much_nearer);
         if held.distance <= self.near && earlier.is_none() {
             return self.hit(held.index, nodes);
         }
-        let rebuild_cost = if self.expected_refusals > 0 {
-            self.costs.build
-        } else {
-            0
-        };
-        let cost = held.distance + capture_cost() + rebuild_cost;
+        let mut cost = held.distance + capture_cost();
+        if self.expected_refusals > 0 {
+            cost += self.costs.build;
+        }
         self.expected_refusals = self.expected_refusals.saturating_sub(1);
         self.misses = self.misses.saturating_add(1);
         let index = earlier.map_or_else(|| self.spare_sketch(), |it| it.index);
@@ -174,18 +170,16 @@ impl Chooser {
 
     fn move_executable(&mut self, from: usize, to: usize) -> Choice {
         self.is_patching_a_miss = true;
-        self.sketches[to].executable = self.sketches[from].executable.take();
-        self.sketches[to]
-            .executable
-            .map_or(Choice::Build, Choice::Patch)
+        let executable = self.sketches[from].executable.take();
+        self.sketches[to].executable = executable;
+        executable.map_or(Choice::Build, Choice::Patch)
     }
 
     fn hit(&mut self, index: usize, nodes: &[u32]) -> Choice {
         self.note_hit();
         self.put_first(index, nodes);
-        self.sketches[0]
-            .executable
-            .map_or(Choice::Build, Choice::Patch)
+        let executable = self.sketches[0].executable;
+        executable.map_or(Choice::Build, Choice::Patch)
     }
 
     #[inline]
@@ -205,11 +199,7 @@ impl Chooser {
             self.sketches[oldest].debt = 0;
             return oldest;
         }
-        self.sketches.push(Sketch {
-            nodes: Vec::new(),
-            executable: None,
-            debt: 0,
-        });
+        self.sketches.push(Sketch::default());
         self.sketches.len() - 1
     }
 
@@ -236,101 +226,13 @@ impl Chooser {
         }
         self.is_patching_a_miss = false;
         self.refusals = MAX_REFUSALS.min(self.refusals + 1);
-        self.expected_refusals = if self.refusals > 1 {
-            4u32.pow(self.refusals)
-        } else {
-            0
+        self.expected_refusals = match self.refusals {
+            1 => 0,
+            refusals => 4u32.pow(refusals),
         };
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    const NODES: usize = 100;
-
-    fn chooser(streams: Option<u32>) -> Chooser {
-        let costs = Costs {
-            patches: vec![100; NODES],
-            build: 25_000,
-            streams,
-        };
-        Chooser::new(costs, vec![0; NODES])
-    }
-
-    /// The choices for launches in which every node depends on the size.
-    fn choices(streams: Option<u32>, sizes: impl Iterator<Item = u32>) -> Vec<Choice> {
-        let mut chooser = chooser(streams);
-        let choose = |(step, size)| {
-            let mut nodes = [size; NODES];
-            nodes[..5].fill(step as u32);
-            let choice = chooser.choose(&nodes, || 0);
-            if choice == Choice::Build {
-                chooser.note_built(&nodes);
-            }
-            choice
-        };
-        sizes.enumerate().map(choose).collect()
-    }
-
-    fn count<T: Copy + PartialEq>(choices: &[T], wanted: T) -> usize {
-        choices.iter().filter(|&&it| it == wanted).count()
-    }
-
-    #[test]
-    fn sizes_that_come_back_each_get_an_executable() {
-        let mut random = fastrand::Rng::with_seed(1);
-        let sizes: Vec<_> = (0..1000).map(|_| random.u32(..22)).collect();
-        let choices = choices(Some(4000), sizes.iter().copied());
-        assert_eq!(count(&choices, Choice::Build), 21);
-        let mut of_size = std::collections::HashMap::new();
-        for (size, choice) in sizes.iter().zip(&choices).skip(400) {
-            assert!(matches!(choice, Choice::Patch(_)));
-            assert_eq!(of_size.entry(size).or_insert(choice), &choice);
-        }
-    }
-
-    #[test]
-    fn sizes_that_never_come_back_go_on_streams_if_that_is_cheaper() {
-        let on_streams = choices(Some(4000), 1..500);
-        assert_eq!(on_streams[..2], [Choice::Patch(0); 2]);
-        assert_eq!(on_streams[2..], [Choice::Streams; 497]);
-        assert_eq!(choices(Some(20_000), 1..500), [Choice::Patch(0); 499]);
-        assert_eq!(choices(None, 1..500), [Choice::Patch(0); 499]);
-    }
-
-    #[test]
-    fn patches_that_keep_being_refused_give_way_to_streams_until_they_are_taken() {
-        let mut chooser = chooser(Some(20_000));
-        let mut patches = |sizes: std::ops::Range<u32>, are_refused: bool| {
-            let is_patched = |&size: &u32| {
-                let is_patch = chooser.choose(&[size; NODES], || 0) == Choice::Patch(0);
-                if is_patch && are_refused {
-                    chooser.note_refusal();
-                }
-                is_patch
-            };
-            sizes.filter(is_patched).count()
-        };
-        assert_eq!(patches(1..1000, true), 5);
-        patches(1000..2000, false);
-        assert_eq!(patches(2000..3000, false), 1000);
-    }
-
-    #[test]
-    fn a_size_that_stays_leaves_the_streams() {
-        let choices = choices(Some(4000), (1..50).chain([50; 20]));
-        assert_eq!(choices[53..], [Choice::Patch(1); 16]);
-    }
-
-    #[test]
-    fn new_sizes_take_the_executables_of_old_ones() {
-        let old = (0..2000).map(|step| step % 40);
-        let choices = choices(None, old.chain((0..40).map(|step| 100 + step % 2)));
-        assert_eq!(count(&choices, Choice::Build), MAX_EXECUTABLES - 1);
-        let last = &choices[2030..];
-        assert_ne!(last[0], last[1]);
-        assert_eq!(last, last[..2].repeat(5));
-    }
-}
+#[path = "../../tests/unit/chooser.rs"]
+mod tests;

@@ -129,12 +129,9 @@ impl Engine {
     }
 
     fn note_progress(&mut self) {
-        let done = self
-            .sealed
-            .iter()
-            .take(std::mem::take(&mut self.sealed_done));
-        self.progress
-            .note_plans(done.map(|(plan, _, passes)| (plan, passes)));
+        let done = std::mem::take(&mut self.sealed_done);
+        let plans = self.sealed.iter().map(|(plan, _, passes)| (plan, passes));
+        self.progress.note_plans(plans.take(done));
     }
 
     /// The result of a launch whose plans have all been submitted, or that has met `error`.
@@ -148,14 +145,9 @@ impl Engine {
 
     /// Hands the sealed plans' claims over to their submission, in the middle of a launch.
     pub fn settle(&mut self, claims: &mut Claims) {
-        let Runner {
-            device,
-            unsettled,
-            cache,
-            ..
-        } = &mut self.runner;
-        claims.settle(&device.queue, unsettled.take(), false);
-        cache.trim(&device.queue);
+        let queue = &self.runner.device.queue;
+        claims.settle(queue, self.runner.unsettled.take(), false);
+        self.runner.cache.trim(queue);
         self.note_progress();
         self.sealed.release();
     }
@@ -164,18 +156,13 @@ impl Engine {
     /// the memory that was written last, which is the likeliest to be in the processor's cache.
     pub fn end(&mut self, claims: &mut Claims, plan: &mut Plan) {
         self.is_preparing = false;
-        let Runner {
-            device,
-            unsettled,
-            cache,
-            ..
-        } = &mut self.runner;
-        claims.settle(&device.queue, unsettled.take(), true);
+        let queue = &self.runner.device.queue;
+        claims.settle(queue, self.runner.unsettled.take(), true);
         let last = self.sealed.release();
         plan.clear();
         if let Some(last) = last {
             std::mem::swap(plan, last);
         }
-        cache.trim(&device.queue);
+        self.runner.cache.trim(queue);
     }
 }

@@ -36,6 +36,17 @@ pub(super) struct Contents<'a> {
     pub calls: &'a Calls,
 }
 
+impl<'a> Contents<'a> {
+    #[inline]
+    pub fn new(pack: &'a Pack<'a>, layout: &'a Layout, calls: &'a Calls) -> Self {
+        Self {
+            pack,
+            layout,
+            calls,
+        }
+    }
+}
+
 fn timestamps_of<'a>(pack: &'a Pack<'_>) -> impl Iterator<Item = &'a Arc<Timestamp>> {
     pack.resources().iter().flat_map(|it| &it.timestamps)
 }
@@ -44,28 +55,23 @@ impl Executable {
     pub fn build(backend: Option<&GraphBackend>, contents: Contents<'_>) -> Result<Self> {
         let mut built = Self::with_overlap(backend, contents, Overlap::UnlessDoubtful, &[])?;
         let tunes = backend.is_some_and(|it| it.settings.tuning);
-        let tunable = built
-            .instance
-            .as_ref()
-            .filter(|it| tunes && it.is_tunable());
+        let instance = built.instance.as_ref();
+        let tunable = instance.filter(|it| tunes && it.is_tunable());
         built.trials = tunable.map(|it| Box::new(Trials::new(it.setting.candidate)));
         Ok(built)
     }
 
     fn with_overlap(
         backend: Option<&GraphBackend>,
-        Contents {
-            pack,
-            layout,
-            calls,
-        }: Contents<'_>,
+        contents: Contents<'_>,
         overlap: Overlap,
         proven: &[KernelGroup],
     ) -> Result<Self> {
         let _range = crate::trace::range("build");
-        let instance = backend.map(|it| Instance::new(it, pack, layout, calls, overlap, proven));
+        let Contents { pack, calls, .. } = contents;
+        let build = |it| Instance::new(it, pack, contents.layout, calls, overlap, proven);
         Ok(Self {
-            instance: instance.transpose()?,
+            instance: backend.map(build).transpose()?,
             held: HeldParameters::of(pack.plans()),
             calls: calls.clone(),
             timestamps: timestamps_of(pack).cloned().collect(),
@@ -93,9 +99,8 @@ impl Executable {
         for (at, new, held) in contents.calls.differences_from(&self.calls) {
             if !new.can_replace(held) {
                 let label = contents.pack.label(at);
-                return Err(Refusal::new(format!(
-                    "{label} changed its nodes or their launch attributes"
-                )));
+                let reason = format!("{label} changed its nodes or their launch attributes");
+                return Err(Refusal::new(reason));
             }
         }
         let (Some(backend), Some(instance)) = (backend, &mut self.instance) else {
@@ -111,16 +116,14 @@ impl Executable {
             _ => instance,
         };
         let setting = trials.next_setting(overlapping, contents.pack)?;
-        stats.trials += u64::from(trials.is_trying());
-        let mut keeps_rival = !trials.is_settled();
+        stats.trials += u64::from(trials.tuner.is_trying());
+        let mut keeps_rival = !trials.tuner.is_settled();
         let mut updated = self.update(backend, contents, changes, setting, stats);
         // With plain edges a copy is the driver's node, which takes fewer patches than our kernel.
         if let Err(refusal) = &updated
             && setting.candidate.has_plain_edges()
-            && self
-                .trials
-                .as_mut()
-                .is_some_and(|it| it.withdraw_plain_edges())
+            && let Some(trials) = &mut self.trials
+            && trials.withdraw_plain_edges()
         {
             log::debug!("plain edges are no longer a candidate: {}", refusal.reason);
             updated = self.update(backend, contents, changes, Setting::CAUTIOUS, stats);
@@ -143,10 +146,7 @@ impl Executable {
         stats: &mut Stats,
     ) -> Result<(), Refusal> {
         let Contents { pack, calls, .. } = contents;
-        let is_trial = self
-            .instance
-            .as_ref()
-            .is_some_and(|it| it.setting != setting);
+        let is_trial = matches!(&self.instance, Some(it) if it.setting != setting);
         let wants_plain = setting.candidate.has_plain_edges();
         let swaps = !self.suits(wants_plain, self.trials.as_deref());
         if swaps {
@@ -191,12 +191,11 @@ impl Executable {
         let mut other = match self.rival.take_if(|it| it.suits(wants_plain, trials)) {
             Some(rival) => rival,
             None => {
-                let overlap = if wants_plain {
-                    Overlap::Never
-                } else {
-                    Overlap::Always
+                let overlap = match wants_plain {
+                    true => Overlap::Never,
+                    false => Overlap::Always,
                 };
-                let proven = trials.map_or(&[][..], Trials::proven);
+                let proven = trials.map_or(&[][..], |it| &it.tuner.proven);
                 let built = Self::with_overlap(Some(backend), contents, overlap, proven)?;
                 stats.trial_builds += 1;
                 Box::new(built)
@@ -251,18 +250,14 @@ impl Executable {
         self.held.hold(pack.plans());
         // Launches in flight may still use the old captures, and record the old events.
         if !calls.is(&self.calls) {
-            queue.keep_until(
-                previous,
-                Box::new(std::mem::replace(&mut self.calls, calls)),
-            );
+            let old = std::mem::replace(&mut self.calls, calls);
+            queue.keep_until(previous, Box::new(old));
         }
         let held_ids = self.timestamps.iter().map(|it| it.id);
         if !timestamps_of(pack).map(|it| it.id).eq(held_ids) {
             let new = timestamps_of(pack).cloned().collect();
-            queue.keep_until(
-                previous,
-                Box::new(std::mem::replace(&mut self.timestamps, new)),
-            );
+            let old = std::mem::replace(&mut self.timestamps, new);
+            queue.keep_until(previous, Box::new(old));
         }
     }
 
@@ -281,23 +276,18 @@ impl Executable {
     /// Ends its tuning for good, with the best candidate so far that needs no build.
     pub fn freeze(&mut self) {
         if let (Some(trials), Some(instance)) = (&mut self.trials, &self.instance) {
-            let is_plain = trials.chosen() == Candidate::PlainEdges;
-            trials.stop_at(
-                match is_plain == instance.is_plain() || self.rival.is_some() {
-                    true => trials.chosen(),
-                    false => instance.setting.candidate,
-                },
-            );
+            let chosen = trials.tuner.chosen;
+            let is_built = chosen.has_plain_edges() == instance.is_plain() || self.rival.is_some();
+            let running = instance.setting.candidate;
+            trials.stop_at(if is_built { chosen } else { running });
         }
     }
 
     /// See [`Trials::dictate`].
     pub fn dictate(&mut self, candidate: Option<Candidate>) {
         let rival = self.rival.as_mut().and_then(|it| it.instance.as_mut());
-        self.instance
-            .iter_mut()
-            .chain(rival)
-            .for_each(Instance::take_kernels_as_short);
+        let instances = self.instance.iter_mut().chain(rival);
+        instances.for_each(Instance::take_kernels_as_short);
         if let (Some(trials), Some(instance)) = (&mut self.trials, &self.instance) {
             trials.dictate(candidate, instance);
         }

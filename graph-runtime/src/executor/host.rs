@@ -11,7 +11,7 @@ use super::submission::Submission;
 use crate::check::{Section, Step};
 use crate::error::{Result, error};
 use crate::kernel::TwinArguments;
-use crate::plan::{CopyParameters, FirstUse, LibraryWork, PackNode, TaskWork};
+use crate::plan::{CopyParameters, CopySide, FirstUse, LibraryWork, PackNode, TaskWork};
 use crate::resources::{Resources, Timestamp};
 use crate::sync::run_as_node;
 use fastrand::Rng;
@@ -31,14 +31,12 @@ impl HostBackend {
 fn shuffled(steps: &[Step], random: &mut Rng) -> Vec<usize> {
     let mut successors = vec![Vec::new(); steps.len()];
     for (index, step) in steps.iter().enumerate() {
-        step.after
-            .iter()
-            .for_each(|&earlier| successors[earlier as usize].push(index));
+        for &earlier in &step.after {
+            successors[earlier as usize].push(index);
+        }
     }
     let mut waiting: Vec<_> = steps.iter().map(|step| step.after.len()).collect();
-    let mut ready: Vec<_> = (0..steps.len())
-        .filter(|&index| waiting[index] == 0)
-        .collect();
+    let mut ready: Vec<_> = (0..steps.len()).filter(|&at| waiting[at] == 0).collect();
     let mut order = Vec::new();
     while !ready.is_empty() {
         let next = ready.swap_remove(random.usize(..ready.len()));
@@ -57,7 +55,8 @@ impl Machine for HostBackend {
     fn section(run: &mut Interpreter<'_, '_, '_, Self>, section: &Section, _: Lane) -> Result<()> {
         let steps = &section.steps;
         match &mut run.machine.shuffle {
-            Some(random) => (shuffled(steps, random).into_iter())
+            Some(random) => shuffled(steps, random)
+                .into_iter()
                 .try_for_each(|index| run.step(&steps[index], 0)),
             None => steps.iter().try_for_each(|step| run.step(step, 0)),
         }
@@ -84,17 +83,11 @@ impl Machine for HostBackend {
                 // race check has made sure that they do not alias.
                 run_as_node("the twin", || unsafe { twin(&mut arguments) })?;
             }
-            TaskWork::Copy(CopyParameters {
-                to,
-                from,
-                width,
-                rows,
-                planes,
-            }) => {
-                for index in 0..planes * rows {
+            TaskWork::Copy(copy @ CopyParameters { width, rows, .. }) => {
+                for index in 0..copy.planes * rows {
                     let row_of = |height| index / rows * height + index % rows;
-                    let [to, from] =
-                        [to, from].map(|it| it.address as usize + row_of(it.height) * it.pitch);
+                    let start = |it: CopySide| it.address as usize + row_of(it.height) * it.pitch;
+                    let [to, from] = [copy.to, copy.from].map(start);
                     // SAFETY: the rows were checked against both slices, which do not overlap.
                     unsafe { (to as *mut u8).copy_from_nonoverlapping(from as *const u8, width) };
                 }
@@ -102,7 +95,7 @@ impl Machine for HostBackend {
             TaskWork::Memset(fill, pattern) | TaskWork::Fill(fill, pattern) => {
                 for to in (fill.to as usize..).step_by(fill.stride).take(fill.count) {
                     // SAFETY: each place lies in one element of the slice.
-                    unsafe { (pattern.as_ptr()).copy_to_nonoverlapping(to as *mut u8, fill.width) };
+                    unsafe { (to as *mut u8).copy_from(pattern.as_ptr(), fill.width) };
                 }
             }
         }

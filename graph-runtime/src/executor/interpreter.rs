@@ -15,7 +15,7 @@ pub(super) type Lane = usize;
 pub(super) trait Machine: Sized {
     /// Has [`Interpreter::step`] run each step, after what `home` holds and before what it gets.
     fn section(
-        interpreter: &mut Interpreter<'_, '_, '_, Self>,
+        run: &mut Interpreter<'_, '_, '_, Self>,
         section: &Section,
         home: Lane,
     ) -> Result<()>;
@@ -84,10 +84,8 @@ impl<M: Machine> Interpreter<'_, '_, '_, M> {
     }
 
     pub fn step(&mut self, &Step { node, ref arms, .. }: &Step, lane: Lane) -> Result<()> {
-        let at = PackNode {
-            pass: self.pass,
-            node,
-        };
+        let pass = self.pass;
+        let at = PackNode { pass, node };
         self.spoil_temporaries(node);
         let resources = &self.pack.resources()[at.pass];
         let issued = match self.pack.plans()[at.pass].work(node) {

@@ -50,7 +50,7 @@ impl Pack<'_> {
         self.plans
     }
 
-    /// Those of each plan.
+    /// The resources of each plan.
     pub fn resources(&self) -> &[Resources] {
         self.resources
     }
@@ -141,9 +141,10 @@ impl SealedPlans {
     }
 
     pub fn has_full_pack(&self, done: u64) -> bool {
-        let (Some(last), len) = (self.seals.last(), self.seals.len()) else {
+        let Some(last) = self.seals.last() else {
             return false;
         };
+        let len = self.seals.len();
         let full = pack_size(usize::MAX, self.plans[len - 1].len(), done);
         let is_like_last = |seal: &Seal| seal.shape == last.shape;
         len >= MAX_WAITING || (len >= full && self.seals[len - full..].iter().all(is_like_last))
@@ -166,18 +167,15 @@ impl SealedPlans {
             }
         });
         let admission = admitted.map_err(|(slot, error)| {
-            match plans
-                .iter()
-                .find_map(|plan| Some(plan.label(plan.user_of(slot)?)))
-            {
+            let user = |plan: &Plan| Some(plan.label(plan.user_of(slot)?));
+            match plans.iter().find_map(user) {
                 Some(label) => error.at(label),
                 None => error,
             }
         })?;
         if !admission.foreign.is_empty() {
-            plans
-                .iter()
-                .try_for_each(|plan| refuse_foreign(plan, &admission.foreign, device))?;
+            let refuse = |plan| refuse_foreign(plan, &admission.foreign, device);
+            plans.iter().try_for_each(refuse)?;
         }
         if let Some(stream) = device.queue.stream() {
             stream.bind()?;
@@ -212,25 +210,16 @@ impl SealedPlans {
         let sealed = &mut self.plans[..self.seals.len()];
         self.seals.clear();
         sealed.iter_mut().for_each(Plan::clear);
-        self.resources[..sealed.len()]
-            .iter_mut()
-            .for_each(Resources::clear);
+        let resources = &mut self.resources[..sealed.len()];
+        resources.iter_mut().for_each(Resources::clear);
         sealed.last_mut()
     }
 }
 
 /// Only a copy between devices may use the memory in the `foreign` slots.
 fn refuse_foreign(plan: &Plan, foreign: &[Slot], device: &Device) -> Result<()> {
-    let may = |node| {
-        matches!(
-            plan.kind(node),
-            Kind::Copy {
-                between_devices: true,
-                ..
-            }
-        )
-    };
-    for node in (0..plan.len()).filter(|&node| !may(node)) {
+    let may = |kind| matches!(kind, Kind::Copy { between_devices, .. } if between_devices);
+    for node in (0..plan.len()).filter(|&node| !may(plan.kind(node))) {
         let mut accesses = plan.accesses_of(node).iter();
         if let Some(access) = accesses.find(|it| it.address != 0 && foreign.contains(&it.slot)) {
             return Err(table::foreign(access.slot, device.place).at(plan.label(node)));

@@ -1,6 +1,6 @@
 //! Running a pack by the route that was chosen for it.
 
-use super::cache::{Cache, Entry};
+use super::cache::Cache;
 use super::changes::Changes;
 use super::executable::{Contents, Executable};
 use super::graph::{Calls, GraphBackend, Refusal};
@@ -99,9 +99,9 @@ impl Runner {
         self.issued.set_to_plans(0);
         let ready = match route::choose(&mut self.cache, pack, self.policy, &mut self.changes) {
             Route::Patch(pool) => self.patch(pack, pool)?,
-            Route::BuildFirst(reason) => Some(self.build(pack, None, reason, false)?),
+            Route::BuildFirst(reason) => Some(self.build(pack, None, &reason, false)?),
             Route::BuildAnother(pool) => {
-                let reason = "these sizes or buffers of the shape keep coming back".to_owned();
+                let reason = "these sizes or buffers of the shape keep coming back";
                 Some(self.build(pack, Some(pool), reason, false)?)
             }
             Route::Streams if self.policy == Policy::Frozen && !pack.plans()[0].suits_streams() => {
@@ -116,22 +116,14 @@ impl Runner {
     /// and returns `None` to take plain streams.
     #[inline]
     fn patch(&mut self, pack: &Pack<'_>, pool: usize) -> Result<Option<Ready>> {
-        let Entry {
-            pools,
-            captures,
-            layout,
-            ..
-        } = self.cache.entry(pack.shape);
-        let executable = pools[pool].current_mut();
+        let entry = self.cache.entry(pack.shape);
+        let executable = entry.pools[pool].current_mut();
+        let captures = &mut entry.captures;
         let calls = match &mut self.graphs {
             Some(backend) => captures.update(backend, pack, &executable.calls, &self.changes)?,
             None => Calls::default(),
         };
-        let contents = Contents {
-            pack,
-            layout,
-            calls: &calls,
-        };
+        let contents = Contents::new(pack, &entry.layout, &calls);
         let stats = &mut self.history.stats;
         match executable.patch(self.graphs.as_ref(), contents, &mut self.changes, stats) {
             Ok(()) => Ok(Some(Ready { pool, calls })),
@@ -146,26 +138,17 @@ impl Runner {
         ready: Ready,
         refusal: Refusal,
     ) -> Result<Option<Ready>> {
-        let Entry {
-            pools,
-            captures,
-            layout,
-            ..
-        } = self.cache.entry(pack.shape);
+        let entry = self.cache.entry(pack.shape);
         if self.policy == Policy::Frozen {
             // On streams, the functions that were just captured would run a second time.
-            return match pack.plans()[0].suits_streams() && !captures.has_unspent() {
+            return match pack.plans()[0].suits_streams() && !entry.captures.has_unspent() {
                 true => Ok(None),
                 false => Err(not_prepared(pack, &refusal.reason)),
             };
         }
-        let contents = Contents {
-            pack,
-            layout,
-            calls: &ready.calls,
-        };
+        let contents = Contents::new(pack, &entry.layout, &ready.calls);
         let built = Executable::build(self.graphs.as_ref(), contents)?;
-        let pool = &mut pools[ready.pool];
+        let pool = &mut entry.pools[ready.pool];
         std::mem::replace(pool.current_mut(), built).retire(&self.device.queue);
         pool.chooser.note_refusal();
         self.changes.clear();
@@ -179,33 +162,24 @@ impl Runner {
         &mut self,
         pack: &Pack<'_>,
         pool: Option<usize>,
-        reason: String,
+        reason: &str,
         is_preparing: bool,
     ) -> Result<Ready> {
-        let Entry {
-            pools,
-            captures,
-            layout,
-            ..
-        } = self.cache.entry(pack.shape);
+        let entry = self.cache.entry(pack.shape);
         let calls = match &mut self.graphs {
-            Some(backend) => captures.of_pack(backend, pack, is_preparing)?,
+            Some(backend) => entry.captures.of_pack(backend, pack, is_preparing)?,
             None => Calls::default(),
         };
-        let contents = Contents {
-            pack,
-            layout,
-            calls: &calls,
-        };
+        let contents = Contents::new(pack, &entry.layout, &calls);
         let built = Executable::build(self.graphs.as_ref(), contents)?;
         match pool {
-            Some(pool) => pools[pool].add(built),
-            None => pools.push(Pool::new(pack, built)),
+            Some(pool) => entry.pools[pool].add(built),
+            None => entry.pools.push(Pool::new(pack, built)),
         }
-        let pool = pool.unwrap_or(pools.len() - 1);
+        let pool = pool.unwrap_or(entry.pools.len() - 1);
         self.cache.weigh(pack.shape);
         self.changes.clear();
-        self.history.note_build(pack.plans(), reason);
+        self.history.note_build(pack.plans(), reason.to_owned());
         Ok(Ready { pool, calls })
     }
 
@@ -277,10 +251,7 @@ impl Runner {
             _ if self.policy == Policy::Frozen => {
                 return Err(not_prepared(pack, "it builds nothing more"));
             }
-            _ => {
-                self.build(pack, found, "it was prepared".to_owned(), true)?
-                    .pool
-            }
+            _ => self.build(pack, found, "it was prepared", true)?.pool,
         };
         let entry = self.cache.entry(pack.shape);
         entry.is_prepared = true;
@@ -298,10 +269,8 @@ impl Runner {
         if self.policy == Policy::Cheapest {
             self.policy = Policy::Frozen;
         }
-        self.cache
-            .pools()
-            .flat_map(Pool::executables)
-            .for_each(Executable::freeze);
+        let executables = self.cache.pools().flat_map(Pool::executables);
+        executables.for_each(Executable::freeze);
     }
 
     pub fn tuning(&self) -> Option<Tuning> {

@@ -45,10 +45,8 @@ pub(super) fn is_worth_a_search(pack: &Pack<'_>, changes: &Changes) -> bool {
     let plans = pack.plans();
     // What is patched of a conditional is the kernel that tests its flag.
     let is_kernel = |at: &PackNode| {
-        matches!(
-            plans[0].kind(at.node),
-            Kind::Kernel(_) | Kind::While { .. } | Kind::Select
-        )
+        let kind = plans[0].kind(at.node);
+        matches!(kind, Kind::Kernel(_) | Kind::While { .. } | Kind::Select)
     };
     let are_many = plans.len() == 1 && changes.nodes.len() >= LEAST_KERNELS;
     changes.exceed_scalars && (are_many || !changes.nodes.iter().all(is_kernel))

@@ -51,9 +51,9 @@ impl StreamsBackend {
         self.events_used = 0;
         // After an error too, the submission must cover whatever was issued.
         interpret(self, pack, layout, to).inspect_err(|_| {
-            self.streams
-                .iter()
-                .for_each(|side| drop(self.streams[0].join(side)));
+            for side in &self.streams {
+                _ = self.streams[0].join(side);
+            }
         })
     }
 
@@ -149,11 +149,8 @@ impl Machine for StreamsBackend {
             self.issue(pack, &task.with_priority(priority), lane)
         })?;
         if matches!(work, TaskWork::Kernel(kind, ..) if kind.launches_kernels()) {
-            self.issue(
-                pack,
-                &builtin_task(self.gpu, Builtin::Nothing, &[], None)?,
-                lane,
-            )?;
+            let spacer = builtin_task(self.gpu, Builtin::Nothing, &[], None)?;
+            self.issue(pack, &spacer, lane)?;
         }
         Ok(())
     }

@@ -17,13 +17,9 @@ fn kernel_task<'a>(
     arguments: &'a [u64],
     control: Option<&Control>,
 ) -> Result<KernelTask<'a>> {
+    let problem = "the kernel cannot start early; switch programmatic edges off";
     let code = control.map_or(Some(&function.plain), |_| function.variant.as_ref());
-    let code = code.ok_or_else(|| {
-        error!(
-            Unsupported,
-            "the kernel cannot start early; switch programmatic edges off"
-        )
-    })?;
+    let code = code.ok_or_else(|| Error::new(ErrorKind::Unsupported, problem))?;
     Ok(KernelTask {
         function: code,
         grid: geometry.grid,
@@ -87,7 +83,7 @@ pub(super) fn with_task<R>(
         }),
         TaskWork::Memset(fill, pattern) => Task::Memset(MemsetTask {
             to: fill.to,
-            value: (pattern.iter().rev()).fold(0, |value, &byte| value << 8 | u32::from(byte)),
+            value: pattern.iter().rfold(0, |it, &byte| it << 8 | byte as u32),
             width: fill.width as u32,
             count: fill.count,
         }),
@@ -96,20 +92,14 @@ pub(super) fn with_task<R>(
             padded[..fill.width].copy_from_slice(pattern);
             words = [0; 4 + PATTERN_BYTES / 8];
             let (sizes, rest) = words.split_at_mut(4);
-            write_value(
-                sizes,
-                &[fill.to as usize, fill.count, fill.stride, fill.width],
-            );
+            let header = [fill.to as usize, fill.count, fill.stride, fill.width];
+            write_value(sizes, &header);
             write_value(rest, &padded);
             let most = 8 * gpu.properties.multiprocessors as usize;
             let blocks = (fill.count * fill.width).div_ceil(1024).min(most);
             let geometry = Geometry::linear(blocks as u32, 256);
-            Task::Kernel(kernel_task(
-                Builtin::Fill.on(gpu)?,
-                geometry,
-                &words,
-                control,
-            )?)
+            let function = Builtin::Fill.on(gpu)?;
+            Task::Kernel(kernel_task(function, geometry, &words, control)?)
         }
     };
     apply(&task).map_err(|error| explain_refusal(&task, error))
@@ -124,18 +114,10 @@ pub(super) fn with_transfer<R>(
     apply: impl FnOnce(&Task<'_>) -> Result<R>,
 ) -> Result<R> {
     let (sides, width, rows, value) = match work {
-        TaskWork::Copy(CopyParameters {
-            to,
-            from,
-            width,
-            rows,
-            planes: 1,
-        }) => (
-            [to.address, from.address, to.pitch as u64, from.pitch as u64],
-            width,
-            rows,
-            0,
-        ),
+        TaskWork::Copy(copy @ CopyParameters { to, from, .. }) if copy.planes == 1 => {
+            let sides = [to.address, from.address, to.pitch as u64, from.pitch as u64];
+            (sides, copy.width, copy.rows, 0)
+        }
         TaskWork::Memset(fill, pattern) => {
             let value = u32::from_ne_bytes(std::array::from_fn(|at| pattern[at % fill.width]));
             ([fill.to, 0, 0, 0], fill.count * fill.width, 1, value)
@@ -145,33 +127,18 @@ pub(super) fn with_transfer<R>(
         }
     };
     let all_bits = sides.iter().fold(width as u64, |bits, word| bits | word);
-    let unit = [16, 4, 2]
-        .into_iter()
-        .find(|&unit| all_bits.is_multiple_of(unit))
-        .unwrap_or(1);
-    let (width, count) = (width as u64 / unit, (width * rows) as u64 / unit);
-    let [to, from, to_pitch, from_pitch] = sides;
-    let arguments = [
-        to,
-        from,
-        to_pitch,
-        from_pitch,
-        width,
-        count,
-        unit,
-        value.into(),
-    ];
+    let divides_all = |&unit: &u64| all_bits.is_multiple_of(unit);
+    let unit = [16, 4, 2].into_iter().find(divides_all).unwrap_or(1);
+    let count = (width * rows) as u64 / unit;
+    let sizes = [width as u64 / unit, count, unit, value.into()];
+    let arguments = [sides, sizes];
     // No more threads than the passes have counted on.
-    let blocks = (count * unit.min(4))
-        .div_ceil(4 * 256)
-        .min(8 * u64::from(gpu.properties.multiprocessors));
+    let most = 8 * u64::from(gpu.properties.multiprocessors);
+    let blocks = (count * unit.min(4)).div_ceil(4 * 256).min(most);
     let geometry = Geometry::linear(blocks as u32, 256);
-    apply(&Task::Kernel(kernel_task(
-        Builtin::Transfer.on(gpu)?,
-        geometry,
-        &arguments,
-        control,
-    )?))
+    let function = Builtin::Transfer.on(gpu)?;
+    let task = kernel_task(function, geometry, arguments.as_flattened(), control)?;
+    apply(&Task::Kernel(task))
 }
 
 /// The rules of a kernel from a cubin or from cudarc are only known to the driver.

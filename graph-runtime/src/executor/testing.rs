@@ -8,11 +8,8 @@ const SURVEY: &str = "survey";
 
 /// The names of the candidates of tuning, and that of the launch which times each kernel.
 pub fn every_turn() -> Vec<&'static str> {
-    Candidate::ALL
-        .iter()
-        .map(|it| it.name())
-        .chain([SURVEY])
-        .collect()
+    let names = Candidate::ALL.map(Candidate::name);
+    names.into_iter().chain([SURVEY]).collect()
 }
 
 impl Runner {
@@ -30,8 +27,8 @@ impl Runner {
 
     /// Builds graphs as for a driver of this version, so that a newer one can test them.
     pub fn assume_driver(&mut self, version: i32) {
-        self.graphs
-            .iter_mut()
-            .for_each(|it| it.driver_version = version);
+        if let Some(graphs) = &mut self.graphs {
+            graphs.driver_version = version;
+        }
     }
 }

@@ -6,13 +6,13 @@ use super::pack::Pack;
 use super::tuner::{Tuner, Turn};
 use crate::driver::{Event, Stream};
 use crate::error::Result;
-use crate::lower::{Candidate, KernelGroup};
+use crate::lower::Candidate;
 use crate::plan::same;
 use std::collections::VecDeque;
 use std::time::Duration;
 
 pub(super) struct Trials {
-    tuner: Tuner,
+    pub tuner: Tuner,
     turn: Turn,
     /// The timed launches that have not been read yet, each between two events.
     pending: VecDeque<(Turn, [Event; 2])>,
@@ -32,28 +32,11 @@ impl Trials {
         }
     }
 
-    pub fn chosen(&self) -> Candidate {
-        self.tuner.chosen
-    }
-
-    pub fn proven(&self) -> &[KernelGroup] {
-        &self.tuner.proven
-    }
-
     /// Whether the instance must be built again, for the variants that have passed their trials.
     #[inline]
     pub fn outdates(&self, instance: &Instance) -> bool {
-        !same(&instance.proven, self.proven()) && !instance.is_plain() && !self.tuner.is_stopped()
-    }
-
-    #[inline]
-    pub fn is_trying(&self) -> bool {
-        self.tuner.is_trying()
-    }
-
-    #[inline]
-    pub fn is_settled(&self) -> bool {
-        self.tuner.is_settled()
+        let tuner = &self.tuner;
+        !same(&instance.proven, &tuner.proven) && !instance.is_plain() && !tuner.is_stopped()
     }
 
     /// Reads the timings that have come in, without waiting, and asks the tuner for the next turn.
@@ -151,9 +134,8 @@ impl Trials {
         self.restart(candidate.unwrap_or(Candidate::Cautious));
         let groups = instance.ir.trial_groups().into_iter();
         self.tuner.proven = groups.map(|(group, _)| group).collect();
-        self.tuner
-            .schedule
-            .push_back(candidate.map_or(Turn::Survey, Turn::Run));
+        let turn = candidate.map_or(Turn::Survey, Turn::Run);
+        self.tuner.schedule.push_back(turn);
     }
 
     pub fn report(&self) -> Tuning {

@@ -48,11 +48,8 @@ pub(super) fn nodes_before(step: &Step, start: &[NodeId], ends: &[NodeIds]) -> N
 
 /// The nodes that end a section, given its start and the last nodes of each of its steps.
 pub(super) fn last_nodes(section: &Section, start: NodeIds, ends: &[NodeIds]) -> NodeIds {
-    let last = section
-        .steps
-        .iter()
-        .zip(ends)
-        .filter(|(step, _)| step.is_last);
+    let steps = section.steps.iter().zip(ends);
+    let last = steps.filter(|(step, _)| step.is_last);
     match section.steps.is_empty() {
         true => start,
         false => last.flat_map(|(_, ends)| ends).copied().collect(),
@@ -172,9 +169,10 @@ impl Flattener<'_> {
             let bodies = arms.iter().map(|arm| self.arm_body(arm)).collect();
             nodes.push(Op::Conditional(at, condition, kind, bodies));
         }
-        nodes
-            .into_iter()
-            .fold(after, |after, node| self.push(node, after))
+        for node in nodes {
+            after = self.push(node, after);
+        }
+        after
     }
 
     fn arm_body(&mut self, arm: &Section) -> BodyId {

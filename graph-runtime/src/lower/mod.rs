@@ -8,8 +8,6 @@ mod ir;
 mod occupancy;
 mod overlap;
 mod split;
-#[cfg(test)]
-mod tests;
 mod transfers;
 mod triggers;
 mod variants;
@@ -86,13 +84,11 @@ impl Input<'_> {
 
     fn edges(&self, at: PackNode) -> Edges {
         let plan = &self.plans[at.pass];
-        let is_unproven = self
-            .hardware
-            .kernel_on_trial(plan, at.node)
-            .is_some_and(|kernel| {
-                let share = Occupancy::of(plan, at.node, false, self.hardware).share;
-                !self.proven.contains(&KernelGroup { kernel, share })
-            });
+        let on_trial = self.hardware.kernel_on_trial(plan, at.node);
+        let is_unproven = on_trial.is_some_and(|kernel| {
+            let share = Occupancy::of(plan, at.node, false, self.hardware).share;
+            !self.proven.contains(&KernelGroup { kernel, share })
+        });
         match self.kind(at) {
             Kind::Kernel(kind) if self.overlaps && !is_unproven => kind.edges(),
             _ => Edges::Plain,
@@ -100,9 +96,8 @@ impl Input<'_> {
     }
 
     fn call(&self, node: &Node) -> Option<CallFacts> {
-        let index = self
-            .calls
-            .binary_search_by_key(&node.op.source()?, |call| call.at);
+        let at = node.op.source()?;
+        let index = self.calls.binary_search_by_key(&at, |call| call.at);
         Some(self.calls[index.ok()?])
     }
 
@@ -142,3 +137,7 @@ pub(crate) fn lower(input: &Input<'_>) -> Result<Ir> {
         )),
     }
 }
+
+#[cfg(test)]
+#[path = "../../tests/unit/lower.rs"]
+mod tests;

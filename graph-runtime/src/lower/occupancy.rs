@@ -120,9 +120,9 @@ impl Ir {
     /// Takes the time at which each node's turn came, by [`Node::index`](super::Node::index), or 0
     /// for the nodes that noted none.
     pub fn end_survey(&mut self, times: &[u64]) {
-        self.bodies
-            .iter_mut()
-            .for_each(|body| bound_durations(body, times));
+        for body in &mut self.bodies {
+            bound_durations(body, times);
+        }
     }
 }
 

@@ -100,10 +100,8 @@ pub(super) fn start_cautiously(ir: &mut Ir, input: &Input<'_>) {
 impl Ir {
     /// The trigger of each of [`Ir::nodes`] under a candidate.
     pub fn triggers(&self, plans: &[Plan], candidate: Candidate) -> Vec<Trigger> {
-        let bodies = self.bodies.iter();
-        bodies
-            .flat_map(|body| choose_triggers(body, plans, candidate))
-            .collect()
+        let of_body = |body| choose_triggers(body, plans, candidate);
+        self.bodies.iter().flat_map(of_body).collect()
     }
 
     /// Whether programmatic edges are likelier to cost than to gain, so that they must win a trial
@@ -154,16 +152,13 @@ fn choose_triggers(body: &Body, plans: &[Plan], candidate: Candidate) -> Vec<Tri
         let run = node.op.source().map_or(0, |_| node.occupancy.nanoseconds());
         let wait_and_run = run.saturating_add(own_wait);
         let may_trigger = node.is_variant && !node.occupancy.may_poll && !precedes_call[id.0];
+        let is_small_and_short = node.occupancy.share <= SMALL && wait_and_run <= SHORT;
         let trigger = match (candidate, are_dependents_small[id.0]) {
             _ if !may_trigger => Trigger::AtEnd,
             // A spacer is never patched, and keeps nothing waiting.
             _ if matches!(node.op, Op::Spacer) => Trigger::AfterWait,
             (PlainEdges | WaitOnly, _) | (_, None) => Trigger::AtEnd,
-            (BeforeWait | Prefetch, _)
-                if node.occupancy.share <= SMALL && wait_and_run <= SHORT =>
-            {
-                Trigger::BeforeWait
-            }
+            (BeforeWait | Prefetch, _) if is_small_and_short => Trigger::BeforeWait,
             (BeforeWait | Prefetch, _) if run <= SHORT => Trigger::AfterWait,
             (_, Some(true)) if levels[depths[id.0]].leaves_room() => Trigger::AfterWait,
             _ => Trigger::AtEnd,

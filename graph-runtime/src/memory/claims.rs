@@ -69,6 +69,12 @@ fn pending_bits(mark: u8) -> u8 {
     (mark & PENDING) >> PENDING_SHIFT
 }
 
+/// A slot beyond the marks has no claim.
+#[inline]
+fn mark_at(marks: &[AtomicU8], index: usize) -> u8 {
+    marks.get(index).map_or(0, |mark| mark.load(Relaxed))
+}
+
 impl Mode {
     #[inline(always)]
     pub(super) fn bit(self) -> u8 {
@@ -93,7 +99,7 @@ pub(super) enum Marks {
 impl Claimant {
     fn bits(&self, of: Slot) -> u8 {
         match self.marks {
-            Marks::Launch(ref marks) => marks.get(of.index()).map_or(0, |mark| mark.load(Relaxed)),
+            Marks::Launch(ref marks) => mark_at(marks, of.index()),
             Marks::Visit { slot, bits } if slot == of => bits,
             Marks::Visit { .. } => 0,
         }
@@ -117,12 +123,8 @@ impl Table {
     /// Checks that claimant `id` may use `slot` as `bits` say.
     pub(super) fn permit(&mut self, id: u64, slot: Slot, bits: u8) -> Result<&mut Entry> {
         let conflicts = |other: &Claimant| {
-            let theirs = if other.id == id {
-                0
-            } else {
-                other.bits(slot) & USED
-            };
-            theirs != 0 && !matches!(theirs | bits, READ | SHARED_WRITE)
+            let theirs = other.bits(slot) & USED;
+            other.id != id && theirs != 0 && !matches!(theirs | bits, READ | SHARED_WRITE)
         };
         let in_use = self.claimants.iter().any(conflicts);
         let entry = self.entry(slot);
@@ -186,10 +188,7 @@ impl Table {
     }
 
     pub(super) fn withdraw(&mut self, id: u64) -> Option<Claimant> {
-        let index = self
-            .claimants
-            .iter()
-            .position(|claimant| claimant.id == id)?;
+        let index = self.claimants.iter().position(|it| it.id == id)?;
         Some(self.claimants.swap_remove(index))
     }
 }
@@ -221,17 +220,12 @@ impl Waits {
     ) -> usize {
         let mut in_common = 0;
         for used in uses {
-            let submission = bits
-                .map(|bits| used.submission_before(bits))
-                .unwrap_or_default();
-            if Arc::ptr_eq(&used.queue, queue) {
+            let submission = bits.map_or(SubmissionId::NONE, |bits| used.submission_before(bits));
+            if used.is_on(queue) {
                 in_common = usize::from(used.any == previous);
             } else if !used.queue.is_known_finished(submission) {
-                match self
-                    .after
-                    .iter_mut()
-                    .find(|(other, _)| Arc::ptr_eq(other, &used.queue))
-                {
+                let mut after = self.after.iter_mut();
+                match after.find(|(other, _)| Arc::ptr_eq(other, &used.queue)) {
                     Some((_, latest)) => *latest = submission.max(*latest),
                     None => self.after.push((used.queue.clone(), submission)),
                 }
@@ -252,7 +246,7 @@ impl Entry {
             return None;
         }
         match &mut self.uses[..] {
-            [only] if Arc::ptr_eq(&only.queue, queue) => Some(only),
+            [only] if only.is_on(queue) => Some(only),
             _ => None,
         }
     }
@@ -274,7 +268,7 @@ impl Entry {
         for used in std::mem::take(&mut self.uses) {
             // An exclusive write has waited for every other queue.
             let is_over = bits & WRITE != 0 || used.queue.is_known_finished(used.any);
-            match is_over && !Arc::ptr_eq(&used.queue, queue) {
+            match is_over && !used.is_on(queue) {
                 true => superseded.push(used),
                 false => self.uses.push(used),
             }
@@ -305,10 +299,8 @@ pub(crate) struct Admission {
 impl Claims {
     /// Starts a launch.
     pub fn begin(&mut self) {
-        let marks = self
-            .spare
-            .take()
-            .map_or_else(|| Marks::Launch(self.marks.clone()), |spare| spare.marks);
+        let spare = self.spare.take().map(|spare| spare.marks);
+        let marks = spare.unwrap_or_else(|| Marks::Launch(self.marks.clone()));
         let mut table = table();
         self.id = table.new_id();
         table.claimants.push(Claimant { id: self.id, marks });
@@ -322,11 +314,7 @@ impl Claims {
     /// Whether the launch has recorded a write of the allocation so far.
     #[inline]
     pub fn writes(&self, slot: Slot) -> bool {
-        let mark = self
-            .marks
-            .get(slot.index())
-            .map_or(0, |it| it.load(Relaxed));
-        mark & (WRITE | SHARED_WRITE) != 0
+        mark_at(&self.marks, slot.index()) & (WRITE | SHARED_WRITE) != 0
     }
 
     #[inline(always)]
@@ -358,20 +346,12 @@ impl Claims {
     #[cold]
     fn claim_beyond_marks(&mut self, slot: Slot, mode: Mode) {
         let mut table = table();
-        let old = |index| {
-            self.marks
-                .get(index)
-                .map_or(0, |mark: &AtomicU8| mark.load(Relaxed))
-        };
-        self.marks = (0..(slot.index() + 64).next_power_of_two())
-            .map(old)
-            .map(AtomicU8::new)
-            .collect();
+        let len = (slot.index() + 64).next_power_of_two();
+        let copy = |index| AtomicU8::new(mark_at(&self.marks, index));
+        self.marks = (0..len).map(copy).collect();
+        let marks = Marks::Launch(self.marks.clone());
         table.withdraw(self.id);
-        table.claimants.push(Claimant {
-            id: self.id,
-            marks: Marks::Launch(self.marks.clone()),
-        });
+        table.claimants.push(Claimant { id: self.id, marks });
         drop(table);
         self.claim(slot, mode);
     }
@@ -395,9 +375,7 @@ impl Claims {
         {
             slots = rest;
             let bits = pending_bits(self.marks[slot.index()].load(Relaxed));
-            let entry = table
-                .permit(self.id, slot, bits)
-                .map_err(|error| (slot, error))?;
+            let entry = table.permit(self.id, slot, bits).map_err(|it| (slot, it))?;
             if entry.allocation.place != place {
                 if entry.allocation.place.gpu().is_some() != place.gpu().is_some() {
                     return Err((slot, foreign(&entry.allocation, place)));
@@ -455,9 +433,9 @@ impl Claims {
         self.pending.clear();
         if last {
             self.spare = table.withdraw(self.id);
-            self.listed
-                .drain(..)
-                .for_each(|slot| self.marks[slot.index()].store(0, Relaxed));
+            for slot in self.listed.drain(..) {
+                marks[slot.index()].store(0, Relaxed);
+            }
         }
         let orphans = table.collect_orphans();
         drop(table);

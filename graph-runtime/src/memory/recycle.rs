@@ -46,10 +46,7 @@ pub(crate) struct Recyclable {
 impl Recyclable {
     /// Returns the block if it must be freed instead. `uses` are all of its uses.
     pub(super) fn recycle(self, uses: &[Use]) -> Option<DeviceBlock> {
-        let is_ordered = |home: &Arc<Recycler>| {
-            uses.iter()
-                .all(|used| Arc::ptr_eq(&used.queue, &home.queue))
-        };
+        let is_ordered = |home: &Arc<Recycler>| uses.iter().all(|it| it.is_on(&home.queue));
         let home = self.home.upgrade().filter(is_ordered);
         let Some(home) = home.filter(|_| self.bytes <= MAX_BYTES) else {
             return Some(self.block);
@@ -102,8 +99,8 @@ impl Recycler {
             id,
             home: Arc::downgrade(self),
         };
-        let registration =
-            Registration::new(place, Storage::Recyclable(recyclable.into()), "buffer")?;
+        let storage = Storage::Recyclable(recyclable.into());
+        let registration = Registration::new(place, storage, "buffer")?;
         registration.set_id(id);
         registration.note_use(&self.queue, submission);
         // SAFETY: the block has room for `len` elements, and every use follows their clearing.
@@ -137,18 +134,11 @@ impl Recycler {
         let blocks = std::mem::take(&mut *spare).blocks;
         drop(spare);
         let place = Place::Gpu(self.gpu);
-        let latest = self.queue.latest();
-        let uses = [Use {
-            queue: self.queue.clone(),
-            any: latest,
-            write: latest,
-        }];
+        let uses = [Use::new(&self.queue, self.queue.latest(), true)];
         here_if(can_fence(&uses), move || {
             for block in blocks.into_values() {
                 // SAFETY: no one else has the block, and only this queue's launches have used it.
-                if let Err(error) = unsafe { Storage::Device(block).free(place, &uses) } {
-                    log::debug!("a buffer was not freed: {error}");
-                }
+                unsafe { Storage::Device(block).free(place, &uses) };
             }
         });
     }

@@ -62,10 +62,10 @@ impl<T: Plain> Scratch<'_, T> {
     /// Without a lease the temporary is empty.
     #[inline]
     pub(crate) fn new(lease: Option<Lease>, index: usize, len: usize) -> Self {
-        let (slot, len) = lease
-            .as_ref()
-            .map_or((Slot::UNUSED, 0), |lease| (lease.slot(), len));
-        let len = len.min(super::slice::MAX_LEN);
+        let (slot, len) = match &lease {
+            Some(lease) => (lease.slot(), len.min(super::slice::MAX_LEN)),
+            None => (Slot::UNUSED, 0),
+        };
         Self {
             region: Region::new::<T>(Provisional::start_of(index), len, slot),
             _lease: lease,

@@ -44,9 +44,8 @@ impl<T: Word> Signal<T> {
         let registration = Registration::new(place, storage, "signal")?;
         registration.make_signal();
         // SAFETY: the storage holds one element, which kernels reach as they do device memory.
-        Ok(Self(unsafe {
-            Buffer::from_parts(registration, address, 1)
-        }))
+        let buffer = unsafe { Buffer::from_parts(registration, address, 1) };
+        Ok(Self(buffer))
     }
 
     fn word(&self) -> &AtomicU32 {

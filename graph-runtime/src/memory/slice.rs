@@ -72,15 +72,9 @@ pub(crate) struct Region {
 impl Region {
     /// An address of 0, which cudarc gives empty slices, becomes one that a reference can hold.
     pub fn new<T>(address: u64, len: usize, slot: Slot) -> Self {
-        Self {
-            address: if address == 0 {
-                align_of::<T>() as u64
-            } else {
-                address
-            },
-            len,
-            slot,
-        }
+        let dangling = align_of::<T>() as u64;
+        let address = if address == 0 { dangling } else { address };
+        Self { address, len, slot }
     }
 
     /// # Safety
@@ -204,11 +198,8 @@ impl<T: Plain, M: Memory> Slice<T, M> {
                 "one of the types has padding; fill it with a field".to_owned()
             }
             Some(0) if bytes == 0 => {
-                return Ok(Region {
-                    address: address.next_multiple_of(align as u64),
-                    len: 0,
-                    slot,
-                });
+                let address = address.next_multiple_of(align as u64);
+                return Ok(Region::new::<U>(address, 0, slot));
             }
             _ if !self.is_aligned_to(align) => {
                 format!("it is not aligned to {align} bytes; start it at another element")
@@ -290,10 +281,10 @@ impl<T: Plain, M: Memory, R: RangeBounds<usize> + Clone + fmt::Debug> Index<R> f
     #[inline]
     #[track_caller]
     fn index(&self, range: R) -> &Self {
-        let Some(part) = self.get(range.clone()) else {
-            out_of_bounds(range, self.len())
-        };
-        part
+        match self.get(range.clone()) {
+            Some(part) => part,
+            None => out_of_bounds(range, self.len()),
+        }
     }
 }
 
@@ -302,10 +293,10 @@ impl<T: Plain, M: Memory, R: RangeBounds<usize> + Clone + fmt::Debug> IndexMut<R
     #[track_caller]
     fn index_mut(&mut self, range: R) -> &mut Self {
         let len = self.len();
-        let Some(part) = self.get_mut(range.clone()) else {
-            out_of_bounds(range, len)
-        };
-        part
+        match self.get_mut(range.clone()) {
+            Some(part) => part,
+            None => out_of_bounds(range, len),
+        }
     }
 }
 

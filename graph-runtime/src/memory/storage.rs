@@ -84,7 +84,7 @@ impl Storage {
         Ok(())
     }
 
-    /// That of `len` elements, if a buffer in `place` can have it.
+    /// The layout of `len` elements, if a buffer in `place` can have it.
     pub fn layout(place: Place, element: Layout, len: usize) -> Result<Layout> {
         Self::check_len(len)?;
         let bytes = element.size().saturating_mul(len);
@@ -157,41 +157,49 @@ impl Storage {
     ///
     /// # Safety
     /// `uses` are all the submissions that use the memory, and no more can be made.
-    pub unsafe fn free(self, place: Place, uses: &[Use]) -> Result<()> {
+    pub unsafe fn free(self, place: Place, uses: &[Use]) {
+        // SAFETY: by the caller's promise.
+        if let Err(error) = unsafe { self.try_free(place, uses) } {
+            log::debug!("a buffer was not freed: {error}");
+        }
+    }
+
+    /// # Safety
+    /// As for [`Storage::free`].
+    unsafe fn try_free(self, place: Place, uses: &[Use]) -> Result<()> {
         match (self, place.gpu()) {
             (Self::Heap(address, layout), _) => {
                 // SAFETY: we allocated it with this layout, and host launches are synchronous.
                 unsafe { std::alloc::dealloc(address as *mut u8, layout) };
-                Ok(())
             }
             (Self::Device(block), Some(gpu)) => {
-                let pending = uses.iter().map(|used| used.queue.event_after(used.any));
-                let pending = pending
-                    .filter_map(Result::transpose)
-                    .collect::<Result<_>>()?;
+                let mut pending = Vec::new();
+                for used in uses {
+                    pending.extend(used.queue.event_after(used.any)?);
+                }
                 gpu.context.bind()?;
                 // SAFETY: the uses that have not finished precede these events.
-                unsafe { gpu.releases.free(block, pending, &gpu.transfers) }
+                unsafe { gpu.releases.free(block, pending, &gpu.transfers) }?;
             }
-            (Self::Recyclable(recyclable), _) => match recyclable.recycle(uses) {
-                // SAFETY: by the caller's promise.
-                Some(block) => unsafe { Self::Device(block).free(place, uses) },
-                None => Ok(()),
-            },
+            (Self::Recyclable(recyclable), _) => {
+                if let Some(block) = recyclable.recycle(uses) {
+                    // SAFETY: by the caller's promise.
+                    unsafe { Self::Device(block).free(place, uses) };
+                }
+            }
             (Self::Pinned(block), Some(gpu)) => {
                 uses.iter().try_for_each(|used| used.queue.wait(used.any))?;
                 // SAFETY: every use has finished.
                 unsafe { block.free(gpu.context) };
-                Ok(())
             }
             (Self::Lent(_, owner), _) => {
                 let owner = Arc::new(Mutex::new(owner));
                 for used in uses {
                     without_waiting(|| used.queue.keep_until(used.any, Box::new(owner.clone())));
                 }
-                Ok(())
             }
-            _ => Ok(()),
+            _ => {}
         }
+        Ok(())
     }
 }

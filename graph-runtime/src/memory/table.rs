@@ -108,6 +108,17 @@ pub(crate) struct Use {
 }
 
 impl Use {
+    pub(super) fn new(queue: &Arc<Queue>, any: SubmissionId, writes: bool) -> Self {
+        let queue = queue.clone();
+        let write = if writes { any } else { SubmissionId::NONE };
+        Self { queue, any, write }
+    }
+
+    #[inline(always)]
+    pub(super) fn is_on(&self, queue: &Arc<Queue>) -> bool {
+        Arc::ptr_eq(&self.queue, queue)
+    }
+
     #[inline(always)]
     pub(super) fn extend_to(&mut self, submission: SubmissionId, writes: bool) {
         self.any = self.any.max(submission);
@@ -119,10 +130,7 @@ impl Use {
 
 /// Whether this thread can get events for `uses` without blocking.
 pub(super) fn can_fence(uses: &[Use]) -> bool {
-    !in_node()
-        && !uses
-            .iter()
-            .any(|used| used.queue.is_behind_issuer(used.any))
+    !in_node() && !uses.iter().any(|it| it.queue.is_behind_issuer(it.any))
 }
 
 impl Entry {
@@ -152,18 +160,9 @@ impl Entry {
     }
 
     pub fn note_use(&mut self, queue: &Arc<Queue>, submission: SubmissionId, writes: bool) {
-        let is_ours = |used: &&mut Use| Arc::ptr_eq(&used.queue, queue);
-        match self.uses.iter_mut().find(is_ours) {
+        match self.uses.iter_mut().find(|used| used.is_on(queue)) {
             Some(used) => used.extend_to(submission, writes),
-            None => self.uses.push(Use {
-                queue: queue.clone(),
-                any: submission,
-                write: if writes {
-                    submission
-                } else {
-                    SubmissionId::default()
-                },
-            }),
+            None => self.uses.push(Use::new(queue, submission, writes)),
         }
     }
 
@@ -173,9 +172,7 @@ impl Entry {
             let allocation = *self.allocation;
             // SAFETY: an entry leaves the table only when it has no owner and no pending claim, so
             // every use is in the list and no slice of it is left.
-            if let Err(error) = unsafe { allocation.storage.free(allocation.place, &self.uses) } {
-                log::debug!("a buffer was not freed: {error}");
-            }
+            unsafe { allocation.storage.free(allocation.place, &self.uses) };
         });
     }
 }
@@ -193,15 +190,11 @@ impl Table {
     }
 
     fn is_pending(&self, slot: Slot) -> bool {
-        self.claimants
-            .iter()
-            .any(|claimant| claimant.is_pending(slot))
+        self.claimants.iter().any(|it| it.is_pending(slot))
     }
 
     fn remove(&mut self, slot: Slot) -> Option<Entry> {
-        self.claimants
-            .iter()
-            .for_each(|claimant| claimant.forget(slot));
+        self.claimants.iter().for_each(|it| it.forget(slot));
         self.vacant.push(slot);
         self.entries[slot.index()].take()
     }
@@ -215,9 +208,7 @@ impl Table {
         let (pending, free): (Vec<_>, _) =
             orphans.into_iter().partition(|&slot| self.is_pending(slot));
         self.orphans = pending;
-        free.into_iter()
-            .filter_map(|slot| self.remove(slot))
-            .collect()
+        free.into_iter().filter_map(|it| self.remove(it)).collect()
     }
 }
 
@@ -254,7 +245,7 @@ pub(crate) fn uses(slot: Slot) -> Vec<Use> {
 pub(super) fn forget_uses_by(queue: &Arc<Queue>) {
     for entry in table().entries.iter_mut().flatten() {
         if matches!(entry.allocation.storage, Storage::Variable(_)) {
-            entry.uses.retain(|used| !Arc::ptr_eq(&used.queue, queue));
+            entry.uses.retain(|used| !used.is_on(queue));
         }
     }
 }
@@ -270,9 +261,8 @@ pub(crate) struct Registration {
 
 impl Registration {
     pub fn new(place: Place, storage: Storage, noun: &'static str) -> Result<Self> {
-        let context = place
-            .owner()
-            .filter(|_| !matches!(storage, Storage::Variable(_)));
+        let is_variable = matches!(storage, Storage::Variable(_));
+        let context = place.owner().filter(|_| !is_variable);
         let mut table = table();
         let entry = Entry::new(Allocation {
             id: table.new_id(),
@@ -381,9 +371,5 @@ impl Drop for Registration {
 }
 
 #[cfg(test)]
-mod tests {
-    #[test]
-    fn an_entry_is_one_cache_line() {
-        assert_eq!(size_of::<Option<super::Entry>>(), 64);
-    }
-}
+#[path = "../../tests/unit/table.rs"]
+mod tests;

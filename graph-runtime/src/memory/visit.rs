@@ -1,7 +1,7 @@
 //! Claims outside a launch: by the host, or by cudarc.
 
 use super::claims::{Claimant, Marks, foreign};
-use super::table::table;
+use super::table::{Use, table};
 use super::{Mode, Slot};
 use crate::context::{Place, Queue, SubmissionId};
 use crate::error::Result;
@@ -11,9 +11,11 @@ use std::sync::Arc;
 /// A claim on one allocation for use outside a launch.
 pub(crate) struct Visit {
     id: u64,
+    slot: Slot,
+    bits: u8,
     pub place: Place,
     /// The submissions that must finish first.
-    pub after: Vec<(Arc<Queue>, SubmissionId)>,
+    after: Vec<(Arc<Queue>, SubmissionId)>,
 }
 
 impl Visit {
@@ -23,26 +25,26 @@ impl Visit {
         let mut table = table();
         let id = table.new_id();
         let entry = table.permit(id, slot, bits)?;
-        let after = entry
-            .uses
-            .iter()
-            .map(|used| (used.queue.clone(), used.submission_before(bits)))
-            .collect();
+        let wait_for = |used: &Use| (used.queue.clone(), used.submission_before(bits));
+        let after = entry.uses.iter().map(wait_for).collect();
         let place = entry.allocation.place;
-        table.claimants.push(Claimant {
+        let marks = Marks::Visit { slot, bits };
+        table.claimants.push(Claimant { id, marks });
+        Ok(Self {
             id,
-            marks: Marks::Visit { slot, bits },
-        });
-        Ok(Self { id, place, after })
+            slot,
+            bits,
+            place,
+            after,
+        })
     }
 
     /// Begins a visit once the launches that conflict with it have finished.
     pub fn wait(slot: Slot, mode: Mode) -> Result<Self> {
         let visit = Self::begin(slot, mode)?;
-        visit
-            .after
-            .iter()
-            .try_for_each(|(queue, submission)| queue.wait_and_report(*submission))?;
+        for (queue, submission) in &visit.after {
+            queue.wait_and_report(*submission)?;
+        }
         Ok(visit)
     }
 
@@ -55,10 +57,9 @@ impl Visit {
         if let Some(stream) = queue.stream() {
             stream.bind()?;
             queue.fence_before_waiting()?;
-            visit
-                .after
-                .iter()
-                .try_for_each(|(other, submission)| other.order_before(*submission, stream))?;
+            for (other, submission) in &visit.after {
+                other.order_before(*submission, stream)?;
+            }
         }
         Ok(visit)
     }
@@ -68,19 +69,8 @@ impl Visit {
         // Declared first, so that it is dropped after unlocking.
         let mut superseded = Vec::new();
         let mut table = table();
-        let own = table
-            .claimants
-            .iter()
-            .find(|claimant| claimant.id == self.id);
-        if let Some(&Claimant {
-            marks: Marks::Visit { slot, bits },
-            ..
-        }) = own
-        {
-            table
-                .entry(slot)
-                .supersede(queue, submission, bits, &mut superseded);
-        }
+        let entry = table.entry(self.slot);
+        entry.supersede(queue, submission, self.bits, &mut superseded);
     }
 }
 

@@ -44,18 +44,17 @@ impl Exec {
         captured: &CapturedNode,
     ) -> Result<()> {
         self.source.context.enter_partition()?;
+        let exec = self.raw;
         let context = self.source.context.raw();
         // SAFETY: by the caller's promise; the capture is alive, and the driver copies from it.
         unsafe {
             match &captured.work {
-                Work::Kernel(it) => call!(cuGraphExecKernelNodeSetParams_v2(self.raw, node, it)),
-                Work::Copy(it) => call!(cuGraphExecMemcpyNodeSetParams(
-                    self.raw, node, &**it, context
-                )),
+                Work::Kernel(it) => call!(cuGraphExecKernelNodeSetParams_v2(exec, node, it)),
+                Work::Copy(it) => call!(cuGraphExecMemcpyNodeSetParams(exec, node, &**it, context)),
                 Work::Memset(it) => {
-                    call!(cuGraphExecMemsetNodeSetParams(self.raw, node, it, context))
+                    call!(cuGraphExecMemsetNodeSetParams(exec, node, it, context))
                 }
-                Work::Child(it) => call!(cuGraphExecChildGraphNodeSetParams(self.raw, node, *it)),
+                Work::Child(it) => call!(cuGraphExecChildGraphNodeSetParams(exec, node, *it)),
                 Work::Empty | Work::Other => Ok(()),
             }
         }

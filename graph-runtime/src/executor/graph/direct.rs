@@ -30,7 +30,7 @@ impl Direct {
     pub fn take_from(part: &mut Range<usize>, ir: &Ir, pack: &Pack<'_>) -> Option<Self> {
         let (first, rest) = ir.bodies[0].nodes[part.clone()].split_first()?;
         let at = match first.op {
-            Op::Work(at) if pack.plans()[at.pass].kind(at.node).is_direct() => at,
+            Op::Work(at) if pack.kind(at).is_direct() => at,
             _ => return None,
         };
         let rest = match rest {
@@ -67,17 +67,12 @@ impl Direct {
                     pack.resources()[self.at.pass].call(work, Some(stream.cudarc()))
                 }
                 Work::Task(work) => with_task(gpu, pack.kernels, work, None, |it| stream.issue(it)),
-                Work::Join
-                | Work::Callback(_)
-                | Work::Timestamp(_)
-                | Work::While(_)
-                | Work::Select(..) => Ok(()),
+                // No other node is direct.
+                _ => Ok(()),
             }
         };
-        let mut done = main
-            .context()
-            .bind()
-            .and(issued.map_err(pack.locate(self.at)));
+        let issued = issued.map_err(pack.locate(self.at));
+        let mut done = main.context().bind().and(issued);
         if self.rest != Rest::Nothing {
             done = done.and_then(|()| launch());
         }

@@ -16,7 +16,7 @@ use smallvec::SmallVec;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-/// Has room for those of the largest flag test, so that a patch allocates nothing.
+/// Has room for the arguments of the largest flag test, so that a patch allocates nothing.
 type TestArguments = SmallVec<[u64; 256]>;
 
 /// What the nodes of one instance refer to, besides the pack and its library calls.

@@ -21,10 +21,6 @@ pub(super) fn prefetches(accesses: &[Access]) -> Prefetches {
             largest.sort_unstable();
         }
     }
-    let count = largest
-        .iter()
-        .filter(|(bytes, _)| *bytes > 0)
-        .count()
-        .max(1);
+    let count = largest.iter().filter(|it| it.0 > 0).count().max(1);
     largest.map(|(bytes, address)| address..address + bytes.min(MOST_BYTES / count as u64))
 }

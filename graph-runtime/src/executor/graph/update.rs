@@ -48,13 +48,9 @@ impl Refusal {
 }
 
 fn prefetches_of(node: &Node, pack: &Pack<'_>) -> Prefetches {
+    let waits = node.is_variant && node.starts_early;
     match node.op.source() {
-        Some(at)
-            if node.is_variant
-                && node.starts_early
-                && !node.is_transfer
-                && node.guard.is_none() =>
-        {
+        Some(at) if waits && !node.is_transfer && node.guard.is_none() => {
             prefetches(pack.plans()[at.pass].accesses_of(at.node))
         }
         _ => Prefetches::default(),
@@ -73,9 +69,8 @@ impl Instance {
         setting: Setting,
     ) -> Result<usize, Refusal> {
         let changed = &changes.nodes;
-        let occupancy_changed = self
-            .check_assumptions(pack, changes)
-            .map_err(Refusal::new)?;
+        let checked = self.check_assumptions(pack, changes);
+        let occupancy_changed = checked.map_err(Refusal::new)?;
         if setting.is_survey && self.resources.start_times.is_none() {
             let times = Buffer::zeros(Place::Gpu(self.resources.gpu), self.ir.nodes().count());
             self.resources.start_times = Some(times.map_err(Refusal::of_timing)?);
@@ -93,12 +88,9 @@ impl Instance {
                 all.extend(node.op.source());
             }
         }
-        for at in all
-            .iter()
-            .chain(changed.iter().filter(|_| changes.exceed_scalars))
-        {
-            let placed = &mut self.placed[at.pass * self.plan_len + at.node];
-            placed.iter_mut().for_each(|it| it.kept.forget());
+        let rewritten = changed.iter().filter(|_| changes.exceed_scalars);
+        for &at in all.iter().chain(rewritten) {
+            self.forget_patches(at);
         }
         if !all.is_empty() {
             all.extend(changed);
@@ -123,6 +115,12 @@ impl Instance {
         Ok(stale.len())
     }
 
+    #[inline]
+    fn forget_patches(&mut self, at: PackNode) {
+        let placed = &mut self.placed[at.pass * self.plan_len + at.node];
+        placed.iter_mut().for_each(|it| it.kept.forget());
+    }
+
     /// An `if` whose guards read its flag has no node of its own, and they hold the flag's address.
     #[inline]
     fn patch_guards(&mut self, pack: &Pack<'_>, calls: &Calls, at: PackNode) -> Result<()> {
@@ -130,9 +128,9 @@ impl Instance {
             return Ok(());
         }
         for node in nodes_in_arms(&pack.plans()[at.pass], at.node) {
-            let placed = &mut self.placed[at.pass * self.plan_len + node];
-            placed.iter_mut().for_each(|it| it.kept.forget());
-            self.patch(pack, calls, PackNode { node, ..at })?;
+            let guarded = PackNode { node, ..at };
+            self.forget_patches(guarded);
+            self.patch(pack, calls, guarded)?;
         }
         Ok(())
     }
@@ -142,10 +140,8 @@ impl Instance {
     fn check_assumptions(&mut self, pack: &Pack<'_>, changes: &Changes) -> Result<bool, String> {
         let is_broken = |at: &&PackNode| reads_early_what_is_written(pack, **at);
         if let Some(&at) = self.early_readers.iter().find(is_broken) {
-            return Err(format!(
-                "the launch now writes what {} reads early",
-                pack.label(at)
-            ));
+            let label = pack.label(at);
+            return Err(format!("the launch now writes what {label} reads early"));
         }
         self.ir.check_flags(pack.plans())?;
         let mut occupancy_changed = false;
@@ -221,10 +217,8 @@ impl Instance {
         if let Some(times) = &self.resources.start_times {
             self.ir.end_survey(&times.to_vec()?);
         }
-        let fetches = self
-            .ir
-            .nodes()
-            .any(|node| prefetches_of(node, pack) != Prefetches::default());
+        let has_prefetch = |node| prefetches_of(node, pack) != Prefetches::default();
+        let fetches = self.ir.nodes().any(has_prefetch);
         let mut seen = Vec::new();
         let is_new = |&candidate: &Candidate| {
             let special = [

@@ -5,21 +5,30 @@ use crate::driver::check;
 use crate::error::Result;
 use cudarc::driver::sys;
 use std::ffi::c_void;
+use std::ops::Range;
+
+/// How much of the stack a library function's frames are taken to cover.
+const FUNCTION_STACK_BYTES: usize = 128 << 10;
 
 impl Captured {
     /// Whether every node has the same parameters, byte for byte.
+    ///
+    /// Addresses in the function's own stack frames all count as equal. cuBLASLt leaves those of its
+    /// host scalars among a kernel's arguments, and they change with the depth of our call. The frames
+    /// are gone before the kernel runs, so it cannot use them.
     pub fn is_same_work_as(&self, other: &Self) -> Result<bool> {
         Ok(self.can_replace(other) && self.parameters()? == other.parameters()?)
     }
 
     fn parameters(&self) -> Result<Vec<u8>> {
+        let frames = self.stack_top.saturating_sub(FUNCTION_STACK_BYTES)..self.stack_top;
         let mut bytes = Vec::new();
         for node in self.nodes.iter().chain(&self.nested) {
             let words: &[usize] = match &node.work {
                 Work::Empty | Work::Child(_) | Work::Other => &[],
                 Work::Kernel(it) => {
                     // SAFETY: the parameters are those of a node of our graph.
-                    unsafe { append_arguments(it, &mut bytes) }?;
+                    unsafe { append_arguments(it, &frames, &mut bytes) }?;
                     let grid = [it.gridDimX, it.gridDimY, it.gridDimZ];
                     let block = [it.blockDimX, it.blockDimY, it.blockDimZ];
                     bytes.extend(grid.into_iter().chain(block).flat_map(u32::to_ne_bytes));
@@ -55,6 +64,7 @@ impl Captured {
 /// `kernel` was read from a node that is alive.
 unsafe fn append_arguments(
     kernel: &sys::CUDA_KERNEL_NODE_PARAMS,
+    frames: &Range<usize>,
     bytes: &mut Vec<u8>,
 ) -> Result<()> {
     const BUFFER_POINTER: usize = 1;
@@ -63,7 +73,11 @@ unsafe fn append_arguments(
     // and values that ends in a null. The driver has copied the arguments into it.
     unsafe {
         let mut append = |start: *mut c_void, len| {
-            bytes.extend(std::slice::from_raw_parts(start.cast::<u8>(), len))
+            for word in std::slice::from_raw_parts(start.cast::<u8>(), len).chunks(8) {
+                let address = word.try_into().map(usize::from_ne_bytes);
+                let is_on_stack = address.is_ok_and(|address| frames.contains(&address));
+                bytes.extend(if is_on_stack { b"on stack" } else { word });
+            }
         };
         if !kernel.kernelParams.is_null() {
             for index in 0.. {

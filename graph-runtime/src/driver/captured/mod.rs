@@ -31,6 +31,8 @@ pub(crate) struct Captured {
     pub waits: bool,
     /// What a patch leaves as it was, without an error: kinds of nodes and edges, and attributes.
     structure: Vec<u8>,
+    /// An address on the host's stack, above the frames of the function that issued the work.
+    stack_top: usize,
 }
 
 // SAFETY: graph objects may move between threads. Only the `Graph` that made a capture reads it, from
@@ -72,7 +74,7 @@ unsafe fn filled<T>(get: impl FnOnce(*mut T) -> Result<()>) -> Result<T> {
 impl Captured {
     /// Reads a graph whose first node is a launch of `marker`, and leaves that node out. This
     /// refuses work that cannot be replayed.
-    pub fn read(graph: Graph, marker: &Function) -> Result<Self> {
+    pub fn read(graph: Graph, marker: &Function, stack_top: usize) -> Result<Self> {
         let raw = graph.raw;
         let mut captured = Self {
             graph,
@@ -83,6 +85,7 @@ impl Captured {
             is_opaque: false,
             waits: false,
             structure: Vec::new(),
+            stack_top,
         };
         // SAFETY: `captured` owns the graph, and so its nodes.
         let (mut nodes, edges) = unsafe { (captured.read_nodes(raw)?, read_edges(raw)?) };

@@ -366,6 +366,7 @@ fn capture(
     let captured = Captured::read(
         graph.map_err(explain)?,
         &Builtin::Nothing.on(backend.gpu)?.plain,
+        (&raw const marker).addr(),
     )?;
     if priority.is_none() {
         backend.capture_stream = Some(stream);

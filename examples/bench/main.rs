@@ -66,7 +66,7 @@ enum Case {
     ControlLoop,
     RestrictLoops,
     RestrictIdioms,
-    /// `restrict_idioms` with a kernel of `restrict_loops` in each layer
+    /// `restrict_idioms` with one kernel in each layer whose variant is slower
     RestrictMixed,
     NarrowThenWide,
     FanOut,

@@ -39,3 +39,11 @@ extern "C" __global__ void silu_times(float* __restrict__ out, const float* __re
 extern "C" __global__ void add_residual(float* __restrict__ x, const float* __restrict__ update, unsigned n) {
   for (unsigned at = thread_index(); at < n; at += gridDim.x * blockDim.x) x[at] += update[at];
 }
+
+// Each block has one row, and 64 threads. With read-only loads, those of all the unrolled passes are in flight at once.
+extern "C" __global__ void negate_rows(float* __restrict__ out, const float* __restrict__ x, unsigned width) {
+  x += blockIdx.x * width;
+  out += blockIdx.x * width;
+#pragma unroll 16
+  for (int at = threadIdx.x; at < (int)width; at += 64) out[at] = -x[at];
+}

@@ -24,6 +24,11 @@ unsafe extern "C" {
     #[launch(grid = n.div_ceil(256), block = 256)]
     pub safe fn silu_times(out: &mut [f32], gate: &[f32], up: &[f32], #[len(out, gate, up)] n: u32);
 
+    /// Its threads load and store many times each, which its variant does far more slowly.
+    #[requires(width > 0, out.len() == x.len())]
+    #[launch(grid = x.len() / width as usize, block = 64)]
+    pub safe fn negate_rows(out: &mut [f32], x: &[f32], width: u32);
+
     /// Adds `update` to `x`.
     #[launch(grid = n.div_ceil(256), block = 256)]
     pub safe fn add_residual(x: &mut [f32], update: &[f32], #[len(x, update)] n: u32);

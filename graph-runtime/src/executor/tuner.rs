@@ -33,8 +33,9 @@ const LEAST_GAIN: f32 = 0.003;
 const CLOSE: f32 = 0.02;
 /// The distances of three normal samples from their median add up to so many standard deviations.
 const DEVIATIONS_IN_RANGE: f32 = 1.7;
-/// A variant passes its trial if it loses less than a programmatic edge is sure to gain.
-const EDGE_GAIN_MICROSECONDS: f32 = 0.25;
+/// A variant passes its trial if it loses less than a programmatic edge gains. On an H200 that
+/// was 0.4 to 0.8 us for each node, counted from the variant behind plain edges.
+const EDGE_GAIN_MICROSECONDS: f32 = 0.5;
 /// It may also lose this part of the launch, since a node in a device loop runs many times.
 const TOLERATED_LOSS: f32 = 0.01;
 
@@ -236,7 +237,7 @@ impl Tuner {
         self.proven.clear();
         for (at, (group, nodes)) in (1..).zip(self.on_trial.drain(..)) {
             let gain = nodes as f32 * EDGE_GAIN_MICROSECONDS;
-            if score(at) <= score(0) * (1.0 + TOLERATED_LOSS - doubt) + gain {
+            if score(at) <= score(0) * (1.0 + TOLERATED_LOSS - doubt / 2.0) + gain {
                 self.proven.push(group);
             }
         }

@@ -6,7 +6,7 @@ use super::flatten::{last_nodes, nodes_before};
 use super::guards::Guard;
 use super::ir::{Body, FlagTest, Ir, Node, NodeId, NodeIds, Op};
 use super::overlap::may_link;
-use super::workarounds::{is_loop_of_one_kernel, needs_spacer};
+use super::workarounds::{is_loop_of_one_kernel, missing_spacers};
 use crate::check::{Section, Step};
 use crate::plan::PackNode;
 use smallvec::smallvec;
@@ -52,14 +52,10 @@ fn verify_cuts(ir: &Ir, input: &Input<'_>) -> Verdict {
 
 fn verify_patterns(body: &Body, input: &Input<'_>) -> Verdict {
     ensure(!is_loop_of_one_kernel(body, input), "a loop is one kernel")?;
-    for (id, node) in body.iter() {
+    let lacks_spacer = missing_spacers(body, input).contains(&true);
+    ensure(!lacks_spacer, "a spacer is missing")?;
+    for node in &body.nodes {
         let mut earlier = node.after.iter().map(|&id| &body[id]);
-        let is_its_spacer = |next: &Node| matches!(next.op, Op::Spacer) && next.after[..] == [id];
-        let lacks_spacer =
-            needs_spacer(node, input) && !body.nodes.get(id.0 + 1).is_some_and(is_its_spacer);
-        let skips_spacer =
-            !matches!(node.op, Op::Spacer) && earlier.clone().any(|it| needs_spacer(it, input));
-        ensure(!lacks_spacer && !skips_spacer, "a spacer is missing")?;
         if node.starts_early {
             let is_allowed = input.hardware.target.architecture >= 90
                 && earlier.all(|earlier| may_link(earlier, node, input));

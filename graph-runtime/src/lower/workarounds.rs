@@ -1,7 +1,8 @@
 //! Adding the empty kernels that keep a graph clear of faults seen with driver 580.
 //!
 //! - A loop can hang where one node joins two conditionals, and a graph that ends in a conditional
-//!   can fault with Xid 13 when it is launched again. So a spacer follows each conditional.
+//!   can fault with Xid 13 when it is launched again. So a spacer follows each conditional,
+//!   unless a kernel of the plan already stands in that place.
 //! - A graph that ends in a kernel that launches kernels is reported complete while those still
 //!   run. So a spacer follows each such kernel.
 //! - A loop of a single kernel faults with Xid 13 when other work runs beside it. So a spacer
@@ -20,28 +21,47 @@ pub(super) fn avoid_driver_faults(ir: &mut Ir, input: &Input<'_>) {
             let spacer = body.push(Op::Spacer, repeat.after);
             body.push(repeat.op, smallvec![spacer]);
         }
-        if !body.nodes.iter().any(|node| needs_spacer(node, input)) {
+        let missing = missing_spacers(body, input);
+        if !missing.contains(&true) {
             continue;
         }
         // What the successors of each old node follow now.
         let mut ends = Vec::<NodeId>::with_capacity(body.nodes.len());
-        for mut node in std::mem::take(&mut body.nodes) {
+        for (mut node, needs_spacer) in std::mem::take(&mut body.nodes).into_iter().zip(missing) {
             node.after.iter_mut().for_each(|id| *id = ends[id.0]);
             let id = NodeId(body.nodes.len());
-            let needs_spacer = needs_spacer(&node, input);
             body.nodes.push(node);
-            ends.push(if needs_spacer {
-                body.push(Op::Spacer, smallvec![id])
-            } else {
-                id
+            ends.push(match needs_spacer {
+                true => body.push(Op::Spacer, smallvec![id]),
+                false => id,
             });
         }
     }
 }
 
-pub(super) fn needs_spacer(node: &Node, input: &Input<'_>) -> bool {
-    node.op.is_conditional()
-        || matches!(node.op.kind(input.plans), Some(Kind::Kernel(it)) if it.launches_kernels())
+/// For each node, whether it needs a spacer and has none.
+pub(super) fn missing_spacers(body: &Body, input: &Input<'_>) -> Vec<bool> {
+    let mut dependents = vec![0; body.nodes.len()];
+    for id in body.nodes.iter().flat_map(|node| &node.after) {
+        dependents[id.0] += 1;
+    }
+    let kernel_of = |node: &Node| match node.op.kind(input.plans) {
+        Some(Kind::Kernel(kind)) => Some(kind),
+        _ => None,
+    };
+    let is_missing = |(id, node): (NodeId, &Node)| {
+        let next = body.nodes.get(id.0 + 1);
+        let only_dependent = next.filter(|next| dependents[id.0] == 1 && next.after[..] == [id]);
+        match only_dependent {
+            Some(Node { op: Op::Spacer, .. }) => false,
+            // This does not hold for a kernel's children: a cut may come between the two kernels.
+            Some(next) if node.op.is_conditional() => kernel_of(next).is_none(),
+            _ => {
+                node.op.is_conditional() || kernel_of(node).is_some_and(|it| it.launches_kernels())
+            }
+        }
+    };
+    body.iter().map(is_missing).collect()
 }
 
 pub(super) fn is_loop_of_one_kernel(body: &Body, input: &Input<'_>) -> bool {

@@ -156,7 +156,8 @@ fn each_program_gets_its_nodes_edges_and_guards() {
         ("ki()k", "k ~gate ~k"),
         ("i(i(k|k)k)", "gate? ~k0 ~k1 ~k?"),
         // An arm that is slow to skip, or cannot be skipped, keeps its node and the edges around it.
-        ("kki(K)kk", "k ~k ~test (K) spacer ~k ~k"),
+        ("kki(K)kk", "k ~k ~test (K) k ~k"),
+        ("i(K)i(K)f", "test (K) spacer ~test (K) spacer ~f"),
         ("i(kkkkkkkk)", "test (k ~k ~k ~k ~k ~k ~k ~k) spacer"),
         ("ki(p|)", "k ~test (p | empty) spacer"),
         ("ki(r)", "k ~test (r) spacer"),
@@ -167,7 +168,7 @@ fn each_program_gets_its_nodes_edges_and_guards() {
             "test (k ~w ~gate ~k* ~w* ~gate* ~k* ~w* test*) spacer",
         ),
         ("l(i(k)w)", "test (k? ~w ~gate ~gate* ~k0 ~w* test*) spacer"),
-        ("l(ki(K)w)", "test (k ~test (K) spacer ~w test) spacer"),
+        ("l(ki(K)w)", "test (k ~test (K) w test) spacer"),
         ("l()", "test (spacer test) spacer"),
     ] {
         let actual = lowered(program, &[], |ir, _| outline(program, &ir, BodyId(0)));

@@ -243,7 +243,8 @@ fn a_long_chain_is_cut_into_parts_that_grow() {
 
 #[test]
 fn the_verifier_finds_each_kind_of_fault() {
-    let faults: [(fn(&mut [Node]), &str); 4] = [
+    type Spoil = fn(&mut [Node]);
+    let faults: [(Spoil, &str); 4] = [
         (
             |nodes| nodes[1].after.clear(),
             "an edge differs from the plan",

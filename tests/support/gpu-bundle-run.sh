@@ -48,7 +48,7 @@ run_examples() {
   local probes=(${1:+--report-api-errors no})
   for example in "$bundle"/examples/*; do
     case $(basename "$example") in
-      bench | gpt2 | llama | python_kernels) ;;
+      bench | gpt2 | llama | python_kernels | speed) ;;
       heat_ranks) step heat_ranks on_gpu two_ranks "$@" "${probes[@]}" "$example" heat.id ;;
       nvcc_build) step nvcc_build on_gpu "$@" "${probes[@]}" "$example" ;;
       *) step "$(basename "$example")" on_gpu "$@" "$example" ;;
@@ -106,7 +106,9 @@ case ${1:-all} in
     run_examples
     if [ -x "$bundle/examples/gpt2" ]; then run_gpt2; fi
     if [ -x "$bundle/examples/llama" ]; then run_llama logits tiny; fi
-    step bench "$bundle/examples/bench"
+    for benchmark in bench speed; do
+      if [ -x "$bundle/examples/$benchmark" ]; then step $benchmark "$bundle/examples/$benchmark"; fi
+    done
     ;;
 esac
 

@@ -166,8 +166,8 @@ impl SimpleBackend for Random {
         dtype: DType,
         device: &Device,
     ) -> candle_core::Result<Tensor> {
-        let is_norm = shape.rank() == 1 && name.ends_with("weight");
-        Tensor::randn(f32::from(is_norm), DEVIATION, shape, device)?.to_dtype(dtype)
+        let is_scale = shape.rank() == 1 && (name.ends_with("weight") || name.ends_with("var"));
+        Tensor::randn(f32::from(is_scale), DEVIATION, shape, device)?.to_dtype(dtype)
     }
 
     fn get_unchecked(&self, name: &str, _: DType, _: &Device) -> candle_core::Result<Tensor> {

@@ -20,7 +20,7 @@ const CASES: [&str; 9] = [
     "frozen",
 ];
 const WARM_UP_STEPS: usize = 8;
-const TOKENS: usize = 128;
+const TOKENS: usize = 256;
 
 /// Makes a fresh copy of a workload.
 type Maker = Box<dyn Fn(&Device) -> candle_core::Result<Step>>;

@@ -119,7 +119,7 @@ fn random_numbers_keep_their_sequence_across_new_seeds() -> Result<()> {
         let device = device.clone();
         Ok(Box::new(move |step: usize| {
             let x = add_ten(&Tensor::randn(0f32, 1.0, 100, &device)?)?;
-            if step % 3 == 0 {
+            if step.is_multiple_of(3) {
                 device.set_seed(step as u64)?;
             }
             add_ten(&(x * Tensor::rand(0f32, 1.0, 100, &device)?)?)

@@ -4,8 +4,9 @@ use crate::{compare, stream_of, tracer_for};
 use anyhow::Result;
 use candle_core::cuda::cudarc::driver::sys;
 use candle_core::{DType, Device, Tensor};
-use candle_example::random::{Shapes, TINY};
+use candle_example::random::{self, Shapes, TINY};
 use candle_example::workloads::{self, Step};
+use candle_transformers::models::resnet;
 use graph_trace::Report;
 
 fn assert_mostly_relaunched(report: &Report) {
@@ -72,6 +73,21 @@ fn a_convnet_classifies() -> Result<()> {
 fn a_hundred_steps_of_adamw() -> Result<()> {
     let device = Device::new_cuda(0)?;
     assert_mostly_relaunched(&compare(&device, 100, || workloads::train(&device))?);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn resnet_classifies() -> Result<()> {
+    let device = Device::new_cuda(0)?;
+    let make = || -> candle_core::Result<Step> {
+        let model = resnet::resnet18(10, random::weights(DType::F32, &device))?;
+        let images = Tensor::randn(0f32, 1.0, (20, 3, 64, 64), &device)?;
+        Ok(Box::new(move |step| {
+            images.narrow(0, step, 1)?.apply(&model)
+        }))
+    };
+    assert_mostly_relaunched(&compare(&device, 20, make)?);
     Ok(())
 }
 

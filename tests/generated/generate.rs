@@ -5,6 +5,8 @@ use fastrand::Rng;
 
 /// The first functions are short, and the others call them.
 const CALLEES: usize = 12;
+/// The first of those swap no buffers, so that they may be called under `on_device!`.
+const ARM_CALLEES: usize = 5;
 
 /// Returns the functions, and for each operation in them whether it is configured out.
 pub fn functions(rng: &mut Rng, count: usize) -> (Vec<Body>, Vec<bool>) {
@@ -170,6 +172,11 @@ impl Generator<'_> {
 
     fn simple(&mut self, scope: &mut Scope) -> Option<Statement> {
         let (first, second) = self.two_buffers();
+        let may_swap = !scope.on_device && self.callees >= ARM_CALLEES;
+        let callees = match scope.on_device {
+            true => self.callees.min(ARM_CALLEES),
+            false => self.callees,
+        };
         let form = match self.rng.u32(..32) {
             0..=5 | 15 | 16 if self.streams > 0 => Form::Wait(self.stream(), self.event(scope, 3)?),
             6..=9 | 17 | 18 => {
@@ -182,13 +189,9 @@ impl Generator<'_> {
                 scope.is_rebound = true;
                 Form::Rebind(first, second)
             }
-            12 if !scope.on_device => Form::Swap(first, second, Swapper::HostCall),
-            19 if !scope.on_device && !scope.is_rebound => {
-                Form::Swap(first, second, Swapper::LocalMacro)
-            }
-            13 | 14 if self.callees > 0 => {
-                Form::Call(self.rng.usize(..self.callees), self.event(scope, 3)?)
-            }
+            12 if may_swap => Form::Swap(first, second, Swapper::HostCall),
+            19 if may_swap && !scope.is_rebound => Form::Swap(first, second, Swapper::LocalMacro),
+            13 | 14 if callees > 0 => Form::Call(self.rng.usize(..callees), self.event(scope, 3)?),
             _ => self.operation(scope),
         };
         let is_operation = matches!(form, Form::Operation(_) | Form::Call(..));

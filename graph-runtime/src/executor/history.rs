@@ -68,9 +68,10 @@ impl fmt::Display for Tuning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let state = if self.is_settled { "settled" } else { "so far" };
         write!(f, "{}, {state}", self.chosen)?;
-        self.candidates
-            .iter()
-            .try_for_each(|it| write!(f, "\n{:10.1} us  {}", it.time.as_secs_f64() * 1e6, it.name))
+        for Candidate { name, time } in &self.candidates {
+            write!(f, "\n{:10.1} us  {name}", time.as_secs_f64() * 1e6)?;
+        }
+        Ok(())
     }
 }
 
@@ -84,19 +85,14 @@ pub(crate) struct History {
 impl History {
     #[inline]
     pub(super) fn note_patched(&mut self, plans: &[Plan], changed: &[PackNode]) {
-        self.patched.extend(
-            changed
-                .iter()
-                .map(|at| Statement::of(&plans[at.pass], at.node)),
-        );
+        let statement = |at: &PackNode| Statement::of(&plans[at.pass], at.node);
+        self.patched.extend(changed.iter().map(statement));
     }
 
     pub(super) fn note_build(&mut self, plans: &[Plan], reason: String) {
         self.stats.builds += 1;
-        log::debug!(
-            "built an executable of {} nodes: {reason}",
-            plans.len() * plans[0].len()
-        );
+        let nodes = plans.len() * plans[0].len();
+        log::debug!("built an executable of {nodes} nodes: {reason}");
         self.build_reason = Some(reason);
     }
 }
@@ -108,10 +104,8 @@ pub(super) fn reason_for_new_shape(plan: &Plan, latest: Option<&Shape>) -> Strin
     };
     let differs = |node| Some((node, plan.shape.difference_from(old, node)?));
     let Some((node, change)) = (0..plan.len()).find_map(differs) else {
-        return format!(
-            "a new shape: it ends sooner, after {}",
-            plan.label(plan.len() - 1)
-        );
+        let last = plan.label(plan.len() - 1);
+        return format!("a new shape: it ends sooner, after {last}");
     };
     format!("a new shape: {} {change}", plan.label(node))
 }

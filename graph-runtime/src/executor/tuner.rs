@@ -56,6 +56,8 @@ pub(super) struct Tuner {
     pub proven: Vec<KernelGroup>,
     /// Those whose trial is running, each with its number of nodes.
     on_trial: Vec<(KernelGroup, u32)>,
+    /// How many checks in a row have found other work than was tuned for.
+    surprises: u32,
     surprises_needed: u32,
     launches: u64,
     /// The turns that come next; after them, launches run with `chosen`.
@@ -68,20 +70,22 @@ pub(super) struct Tuner {
 enum Phase {
     Watching {
         next_check: u64,
-        surprises: u32,
     },
-    Checking {
-        surprises: u32,
-    },
+    Checking,
     Surveying,
     /// The graph is frozen.
     Stopped,
-    /// The candidates of this round in their order, its times so far, and the noise of each turn.
-    Trying {
-        order: Vec<Candidate>,
-        times: Vec<f32>,
-        noise: Vec<f32>,
-    },
+    Trying(Round),
+}
+
+#[derive(Default)]
+struct Round {
+    /// The candidates, in the order of their turns.
+    order: Vec<Candidate>,
+    /// The times that have come in so far.
+    times: Vec<f32>,
+    /// The noise of each turn of the earlier rounds.
+    noise: Vec<f32>,
 }
 
 fn median(values: &[f32]) -> f32 {
@@ -98,12 +102,12 @@ impl Tuner {
             scores: Vec::new(),
             proven: Vec::new(),
             on_trial: Vec::new(),
+            surprises: 0,
             surprises_needed: SURPRISES,
             launches: 0,
             schedule: VecDeque::new(),
             phase: Phase::Watching {
                 next_check: FIRST_CHECK,
-                surprises: 0,
             },
             expected: None,
         }
@@ -112,16 +116,16 @@ impl Tuner {
     /// Whether it has no trials before it for now.
     pub fn is_settled(&self) -> bool {
         match self.phase {
-            Phase::Watching { surprises, .. } | Phase::Checking { surprises } => {
-                self.expected.is_some() && surprises == 0
+            Phase::Watching { .. } | Phase::Checking => {
+                self.expected.is_some() && self.surprises == 0
             }
-            Phase::Surveying | Phase::Trying { .. } => false,
+            Phase::Surveying | Phase::Trying(_) => false,
             Phase::Stopped => true,
         }
     }
 
     pub fn is_trying(&self) -> bool {
-        matches!(self.phase, Phase::Surveying | Phase::Trying { .. })
+        matches!(self.phase, Phase::Surveying | Phase::Trying(_))
     }
 
     pub fn is_stopped(&self) -> bool {
@@ -138,11 +142,8 @@ impl Tuner {
     pub fn next_turn(&mut self) -> Turn {
         self.launches += 1;
         match self.phase {
-            Phase::Watching {
-                next_check,
-                surprises,
-            } if self.launches >= next_check => {
-                self.phase = Phase::Checking { surprises };
+            Phase::Watching { next_check } if self.launches >= next_check => {
+                self.phase = Phase::Checking;
                 Turn::Time(self.chosen)
             }
             _ => self.schedule.pop_front().unwrap_or(Turn::Run(self.chosen)),
@@ -161,11 +162,11 @@ impl Tuner {
             self.schedule.extend([Turn::Time(candidate); SAMPLES]);
         }
         let times = Vec::new();
-        self.phase = Phase::Trying {
+        self.phase = Phase::Trying(Round {
             order,
             times,
             noise,
-        };
+        });
     }
 
     /// If this time starts trials, `groups` is asked for the variants that need one.
@@ -175,29 +176,23 @@ impl Tuner {
         groups: impl FnOnce() -> Vec<(KernelGroup, u32)>,
     ) {
         match &mut self.phase {
-            &mut Phase::Checking { surprises } => {
-                if self.are_trials_due(microseconds, surprises) {
+            Phase::Checking => {
+                if self.are_trials_due(microseconds) {
                     self.start_trials(groups());
                 }
             }
-            Phase::Trying {
-                order,
-                times,
-                noise,
-            } => {
-                times.push(microseconds);
-                if times.len() == 2 * SAMPLES * order.len() {
-                    let order = std::mem::take(order);
-                    let times = std::mem::take(times);
-                    let noise = std::mem::take(noise);
-                    self.end_round(order, &times, noise);
+            Phase::Trying(round) => {
+                round.times.push(microseconds);
+                if round.times.len() == 2 * SAMPLES * round.order.len() {
+                    let round = std::mem::take(round);
+                    self.end_round(round.order, &round.times, round.noise);
                 }
             }
             Phase::Watching { .. } | Phase::Surveying | Phase::Stopped => {}
         }
     }
 
-    fn are_trials_due(&mut self, microseconds: f32, surprises: u32) -> bool {
+    fn are_trials_due(&mut self, microseconds: f32) -> bool {
         let is_expected = |expected: f32| (0.5..2.0).contains(&(microseconds / expected));
         let is_untuned = self.scores.is_empty();
         let is_surprise = match self.expected {
@@ -208,11 +203,10 @@ impl Tuner {
         if !is_surprise {
             self.expected.get_or_insert(microseconds);
             self.watch(microseconds);
-        } else if surprises + 1 < self.surprises_needed {
-            self.phase = Phase::Watching {
-                next_check: if is_untuned { earliest } else { 0 },
-                surprises: surprises + 1,
-            };
+        } else if self.surprises + 1 < self.surprises_needed {
+            let next_check = if is_untuned { earliest } else { 0 };
+            self.surprises += 1;
+            self.phase = Phase::Watching { next_check };
         } else {
             self.surprises_needed += if is_untuned { 0 } else { SURPRISES };
             return true;
@@ -224,9 +218,7 @@ impl Tuner {
         if groups.is_empty() {
             return self.start_survey();
         }
-        let variants = groups
-            .iter()
-            .map(|&(group, _)| Candidate::VariantTrial(group));
+        let variants = groups.iter().map(|it| Candidate::VariantTrial(it.0));
         let order = [Candidate::PlainEdges].into_iter().chain(variants);
         self.start_round(order.collect(), Vec::new());
         self.on_trial = groups;
@@ -256,10 +248,8 @@ impl Tuner {
     fn watch(&mut self, microseconds: f32) {
         let pause = (MICROSECONDS_BETWEEN_CHECKS / microseconds.max(1.0)) as u64;
         let next_check = self.launches + pause.max(LAUNCHES_BETWEEN_CHECKS);
-        self.phase = Phase::Watching {
-            next_check,
-            surprises: 0,
-        };
+        self.surprises = 0;
+        self.phase = Phase::Watching { next_check };
     }
 
     fn end_round(&mut self, mut order: Vec<Candidate>, times: &[f32], mut noise: Vec<f32>) {
@@ -286,11 +276,8 @@ impl Tuner {
         let best = mean(leader);
         let beats_cautious_by =
             |margin: f32| !has_cautious || mean(Candidate::Cautious) > best * (1.0 + margin);
-        let chosen = if beats_cautious_by(LEAST_GAIN + doubt) {
-            leader
-        } else {
-            Candidate::Cautious
-        };
+        let is_gain = beats_cautious_by(LEAST_GAIN + doubt);
+        let chosen = if is_gain { leader } else { Candidate::Cautious };
         let expected = mean(chosen);
         let keeps_cautious = !beats_cautious_by(CLOSE + 2.0 * doubt);
         order.retain(|&it| it != Candidate::Cautious && mean(it) <= best * (1.0 + CLOSE + doubt));
@@ -311,4 +298,5 @@ impl Tuner {
 }
 
 #[cfg(test)]
+#[path = "../../tests/unit/tuner.rs"]
 mod tests;

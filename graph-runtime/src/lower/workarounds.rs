@@ -65,11 +65,9 @@ pub(super) fn missing_spacers(body: &Body, input: &Input<'_>) -> Vec<bool> {
 }
 
 pub(super) fn is_loop_of_one_kernel(body: &Body, input: &Input<'_>) -> bool {
+    let may_be_empty = |kind| matches!(kind, Kind::Join | Kind::Library { .. } | Kind::Select);
     let may_do_nothing = |node: &Node| match node.op {
-        Op::Work(at) => matches!(
-            input.kind(at),
-            Kind::Join | Kind::Library { .. } | Kind::Select
-        ),
+        Op::Work(at) => may_be_empty(input.kind(at)),
         Op::Empty => true,
         Op::Spacer | Op::FlagTest(..) | Op::Conditional(..) => false,
     };

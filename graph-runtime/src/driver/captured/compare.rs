@@ -35,9 +35,13 @@ impl Captured {
                     &[function_of(it).addr(), it.sharedMemBytes as usize]
                 }
                 Work::Copy(it) => &[
-                    it.srcHost.addr() ^ it.srcDevice as usize ^ it.srcArray.addr(),
+                    it.srcHost.addr(),
+                    it.srcDevice as usize,
+                    it.srcArray.addr(),
                     it.srcXInBytes + it.srcPitch * (it.srcY + it.srcHeight * it.srcZ),
-                    it.dstHost.addr() ^ it.dstDevice as usize ^ it.dstArray.addr(),
+                    it.dstHost.addr(),
+                    it.dstDevice as usize,
+                    it.dstArray.addr(),
                     it.dstXInBytes + it.dstPitch * (it.dstY + it.dstHeight * it.dstZ),
                     it.srcPitch,
                     it.dstPitch,
@@ -81,7 +85,8 @@ unsafe fn append_arguments(
         };
         if !kernel.kernelParams.is_null() {
             for index in 0.. {
-                let (mut offset, mut size) = (0, 0);
+                let mut offset = 0;
+                let mut size = 0;
                 let asked = match kernel.func.is_null() {
                     true => sys::cuKernelGetParamInfo(kernel.kern, index, &mut offset, &mut size),
                     false => sys::cuFuncGetParamInfo(kernel.func, index, &mut offset, &mut size),
@@ -94,14 +99,11 @@ unsafe fn append_arguments(
                 append(*kernel.kernelParams.add(index), size);
             }
         } else if !kernel.extra.is_null() {
-            let pairs = (0..)
-                .step_by(2)
-                .take_while(|&at| !(*kernel.extra.add(at)).is_null());
+            let item = |at| *kernel.extra.add(at);
             let value_of = |key| {
-                pairs
-                    .clone()
-                    .find(|&at| (*kernel.extra.add(at)).addr() == key)
-                    .map(|at| *kernel.extra.add(at + 1))
+                let mut keys = (0..).step_by(2).take_while(|&at| !item(at).is_null());
+                keys.find(|&at| item(at).addr() == key)
+                    .map(|at| item(at + 1))
             };
             if let Some((buffer, size)) = value_of(BUFFER_POINTER).zip(value_of(BUFFER_SIZE)) {
                 append(buffer, *size.cast::<usize>());

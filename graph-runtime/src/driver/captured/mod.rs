@@ -49,6 +49,17 @@ pub(crate) struct CapturedNode {
     pub is_last: bool,
 }
 
+impl CapturedNode {
+    fn new(raw: sys::CUgraphNode, work: Work) -> Self {
+        Self {
+            raw,
+            work,
+            is_first: true,
+            is_last: true,
+        }
+    }
+}
+
 /// The pointers in these lead into the captured graph.
 enum Work {
     Empty,
@@ -90,11 +101,8 @@ impl Captured {
         // SAFETY: `captured` owns the graph, and so its nodes.
         let (mut nodes, edges) = unsafe { (captured.read_nodes(raw)?, read_edges(raw)?) };
         let is_marker =
-            |it: &CapturedNode| matches!(it.work, Work::Kernel(it) if it.func == marker.raw);
-        let marker = nodes
-            .iter()
-            .position(is_marker)
-            .map(|index| nodes.remove(index).raw);
+            |it: &mut CapturedNode| matches!(it.work, Work::Kernel(it) if it.func == marker.raw);
+        let marker = nodes.extract_if(.., is_marker).next().map(|it| it.raw);
         let mut waiting = Vec::new();
         let indices: HashMap<_, _> = nodes.iter().map(|node| node.raw).zip(0..).collect();
         for (from, to, edge) in edges {
@@ -105,33 +113,25 @@ impl Captured {
                 _ => {}
             }
         }
-        captured
-            .edges
-            .sort_unstable_by_key(|&(from, to, _)| (to, from));
+        let by_target = |&(from, to, _): &(usize, usize, Edge)| (to, from);
+        captured.edges.sort_unstable_by_key(by_target);
         for &(from, to, Edge(edge)) in &captured.edges {
             nodes[from].is_last = false;
             nodes[to].is_first = false;
-            captured
-                .structure
-                .extend([from, to].map(usize::to_ne_bytes).as_flattened());
+            captured.structure.extend(from.to_ne_bytes());
+            captured.structure.extend(to.to_ne_bytes());
             captured.structure.extend(edge);
         }
-        if nodes
-            .iter()
-            .any(|it| matches!(it.work, Work::Child(_) | Work::Other))
-        {
+        let needs_child = |it: &CapturedNode| matches!(it.work, Work::Child(_) | Work::Other);
+        if nodes.iter().any(needs_child) {
             if let Some(marker) = marker {
                 // SAFETY: the node is alive, and nothing names it any more.
                 unsafe { call!(cuGraphDestroyNode(marker)) }?;
             }
             captured.edges.clear();
             captured.nested.append(&mut nodes);
-            nodes.push(CapturedNode {
-                raw: null_mut(),
-                work: Work::Child(captured.graph.raw),
-                is_first: true,
-                is_last: true,
-            });
+            let child = Work::Child(captured.graph.raw);
+            nodes.push(CapturedNode::new(null_mut(), child));
         } else {
             let waits = |index: usize| !nodes[index].is_first || waiting.contains(&index);
             captured.waits = !nodes.is_empty() && (0..nodes.len()).all(waits);
@@ -153,15 +153,8 @@ impl Captured {
             }
             nodes
         };
-        let read = |raw| {
-            Ok(CapturedNode {
-                raw,
-                // SAFETY: the node belongs to the graph.
-                work: unsafe { self.read_node(raw) }?,
-                is_first: true,
-                is_last: true,
-            })
-        };
+        // SAFETY: the node belongs to the graph.
+        let read = |raw| Ok(CapturedNode::new(raw, unsafe { self.read_node(raw) }?));
         nodes.into_iter().map(read).collect()
     }
 
@@ -240,10 +233,10 @@ impl Captured {
             }
             // The node's attributes do not show clusters that were compiled into its kernel.
             let mut width = 0;
-            let asked = sys::cuFuncGetAttribute(&mut width, REQUIRED_CLUSTER, function_of(kernel));
+            let function = function_of(kernel);
+            let asked = sys::cuFuncGetAttribute(&mut width, REQUIRED_CLUSTER, function);
             if width != 0 || asked != sys::CUresult::CUDA_SUCCESS {
-                self.structure
-                    .extend(function_of(kernel).addr().to_ne_bytes());
+                self.structure.extend(function.addr().to_ne_bytes());
             }
         }
     }
@@ -271,31 +264,21 @@ fn function_of(kernel: &sys::CUDA_KERNEL_NODE_PARAMS) -> sys::CUfunction {
 unsafe fn read_edges(
     graph: sys::CUgraph,
 ) -> Result<Vec<(sys::CUgraphNode, sys::CUgraphNode, Edge)>> {
+    let get = |from, to, edges: *mut Edge, count: &mut usize| {
+        // SAFETY: each list below is null, or has room for the count that is passed. An `Edge` is a
+        // `CUgraphEdgeData`.
+        unsafe { call!(cuGraphGetEdges_v2(graph, from, to, edges.cast(), count)) }
+    };
     let mut count = 0;
-    // SAFETY: each list has room for the count that is passed, and an `Edge` is a `CUgraphEdgeData`.
-    unsafe {
-        call!(cuGraphGetEdges_v2(
-            graph,
-            null_mut(),
-            null_mut(),
-            null_mut(),
-            &mut count
-        ))?;
-        let mut from = vec![null_mut(); count];
-        let mut to = vec![null_mut(); count];
-        let mut edges = vec![Edge::PLAIN; count];
-        if count > 0 {
-            let data = edges.as_mut_ptr().cast();
-            call!(cuGraphGetEdges_v2(
-                graph,
-                from.as_mut_ptr(),
-                to.as_mut_ptr(),
-                data,
-                &mut count
-            ))?;
-        }
-        Ok((0..count).map(|at| (from[at], to[at], edges[at])).collect())
+    get(null_mut(), null_mut(), null_mut(), &mut count)?;
+    let mut from = vec![null_mut(); count];
+    let mut to = vec![null_mut(); count];
+    let mut edges = vec![Edge::PLAIN; count];
+    if count > 0 {
+        let data = edges.as_mut_ptr();
+        get(from.as_mut_ptr(), to.as_mut_ptr(), data, &mut count)?;
     }
+    Ok((0..count).map(|at| (from[at], to[at], edges[at])).collect())
 }
 
 /// Whether a side of a copy is pinned host memory. Pageable memory is refused: a stream reads or
@@ -312,18 +295,11 @@ fn is_pinned(
         CU_MEMORYTYPE_UNIFIED => device,
         CU_MEMORYTYPE_DEVICE | CU_MEMORYTYPE_ARRAY => return Ok(false),
     };
-    let mut attribute = sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+    let mut query = sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
     let mut found = 0u32;
     let mut output = (&raw mut found).cast();
     // SAFETY: the one output is valid. Memory that the driver does not know gives 0.
-    unsafe {
-        call!(cuPointerGetAttributes(
-            1,
-            &mut attribute,
-            &mut output,
-            address
-        ))
-    }?;
+    unsafe { call!(cuPointerGetAttributes(1, &mut query, &mut output, address)) }?;
     if found == 0 {
         return Err(error!(
             Unsupported,

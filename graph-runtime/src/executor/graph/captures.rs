@@ -57,11 +57,8 @@ impl Capture {
     fn note_repeat(&self, pack_number: u64) {
         let is_quick =
             pack_number - self.repeated_in.swap(pack_number, Relaxed) <= QUICK_SUCCESSION;
-        let earlier = if is_quick {
-            self.repeats.load(Relaxed)
-        } else {
-            0
-        };
+        let repeats = self.repeats.load(Relaxed);
+        let earlier = if is_quick { repeats } else { 0 };
         self.repeats.store(earlier + 1, Relaxed);
         self.new_runs.store(self.handle.new_runs(), Relaxed);
     }
@@ -160,15 +157,12 @@ fn work_and_key<'a>(pack: &'a Pack<'_>, at: PackNode) -> (LibraryWork<'a>, Key) 
     let Work::Library(work) = plan.work(at.node) else {
         unreachable!("only library calls are captured")
     };
-    let priority = plan
-        .priority_of(at.node)
-        .map_or(u64::MAX, |it| (it as u32).into());
+    let priority = plan.priority_of(at.node);
     let handle = handle_of(pack, at, work);
-    let function = work.header.function as u64;
     let mut key = Key::from_slice(&[
-        priority,
+        priority.map_or(u64::MAX, |it| (it as u32).into()),
         handle.id(),
-        function,
+        work.header.function as u64,
         handle.is_stateless.into(),
         is_in_arm(pack, at).into(),
     ]);
@@ -233,13 +227,10 @@ impl Captures {
     /// On streams the functions have run again, and so their state is past every unspent capture.
     #[inline]
     pub fn note_submission(&mut self, is_graph: bool) {
-        if !self.unspent.is_empty() {
-            let spent = if is_graph {
-                self.taken
-            } else {
-                self.unspent.len()
-            };
-            self.unspent.drain(..spent);
+        if !is_graph {
+            self.unspent.clear();
+        } else if !self.unspent.is_empty() {
+            self.unspent.drain(..self.taken);
         }
     }
 
@@ -304,10 +295,8 @@ impl Captures {
             None => None,
         };
         if repeats.take_if(|repeats| !*repeats).is_some() {
-            log::debug!(
-                "{} keeps state, and will run at every launch",
-                pack.label(at)
-            );
+            let label = pack.label(at);
+            log::debug!("{label} keeps state, and will run at every launch");
             handle.note_state();
         }
         if is_in_arm && !is_stateless && handle.keeps_state() {
@@ -348,13 +337,10 @@ fn capture(
 ) -> Result<Captured> {
     let priority = pack.plans()[at.pass].priority_of(at.node);
     // After a failed capture the stream is dropped, whatever state it was left in.
-    let stream = match (
-        priority,
-        backend.capture_stream.take_if(|_| priority.is_none()),
-    ) {
-        (Some(priority), _) => Stream::with_priority(backend.stream.context(), priority)?,
-        (None, Some(stream)) => stream,
-        (None, None) => backend.stream.sibling()?,
+    let kept = backend.capture_stream.take_if(|_| priority.is_none());
+    let stream = match priority {
+        Some(priority) => Stream::with_priority(backend.stream.context(), priority)?,
+        None => kept.map_or_else(|| backend.stream.sibling(), Ok)?,
     };
     let marker = builtin_task(backend.gpu, Builtin::Nothing, &[], None)?;
     // SAFETY: the stream is capturing, and the marker touches nothing.

@@ -103,7 +103,7 @@ fn it_finds_the_best_within_300_launches_through_noise_and_drift() {
             simulation.run(300, times);
             assert!(matches!(
                 simulation.tuner.phase,
-                super::Phase::Watching { .. } | super::Phase::Checking { .. }
+                super::Phase::Watching { .. } | super::Phase::Checking
             ));
             assert!(!simulation.tuner.scores.is_empty());
             misses += usize::from(time_of(simulation.tuner.chosen, times) > best);

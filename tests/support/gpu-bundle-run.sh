@@ -44,13 +44,13 @@ run_tests() {
 
 # The arguments go in front of each example's command.
 run_examples() {
-  # NCCL, and the loading of a fatbin, ask the driver questions whose answer may be an error code.
+  # NCCL, loading a fatbin and comparing captures ask the driver questions that it answers with errors.
   local probes=(${1:+--report-api-errors no})
   for example in "$bundle"/examples/*; do
     case $(basename "$example") in
       bench | gpt2 | llama | python_kernels | speed) ;;
       heat_ranks) step heat_ranks on_gpu two_ranks "$@" "${probes[@]}" "$example" heat.id ;;
-      nvcc_build) step nvcc_build on_gpu "$@" "${probes[@]}" "$example" ;;
+      nvcc_build | spectral) step "$(basename "$example")" on_gpu "$@" "${probes[@]}" "$example" ;;
       *) step "$(basename "$example")" on_gpu "$@" "$example" ;;
     esac
   done

@@ -28,22 +28,23 @@ pub(crate) struct Resources {
 
 impl Resources {
     /// Most plans have none.
-    #[inline]
+    #[inline(always)]
     pub fn is_empty(&self) -> bool {
-        let lengths = [
-            self.jobs.len(),
-            self.libraries.len(),
-            self.timestamps.len(),
-            self.undeclared_kernels.len(),
-        ];
-        lengths == [0; 4]
+        self.jobs.is_empty()
+            && self.libraries.is_empty()
+            && self.timestamps.is_empty()
+            && self.undeclared_kernels.is_empty()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn clear(&mut self) {
-        if self.is_empty() {
-            return;
+        if !self.is_empty() {
+            self.drop_all();
         }
+    }
+
+    #[inline(never)]
+    fn drop_all(&mut self) {
         self.jobs.clear();
         self.libraries.clear();
         self.timestamps.clear();

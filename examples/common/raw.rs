@@ -227,6 +227,10 @@ impl RawBlas {
         // SAFETY: the workspace lives as long as the handle.
         unsafe { cublas::sys::cublasSetWorkspace_v2(*blas.handle(), start, workspace.len()) }
             .result()?;
+        // Sums are in `f32` throughout, as ours are. The mode is part of what cuBLAS learns of a size.
+        let mode = cublas::sys::cublasMath_t::CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION;
+        // SAFETY: the handle is alive.
+        unsafe { cublas::sys::cublasSetMathMode(*blas.handle(), mode) }.result()?;
         Ok(Self {
             blas,
             _workspace: workspace,

@@ -206,3 +206,24 @@ fn a_refused_graph_with_library_calls_is_kept_until_it_has_run() -> Outcome {
         Ok(())
     })
 }
+
+#[cuda_graph]
+fn set_and_pass_on(library: &Library<Handle>, at: usize, [a, b, _]: &mut Buffers) {
+    set(library, &mut a, 1);
+    step(&mut b[at..], &a, 0).grid(1).block(32);
+}
+
+#[test]
+fn a_launch_takes_up_the_capture_that_its_preparation_made() -> Outcome {
+    H100.run(|_| {
+        let device = Device::cuda(0)?;
+        let library = Library::new(&device, Handle::default())?;
+        let (mut graph, mut buffers) = (Graph::new(&device), buffers(&device));
+        for at in 0..12 {
+            graph.prepare(set_and_pass_on(&library, at, &mut buffers))?;
+            graph.launch(set_and_pass_on(&library, at, &mut buffers))?;
+            assert_eq!(runs(&library)?, at as u32 + 1);
+        }
+        Ok(())
+    })
+}

@@ -143,7 +143,9 @@ impl Recorder {
         }
     }
 
-    #[inline]
+    /// Out of line, so that `prepare` and `launch` share one copy of the body. Each copy could give
+    /// a library's function another address, and calls are told apart by that.
+    #[inline(never)]
     pub(crate) fn launch(
         &mut self,
         operation: impl Operation,

@@ -167,7 +167,10 @@ impl Recorder {
             is_nested: crate::sync::set_in_body(true),
         };
         running.recorder.node(&ROOT, &[]).update(operation);
-        running.recorder.finish()
+        // A value that is being returned would leak if a user's destructor panicked in this drop.
+        let launched = running.recorder.finish();
+        drop(running);
+        launched
     }
 
     fn begin(&mut self, location: &'static Location<'static>) {

@@ -15,7 +15,7 @@ pub use crate::kernel::{
 pub use crate::memory::Value;
 pub use crate::operation::{Call, binder, len_of, new_kernel, unmet};
 pub use crate::plan::Site;
-pub use crate::record::{Recorder, case, fallible_graph_function, graph_function};
+pub use crate::record::{CallTypes, Recorder, case, fallible_graph_function, graph_function};
 pub use Result::{Err, Ok};
 pub use graph_compile::{
     Code, DeclaredEdges, Parameter, Signature, Text, Type, Variable, field_offset, struct_align,

@@ -271,6 +271,58 @@ impl Model {
     }
 }
 
+/// Has calls whose types say whether they change anything.
+pub struct Schedule<F> {
+    steps: Vec<u32>,
+    text: String,
+    rule: F,
+    library: graph_runtime::Library<Vec<u32>>,
+}
+
+impl<F: FnMut() -> u32> Schedule<F> {
+    fn advance(&mut self) -> u32 {
+        self.steps.pop().unwrap_or_else(|| self.give_up())
+    }
+
+    fn give_up(&self) -> ! {
+        panic!("{}", self.text)
+    }
+
+    /// Calls a method for its value.
+    #[cuda_graph]
+    pub fn follow(&mut self, x: &mut Slice<u32>) {
+        let step = self.advance();
+        bump(&mut x, step);
+    }
+
+    /// Leaves much to inference and coercion.
+    #[cuda_graph]
+    pub fn infer(&mut self, x: &mut Slice<u32>) -> Result<(), ParseIntError> {
+        let parsed = self.text.parse()?;
+        let bytes: &[u8] = &self.text.to_uppercase().into_bytes();
+        let Some(&step) = self.steps.get(bytes.len()) else {
+            self.give_up()
+        };
+        let shown: Box<dyn std::fmt::Debug> = Box::new(&mut self.steps);
+        assert!(!format!("{shown:?}").is_empty());
+        #[host]
+        drop(shown);
+        bump(&mut x, parsed);
+        bump(&mut x, step + (self.rule)());
+        while self.steps.contains(&1) && self.advance() > 0 {
+            bump(&mut x, if step > 1 { self.advance() } else { self.give_up() });
+        }
+        // SAFETY: the function issues nothing.
+        unsafe {
+            self.library.call(&mut x, |steps, _, _| {
+                let last = steps.last_mut().unwrap();
+                Ok(u8::try_from(last.pow(2)).map(drop)?)
+            });
+        }
+        Ok(())
+    }
+}
+
 impl Stage for Model {
     #[cuda_graph]
     fn apply(&self, x: &mut Slice<u32>) {

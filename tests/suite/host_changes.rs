@@ -1,6 +1,8 @@
 //! Under `on_device!` host code runs once, so it may change nothing that outlives its call.
 
 use crate::rig::*;
+use graph_runtime::Library;
+use graph_runtime::cudarc::driver::result::memset_d8_async;
 use std::cell::{Cell, RefCell};
 use std::fmt::Write;
 use std::mem::{replace, swap};
@@ -10,6 +12,9 @@ use std::sync::atomic::{AtomicU32, Ordering};
 on_every_executor!(
     a_swap_of_buffers_is_refused_before_it_happens,
     every_form_of_change_is_refused,
+    every_call_that_borrows_state_for_a_value_is_refused,
+    calls_that_change_nothing_are_allowed,
+    a_librarys_closures_are_not_host_code,
     a_function_may_change_its_own_variables,
     an_arm_may_not_change_its_functions_variables,
 );
@@ -165,6 +170,208 @@ fn every_form_of_change_is_refused(rig: &Rig) -> Outcome {
     Ok(())
 }
 
+#[derive(Debug, Default, PartialEq)]
+struct Counter(u32);
+
+impl Counter {
+    fn advance(&mut self) -> u32 {
+        self.0 += 1;
+        self.0
+    }
+
+    /// Only later code says what this gives.
+    fn draw<T: From<u8>>(&mut self) -> T {
+        T::from(self.advance() as u8)
+    }
+
+    fn read_batch(&mut self) -> std::io::Result<Vec<u32>> {
+        Ok(vec![self.advance()])
+    }
+
+    fn count(&self) -> u32 {
+        self.0
+    }
+
+    fn count_as<T: From<u32>>(&self) -> T {
+        self.0.into()
+    }
+}
+
+trait Source {
+    fn yields(&mut self) -> u32;
+}
+
+impl Source for Counter {
+    fn yields(&mut self) -> u32 {
+        self.advance()
+    }
+}
+
+fn advance(counter: &mut Counter) -> u32 {
+    counter.advance()
+}
+
+fn advance_if(counter: Option<&mut Counter>) -> u32 {
+    counter.map_or(0, advance)
+}
+
+fn count(counter: &Counter) -> u32 {
+    counter.0
+}
+
+struct Model {
+    counter: Counter,
+    boxed: Box<Counter>,
+    layers: Vec<Counter>,
+    locked: Mutex<Counter>,
+    buffers: [Buffer<u32>; 2],
+}
+
+impl Model {
+    const FORMS: u32 = 16;
+
+    fn new(rig: &Rig) -> Self {
+        Self {
+            counter: Counter(0),
+            boxed: Box::default(),
+            layers: vec![Counter(0)],
+            locked: Mutex::default(),
+            buffers: rig.buffers(1),
+        }
+    }
+
+    fn total(&self) -> u32 {
+        self.counter.0 + self.boxed.0 + self.layers[0].0 + self.locked.lock().unwrap().0
+    }
+
+    fn advance(&mut self) -> u32 {
+        self.counter.advance()
+    }
+
+    fn next_buffer(&mut self) -> &mut Buffer<u32> {
+        &mut self.buffers[self.counter.advance() as usize % 2]
+    }
+
+    fn buffer(&mut self, index: usize) -> &mut Buffer<u32> {
+        &mut self.buffers[index]
+    }
+
+    fn plain_step(&mut self) -> impl Operation + '_ {
+        bump(&mut self.buffers[0], 1)
+    }
+
+    fn checked_step(&mut self) -> Result<impl Operation + '_, String> {
+        Ok(self.plain_step())
+    }
+
+    #[cuda_graph]
+    fn step(&mut self) {
+        bump(&mut self.buffers[0], 1);
+    }
+
+    #[cuda_graph]
+    fn change(&mut self, form: u32, other: &mut Counter, x: &mut Slice<u32>) {
+        match form {
+            0 => {
+                let n = self.advance();
+                fill(&mut x, n);
+            }
+            1 => fill(&mut x, self.counter.advance()),
+            2 => fill(&mut x, self.boxed.advance()),
+            3 => fill(&mut x, self.layers[0].yields()),
+            4 => fill(&mut x, self.layers.last_mut().unwrap().advance()),
+            5 => fill(&mut x, self.locked.lock().unwrap().advance()),
+            6 => fill(&mut x, advance(&mut self.counter)),
+            7 => fill(&mut x, advance(other)),
+            8 => fill(&mut x, advance(&mut other)),
+            9 => fill(&mut x, advance_if(Some(&mut self.counter))),
+            10 => fill(&mut x, Self::advance(self)),
+            11 => fill(&mut x, other.read_batch().unwrap()[0]),
+            12 => {
+                let n = other.draw();
+                fill(&mut x, n);
+            }
+            13 => fill(&mut x, self.layers.iter_mut().map(|it| it.advance()).sum()),
+            14 => {
+                let mut draw = || other.advance();
+                fill(&mut x, draw());
+            }
+            _ => fill(self.next_buffer(), 1),
+        }
+    }
+
+    /// Adds 1 to the first buffer eight times.
+    #[cuda_graph]
+    fn read(&mut self, other: &mut Counter, once: &mut Slice<u32>) -> Result<(), String> {
+        fn halves(x: &mut Slice<u32>) -> (&mut Slice<u32>, &mut Slice<u32>) {
+            x.split_at_mut(x.len() / 2)
+        }
+        let (first, counter) = (&mut self.buffers[0], &self.counter);
+        let one = other.count_as();
+        bump(first, one);
+        bump(halves(first).1, counter.count() + count(other));
+        bump(first.chunks_mut(1).next().unwrap(), 1);
+        let layer = &self.layers[0];
+        let one = self.total() + layer.count() + 1;
+        bump(self.buffer(0), one);
+        let mut own = Counter(self.boxed.count());
+        bump(&mut self.buffers[0], own.advance());
+        let step = self.plain_step();
+        step;
+        let step = self.checked_step()?;
+        step;
+        fill(&mut once, 1);
+        repeat(&mut once, self.step());
+        Ok(())
+    }
+}
+
+fn every_call_that_borrows_state_for_a_value_is_refused(rig: &Rig) -> Outcome {
+    let (mut graph, [mut x]) = (rig.graph(), rig.buffers(1));
+    let mut passes = rig.device.upload(&[3])?;
+    for form in 0..Model::FORMS {
+        let (mut model, mut other) = (Model::new(rig), Counter(0));
+        let launched = graph.launch(repeat(&mut passes, model.change(form, &mut other, &mut x)));
+        assert!(launched.is_err(), "form {form}");
+        refused(launched, ErrorKind::Unsupported, &[file!(), ONCE]);
+        assert_eq!(model.total() + other.0, 0, "form {form}");
+        graph.launch(model.change(form, &mut other, &mut x))?;
+        assert_eq!(model.total() + other.0, 1, "form {form}");
+    }
+    Ok(())
+}
+
+fn calls_that_change_nothing_are_allowed(rig: &Rig) -> Outcome {
+    let (mut model, [mut once]) = (Model::new(rig), rig.buffers(1));
+    let (mut passes, mut one) = (rig.device.upload(&[3])?, Counter(1));
+    (rig.graph()).launch(repeat(&mut passes, model.read(&mut one, &mut once)))?;
+    assert_eq!(model.buffers[0].to_vec()?, [3 * 8]);
+    Ok(())
+}
+
+fn a_librarys_closures_are_not_host_code(rig: &Rig) -> Outcome {
+    #[cuda_graph]
+    fn set(library: &Library<u32>, x: &mut Slice<u8>) {
+        // SAFETY: both functions write `x` only, within its length.
+        unsafe {
+            library
+                .call(&mut x, |calls, x, stream| {
+                    *calls += 1;
+                    memset_d8_async(x.as_ptr() as u64, 9, x.len(), stream.cu_stream())?;
+                    Ok(())
+                })
+                .twin(|_, x| {
+                    x.as_ptr().write_bytes(9, x.len());
+                });
+        }
+    }
+    let (library, mut x) = (Library::new(&rig.device, 0)?, rig.device.zeros(2)?);
+    let mut passes = rig.device.upload(&[3])?;
+    (rig.graph()).launch(repeat(&mut passes, set(&library, &mut x)))?;
+    assert_eq!(x.to_vec()?, [9, 9]);
+    Ok(())
+}
+
 fn a_function_may_change_its_own_variables(rig: &Rig) -> Outcome {
     fn check_len(len: usize) -> Result<(), String> {
         (len == 2).then_some(()).ok_or(format!("{len} is not 2"))
@@ -230,5 +437,21 @@ fn an_arm_may_not_change_its_functions_variables(rig: &Rig) -> Outcome {
     let [mut passes, mut x] = rig.buffers(1);
     let launched = rig.graph().launch(count_up(&mut passes, &mut x));
     refused(launched, ErrorKind::Unsupported, &["`next` at", ONCE]);
+
+    #[cuda_graph]
+    fn draw(is_change: bool, passes: &mut Slice<u32>, x: &mut Slice<u32>) {
+        let mut counter = Counter(5);
+        if on_device!(&passes) {
+            match is_change {
+                true => fill(&mut x, counter.advance()),
+                false => fill(&mut x, counter.count()),
+            }
+        }
+    }
+    passes.copy_from_slice(&[1])?;
+    let launched = rig.graph().launch(draw(true, &mut passes, &mut x));
+    refused(launched, ErrorKind::Unsupported, &["`advance` at", ONCE]);
+    rig.graph().launch(draw(false, &mut passes, &mut x))?;
+    assert_eq!(x.to_vec()?, [5]);
     Ok(())
 }

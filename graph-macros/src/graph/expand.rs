@@ -108,8 +108,9 @@ pub fn function(
         Some(sites) => code!(let operation = #operation; #sites operation),
         None => operation,
     };
+    let unreachable = (parsed.copies_calls).then(|| quote!(#[allow(unreachable_code)]));
     // `&x` is how the language marks a read, also where `x` is a reference already.
-    quote!(#[allow(clippy::needless_borrow)] #head { #probes #body })
+    quote!(#[allow(clippy::needless_borrow)] #unreachable #head { #probes #body })
 }
 
 #[derive(Clone)]

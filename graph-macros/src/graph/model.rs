@@ -37,6 +37,8 @@ pub struct ParsedBody {
     /// Whether the expansion calls a method of one of the runtime's probe traits.
     pub uses_probes: bool,
     pub has_temporaries: bool,
+    /// Whether a call has an unreachable copy.
+    pub copies_calls: bool,
     /// The name of the static that holds the sites.
     pub sites_name: Ident,
     /// How often each word occurs in the body.
@@ -125,6 +127,7 @@ pub enum HostKind {
     /// Has no code. It precedes a statement that must not run under `on_device!`.
     ChangeCheck {
         site: usize,
+        call: Option<CallCheck>,
     },
     /// `let name = record!(..);`, where no other variable of that spelling is in scope.
     Event(Ident),
@@ -135,6 +138,13 @@ pub enum HostKind {
     Relaunch {
         site: usize,
     },
+}
+
+/// For a call that is a change only if its types say so.
+pub struct CallCheck {
+    /// The variable that gets those types, and its method that decides.
+    pub types: Ident,
+    pub test: Ident,
 }
 
 /// The user's tokens, with a placeholder for each part that the macro rewrites.

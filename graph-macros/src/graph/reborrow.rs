@@ -70,7 +70,7 @@ impl Reborrower<'_> {
             }
             Expr::Reference(reference) if borrowed_variable(reference).is_some() => {
                 if let Some(reborrow) = self.reborrow(reference, nesting) {
-                    *expr = Expr::Verbatim(reborrow);
+                    *expr = syn::parse2(reborrow.clone()).unwrap_or(Expr::Verbatim(reborrow));
                 }
             }
             _ => {

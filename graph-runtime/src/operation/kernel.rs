@@ -2,7 +2,7 @@
 
 use super::Bind;
 use crate::kernel::{Dim, Request};
-use crate::record::{Hook, Node, Operation, Unrecorded};
+use crate::record::{Hook, IsOperation, Node, Operation, Unrecorded};
 use cudarc::driver::LaunchConfig;
 use std::marker::PhantomData;
 
@@ -130,6 +130,9 @@ impl<A, Grid, Block> std::fmt::Debug for Kernel<A, Grid, Block> {
         f.debug_tuple("Kernel").field(&self.request).finish()
     }
 }
+
+impl<A, Block> IsOperation<i32> for Kernel<A, Unset, Block> {}
+impl<A> IsOperation<i32> for Kernel<A, Set, Unset> {}
 
 impl<A: Bind, Grid: HasGrid, Block: HasBlock> Operation for Kernel<A, Grid, Block> {
     #[inline(always)]

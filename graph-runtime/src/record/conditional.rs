@@ -6,7 +6,7 @@
 use super::{Hook, Node, Origin, Recorder, Writer};
 use crate::error::{Result, error};
 use crate::memory::{Plain, Slice, table::flag_mode};
-use crate::plan::{Kind, MAX_CASES, ScopeKind, SelectCase, SelectHeader, Site, WhileParameters};
+use crate::plan::{Kind, MAX_CASES, ScopeKind, SelectCase, SelectHeader, WhileParameters};
 use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
 
@@ -130,25 +130,6 @@ impl<'r> Hook<'r> {
             last,
             arms: 0,
         }
-    }
-}
-
-impl Recorder {
-    /// Precedes a statement that changes something which outlives its function's call, or the arm
-    /// that it is in. Under `on_device!` that refuses the launch, and the statement must not run.
-    #[inline]
-    pub fn refuses_change(&mut self, site: &'static Site) -> bool {
-        if self.open_conditionals > 0 {
-            let error = error!(
-                Unsupported,
-                "under `on_device!` host code runs once, however often the GPU runs the body, so \
-                 it may change only its own variables; move this before or after that statement, \
-                 or keep the value in a buffer and change it in a kernel. To alternate between two \
-                 buffers, write both steps in the body"
-            );
-            self.fail_at(Origin::at(site.name, site), error);
-        }
-        self.open_conditionals > 0
     }
 }
 

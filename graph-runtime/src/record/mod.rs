@@ -5,6 +5,7 @@
 
 mod append;
 mod boxed;
+mod changes;
 mod conditional;
 mod dropped;
 mod function;
@@ -17,6 +18,7 @@ mod temporaries;
 mod writer;
 
 pub use boxed::BoxedOperation;
+pub use changes::CallTypes;
 pub use conditional::case;
 pub use function::{fallible_graph_function, graph_function};
 pub use hook::Hook;
@@ -24,6 +26,7 @@ pub use operation::Operation;
 pub use streams::Event;
 pub use writer::Writer;
 
+pub(crate) use changes::IsOperation;
 pub(crate) use dropped::Unrecorded;
 pub(crate) use operation::operation;
 

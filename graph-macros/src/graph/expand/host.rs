@@ -1,7 +1,7 @@
 //! Writes host statements.
 
 use super::Expander;
-use crate::graph::model::{HostKind, HostStatement, ResolvedUses};
+use crate::graph::model::{CallCheck, HostKind, HostStatement, ResolvedUses};
 use crate::support::name_of;
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::quote_spanned;
@@ -15,9 +15,16 @@ impl Expander<'_> {
                 let site = self.site(*site);
                 code!({ let mut graph = graph.relaunch(#site); #tokens })
             }
-            HostKind::ChangeCheck { site } => {
-                let (site, stop) = (self.site(*site), &self.stop);
-                code!(if graph.refuses_change(#site) { #stop; })
+            HostKind::ChangeCheck { site, call } => {
+                let (site, stop, runtime) = (self.site(*site), &self.stop, self.runtime);
+                match call {
+                    None => code!(if graph.refuses_change(#site) { #stop; }),
+                    // The reference is `'static`, so a closure that uses it can outlive this block.
+                    Some(CallCheck { types, test }) => code! {
+                        let #types = &#runtime::__private::CallTypes(0, 0, 0, 0);
+                        if #types.#test() && graph.refuses_change(#site) { #stop; }
+                    },
+                }
             }
             HostKind::Block { .. } | HostKind::Other => tokens,
         }

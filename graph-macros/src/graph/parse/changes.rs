@@ -8,9 +8,12 @@
 //! - an assignment;
 //! - a call or a macro whose value is dropped, since it is there only for its effect;
 //! - a call for its value, of a closure that is bound `mut` or of a mutator of the standard library.
+//!
+//! For any other call, [`calls`](super::calls) leaves the answer to rustc.
 
 use super::{Parser, Variables};
 use crate::graph::forms::{self, ungrouped};
+use crate::graph::model::CallCheck;
 use crate::graph::{operation, parameters};
 use crate::support::{mentions, name_of};
 use proc_macro2::Span;
@@ -18,8 +21,8 @@ use syn::spanned::Spanned;
 use syn::{Expr, ExprCall, ExprMethodCall, Local, Macro, Pat, Stmt, Type, UnOp};
 
 /// The methods whose result stands for their receiver's contents, also through a `&`.
-const GUARDS: [&str; 5] = ["borrow_mut", "lock", "try_borrow_mut", "try_lock", "write"];
-const UNWRAPS: [&str; 2] = ["expect", "unwrap"];
+pub(super) const GUARDS: [&str; 5] = ["borrow_mut", "lock", "try_borrow_mut", "try_lock", "write"];
+pub(super) const UNWRAPS: [&str; 2] = ["expect", "unwrap"];
 /// The methods that keep their arguments in the receiver, and do not change them.
 const STORES: [&str; 5] = ["extend", "insert", "push", "push_back", "push_front"];
 /// The functions of `std::mem` that change exactly what their `&mut` arguments name.
@@ -29,6 +32,7 @@ const EXCHANGES: [&str; 3] = ["replace", "swap", "take"];
 pub struct Change {
     pub text: String,
     pub span: Span,
+    pub call: Option<CallCheck>,
 }
 
 /// How far outside the call a change through a value can get.
@@ -66,7 +70,7 @@ impl Reach {
     }
 }
 
-fn is_one_of(call: &ExprMethodCall, names: &[&str]) -> bool {
+pub(super) fn is_one_of(call: &ExprMethodCall, names: &[&str]) -> bool {
     names.iter().any(|name| call.method == name)
 }
 
@@ -82,7 +86,7 @@ fn is_mutator(call: &ExprMethodCall) -> bool {
     }
 }
 
-fn variable(expr: &Expr) -> Option<String> {
+pub(super) fn variable(expr: &Expr) -> Option<String> {
     match ungrouped(expr) {
         Expr::Path(path) => path.path.get_ident().map(name_of),
         _ => None,
@@ -91,7 +95,7 @@ fn variable(expr: &Expr) -> Option<String> {
 
 /// What a place or a chain of calls starts from, and how many steps lead into it. A `*` counts for
 /// two, since it leaves a holder.
-fn root(expr: &Expr) -> (&Expr, usize) {
+pub(super) fn root(expr: &Expr) -> (&Expr, usize) {
     let (inner, steps) = match ungrouped(expr) {
         Expr::Field(field) => (&field.base, 1),
         Expr::Index(index) => (&index.expr, 1),
@@ -179,7 +183,7 @@ impl Variables {
     }
 
     /// Whether a change at `place`, or `steps` further into it, outlives the call.
-    fn outlives(&self, place: &Expr, steps: usize) -> bool {
+    pub(super) fn outlives(&self, place: &Expr, steps: usize) -> bool {
         let (root, depth) = root(place);
         match variable(root).and_then(|name| self.local_reach(&name)) {
             Some(Reach::Own) => false,
@@ -266,7 +270,14 @@ impl Variables {
 
 impl Parser<'_> {
     fn note_change(&mut self, text: String, span: Span) {
-        self.change.get_or_insert(Change { text, span });
+        if !self.has_certain_change() {
+            let call = None;
+            self.changes.push(Change { text, span, call });
+        }
+    }
+
+    pub(super) fn has_certain_change(&self) -> bool {
+        self.changes.last().is_some_and(|it| it.call.is_none())
     }
 
     /// Looks at a host statement whose value is dropped.

@@ -1,10 +1,12 @@
 //! Cuts the blocks and `record!`s out of the user's code, leaving placeholders, and rewrites
 //! `scratch!`.
 
+use super::calls::ClosureUse;
 use super::changes::Reach;
 use super::{Parser, Placement};
 use crate::graph::forms;
 use crate::graph::model::{BlockRole, Hole, UserCode};
+use crate::graph::operation::{is_geometry, is_library_setting};
 use proc_macro2::{Group, Ident, Spacing, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::spanned::Spanned;
@@ -48,7 +50,7 @@ impl<'a> Parser<'a> {
     /// As `host_code`. The outermost call makes an operation, whatever it is called.
     pub(super) fn operation_code(&mut self, mut expr: Expr, placement: &Placement) -> UserCode {
         let mut cutter = self.cutter(placement);
-        visit_mut::visit_expr_mut(&mut cutter, &mut expr);
+        cutter.operation(&mut expr);
         cutter.finish(expr)
     }
 
@@ -75,6 +77,7 @@ impl<'a> Parser<'a> {
             placement: placement.host(),
             holes: Vec::new(),
             receiver: Reach::Shared,
+            closure_use: ClosureUse::Unknown,
         }
     }
 }
@@ -86,6 +89,8 @@ struct HoleCutter<'p, 'a> {
     holes: Vec<(Ident, Hole)>,
     /// That of the innermost method call's receiver, whose items a closure's parameters may be.
     receiver: Reach,
+    /// That of the expression around this one.
+    closure_use: ClosureUse,
 }
 
 impl HoleCutter<'_, '_> {
@@ -186,6 +191,44 @@ impl HoleCutter<'_, '_> {
         self.parser.variables.end_scope(scope);
     }
 
+    fn operation(&mut self, expr: &mut Expr) {
+        let outer = std::mem::replace(&mut self.closure_use, ClosureUse::of(expr));
+        match expr {
+            Expr::MethodCall(call)
+                if (is_geometry(call) || is_library_setting(call))
+                    && matches!(*call.receiver, Expr::Call(_) | Expr::MethodCall(_)) =>
+            {
+                self.operation(&mut call.receiver);
+                call.args.iter_mut().for_each(|it| self.visit_expr_mut(it));
+            }
+            _ => visit_mut::visit_expr_mut(self, expr),
+        }
+        self.closure_use = outer;
+    }
+
+    fn closure(&mut self, expr: &mut Expr, closure_use: ClosureUse) {
+        let placement = self.placement.clone();
+        let scope = self.parser.variables.start_scope();
+        if let Expr::Closure(closure) = expr {
+            for input in &closure.inputs {
+                self.parser.variables.bind_pattern(input, self.receiver);
+            }
+        }
+        let outer = self.parser.variables.plain_closure;
+        let may_be_fn = closure_use != ClosureUse::Adapter;
+        self.parser.variables.plain_closure = outer.or(may_be_fn.then_some(scope));
+        let changes = self.parser.changes.len();
+        self.placement.in_closure = true;
+        visit_mut::visit_expr_mut(self, expr);
+        if closure_use == ClosureUse::Library {
+            let inner = self.parser.changes.split_off(changes).into_iter();
+            (self.parser.changes).extend(inner.filter(|it| it.call.is_some()));
+        }
+        self.parser.variables.plain_closure = outer;
+        self.parser.variables.end_scope(scope);
+        self.placement = placement;
+    }
+
     fn record(&mut self, form: impl ToTokens, arguments: TokenStream) -> TokenStream {
         if !self.parser.is_outside_closure(&self.placement, form) {
             return quote!(::core::unreachable!());
@@ -252,6 +295,8 @@ impl VisitMut for HoleCutter<'_, '_> {
     fn visit_expr_mut(&mut self, expr: &mut Expr) {
         let placement = self.placement.clone();
         self.parser.check_value(expr);
+        let copy = self.parser.copy_call(expr);
+        let closure_use = std::mem::replace(&mut self.closure_use, ClosureUse::of(expr));
         match expr {
             Expr::Macro(call) if forms::is_macro(&call.mac, "record") => {
                 *expr = Expr::Verbatim(self.record(&call.mac, call.mac.tokens.clone()));
@@ -280,23 +325,16 @@ impl VisitMut for HoleCutter<'_, '_> {
                 visit_mut::visit_expr_method_call_mut(self, call);
                 self.receiver = outer;
             }
-            Expr::Closure(_) | Expr::Async(_) => {
-                let scope = self.parser.variables.start_scope();
-                if let Expr::Closure(closure) = expr {
-                    for input in &closure.inputs {
-                        self.parser.variables.bind_pattern(input, self.receiver);
-                    }
-                }
-                self.placement.in_closure = true;
-                visit_mut::visit_expr_mut(self, expr);
-                self.parser.variables.end_scope(scope);
-                self.placement = placement;
-            }
+            Expr::Closure(_) | Expr::Async(_) => self.closure(expr, closure_use),
             Expr::Const(_) | Expr::Repeat(_) if !mentions_form(expr) => {}
             _ if is_control_flow(expr) => {
                 self.control_flow(expr, &placement, true, BlockRole::LoopBody)
             }
             _ => visit_mut::visit_expr_mut(self, expr),
+        }
+        self.closure_use = closure_use;
+        if let Some(copy) = copy {
+            copy.attach(expr);
         }
     }
 

@@ -1,5 +1,6 @@
 //! Sorts a function's statements into host code and the forms of the stream language.
 
+mod calls;
 mod changes;
 mod conditional;
 mod holes;
@@ -33,11 +34,12 @@ pub fn body(header: &Header, block: Block, errors: &mut Errors) -> ParsedBody {
         errors,
         references,
         variables: Variables::parameters(&header.signature),
-        change: None,
+        changes: Vec::new(),
         sites: Vec::new(),
         named_streams: Vec::new(),
         uses_probes: false,
         has_temporaries: false,
+        copies_calls: false,
         name_counts: BTreeMap::new(),
     };
     let stream = header.streams.is_empty().then_some(Stream {
@@ -57,6 +59,7 @@ pub fn body(header: &Header, block: Block, errors: &mut Errors) -> ParsedBody {
         named_streams,
         uses_probes,
         has_temporaries,
+        copies_calls,
         ..
     } = parser;
     ParsedBody {
@@ -65,6 +68,7 @@ pub fn body(header: &Header, block: Block, errors: &mut Errors) -> ParsedBody {
         named_streams,
         uses_probes,
         has_temporaries,
+        copies_calls,
         sites_name: Ident::new(&sites_name, Span::call_site()),
         spellings,
         resolved_uses: BTreeMap::new(),
@@ -95,12 +99,13 @@ struct Parser<'a> {
     errors: &'a mut Errors,
     references: References,
     variables: Variables,
-    /// The first change to something that outlives the call, in the statement that is being parsed.
-    change: Option<changes::Change>,
+    /// What may change something that outlives the call, in the statement that is being parsed.
+    changes: Vec<changes::Change>,
     sites: Vec<Site>,
     named_streams: Vec<usize>,
     uses_probes: bool,
     has_temporaries: bool,
+    copies_calls: bool,
     /// Numbers the variables and placeholders.
     name_counts: BTreeMap<&'static str, usize>,
 }
@@ -160,13 +165,15 @@ impl Parser<'_> {
                 continue;
             }
             let start = body.0.len();
-            let outer_change = self.change.take();
+            let outer_changes = std::mem::take(&mut self.changes);
             self.statement(statement, placement, is_value, &mut body);
-            if let Some(change) = std::mem::replace(&mut self.change, outer_change) {
-                let site = self.site(&change.text, None, change.span);
-                let check = HostStatement::verbatim(quote!(), HostKind::ChangeCheck { site });
-                body.0.insert(start, Step::Host(check).into());
-            }
+            let changes = std::mem::replace(&mut self.changes, outer_changes);
+            let checks = changes.into_iter().map(|change| {
+                let (site, call) = (self.site(&change.text, None, change.span), change.call);
+                let kind = HostKind::ChangeCheck { site, call };
+                Step::Host(HostStatement::verbatim(quote!(), kind)).into()
+            });
+            body.0.splice(start..start, checks);
         }
         self.variables.end_scope(scope);
         body

@@ -20,6 +20,8 @@ enum Binding {
 struct Variable {
     binding: Binding,
     reach: Reach,
+    /// Whether it is declared as a reference to a `Slice` or a `Buffer`.
+    is_memory: bool,
     /// Its index in `Variables::order`.
     position: usize,
 }
@@ -31,6 +33,8 @@ pub struct Variables {
     order: Vec<String>,
     /// Where the innermost `on_device!` statement starts.
     arm: ScopeStart,
+    /// Where the outermost closure starts that may have to be a `fn`, and so capture nothing.
+    pub plain_closure: Option<ScopeStart>,
 }
 
 /// Where a scope starts.
@@ -53,7 +57,12 @@ impl Variables {
                     variables.push("self".to_owned(), binding, reach);
                 }
                 FnArg::Typed(input) => {
-                    variables.bind_pattern(&input.pat, Reach::of_type(&input.ty))
+                    variables.bind_pattern(&input.pat, Reach::of_type(&input.ty));
+                    if let Pat::Ident(name) = &*input.pat
+                        && let Some(variable) = variables.innermost_mut(&name_of(&name.ident))
+                    {
+                        variable.is_memory = is_memory(&input.ty);
+                    }
                 }
             }
         }
@@ -85,6 +94,7 @@ impl Variables {
         let variable = Variable {
             binding,
             reach,
+            is_memory: false,
             position,
         };
         self.by_name.entry(name.clone()).or_default().push(variable);
@@ -114,6 +124,10 @@ impl Variables {
         self.by_name.get(name)?.last()
     }
 
+    fn innermost_mut(&mut self, name: &str) -> Option<&mut Variable> {
+        self.by_name.get_mut(name)?.last_mut()
+    }
+
     pub fn may_have(&self, name: &str) -> bool {
         self.innermost(name).is_some()
     }
@@ -128,6 +142,22 @@ impl Variables {
             .is_some_and(|it| it.binding == Binding::Mutable)
     }
 
+    /// Whether Rust might let the variable, or a part of it, be borrowed mutably.
+    pub fn may_be_exclusive(&self, name: &str) -> bool {
+        self.innermost(name)
+            .is_some_and(|it| it.binding == Binding::Mutable || it.reach >= Reach::Holder)
+    }
+
+    /// Whether code that uses the variable can capture another one too.
+    pub fn allows_capture(&self, name: &str) -> bool {
+        self.plain_closure
+            .is_none_or(|start| self.innermost(name).is_some_and(|it| it.position < start.0))
+    }
+
+    pub fn is_memory(&self, name: &str) -> bool {
+        self.innermost(name).is_some_and(|it| it.is_memory)
+    }
+
     /// `None` unless the variable is the call's own or, in an arm, the arm's.
     pub fn local_reach(&self, name: &str) -> Option<Reach> {
         let variable = self.innermost(name)?;
@@ -136,10 +166,16 @@ impl Variables {
 
     /// Notes that a borrow has been stored in the variable.
     pub fn store_borrow(&mut self, name: &str) {
-        if let Some(variable) = self.by_name.get_mut(name).and_then(|all| all.last_mut()) {
+        if let Some(variable) = self.innermost_mut(name) {
             variable.reach = variable.reach.max(Reach::Holder);
         }
     }
+}
+
+fn is_memory(of: &Type) -> bool {
+    let is_named = |last: &syn::PathSegment| last.ident == "Slice" || last.ident == "Buffer";
+    matches!(of, Type::Reference(reference)
+        if matches!(&*reference.elem, Type::Path(name) if name.path.segments.last().is_some_and(is_named)))
 }
 
 /// The names that a pattern binds.

@@ -271,11 +271,16 @@ impl Model {
     }
 }
 
+#[repr(C, packed)]
+struct Header(u8, u32);
+
 /// Has calls whose types say whether they change anything.
 pub struct Schedule<F> {
     steps: Vec<u32>,
     text: String,
     rule: F,
+    unit: &'static u32,
+    header: Header,
     library: graph_runtime::Library<Vec<u32>>,
 }
 
@@ -288,7 +293,31 @@ impl<F: FnMut() -> u32> Schedule<F> {
         panic!("{}", self.text)
     }
 
+    fn choose<T>(&self, first: T, second: T) -> T {
+        if self.steps.is_empty() { first } else { second }
+    }
+
+    fn product<T: std::ops::Mul>(&self, a: T, b: T) -> T::Output {
+        a * b
+    }
+
+    fn boxed_step(&self) -> Box<u32> {
+        Box::new(self.header.0.into())
+    }
+
+    /// Has closures that borrow less than the variables which they name.
+    #[cuda_graph]
+    pub fn capture(&mut self, x: &mut Slice<u32>) {
+        let powers = (0..3).map(|power| self.unit.pow(power));
+        for power in powers {
+            bump(&mut x, power + self.advance());
+        }
+        let steps = self.steps.iter_mut();
+        bump(&mut x, steps.flat_map(|it| (0..2).map(|k| it.pow(k))).sum());
+    }
+
     /// Calls a method for its value.
+    #[deny(unused)]
     #[cuda_graph]
     pub fn follow(&mut self, x: &mut Slice<u32>) {
         let step = self.advance();
@@ -307,7 +336,11 @@ impl<F: FnMut() -> u32> Schedule<F> {
         assert!(!format!("{shown:?}").is_empty());
         #[host]
         drop(shown);
+        let (text, boxed): (&str, &u32) = (self.choose(&self.text, "a"), &self.boxed_step());
         bump(&mut x, parsed);
+        bump(&mut x, boxed + text.len() as u32);
+        bump(&mut x, self.product(2.0, 3.0) as u32);
+        bump(&mut x, self.header.1.next_power_of_two());
         bump(&mut x, step + (self.rule)());
         while self.steps.contains(&1) && self.advance() > 0 {
             bump(&mut x, if step > 1 { self.advance() } else { self.give_up() });

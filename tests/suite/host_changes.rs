@@ -188,6 +188,10 @@ impl Counter {
         Ok(vec![self.advance()])
     }
 
+    fn named(&mut self, _: &str) -> u32 {
+        self.advance()
+    }
+
     fn count(&self) -> u32 {
         self.0
     }
@@ -228,7 +232,7 @@ struct Model {
 }
 
 impl Model {
-    const FORMS: u32 = 16;
+    const FORMS: u32 = 21;
 
     fn new(rig: &Rig) -> Self {
         Self {
@@ -296,11 +300,23 @@ impl Model {
                 let mut draw = || other.advance();
                 fill(&mut x, draw());
             }
+            15 => fill(&mut x, (0..1).map(|_| self.advance()).sum()),
+            16 => fill(&mut x, [self.advance(); 2][0]),
+            17 => fill(&mut x, other.named(&format!("layer {form}"))),
+            18 => {
+                let pair = (other, 0);
+                fill(&mut x, advance(pair.0));
+            }
+            19 => {
+                #[expect(unused_mut)]
+                let mut layer = self.layers.last_mut().unwrap();
+                fill(&mut x, layer.advance());
+            }
             _ => fill(self.next_buffer(), 1),
         }
     }
 
-    /// Adds 1 to the first buffer eight times.
+    /// Adds 1 to the first buffer eleven times.
     #[cuda_graph]
     fn read(&mut self, other: &mut Counter, once: &mut Slice<u32>) -> Result<(), String> {
         fn halves(x: &mut Slice<u32>) -> (&mut Slice<u32>, &mut Slice<u32>) {
@@ -316,6 +332,13 @@ impl Model {
         bump(self.buffer(0), one);
         let mut own = Counter(self.boxed.count());
         bump(&mut self.buffers[0], own.advance());
+        let mut own = vec![Counter(other.0 - 1), Counter(0)];
+        bump(&mut self.buffers[0], own[0].advance());
+        let own = RefCell::new(Counter(0));
+        bump(&mut self.buffers[0], own.borrow_mut().advance());
+        for (layer, buffer) in self.layers.iter().zip(&mut self.buffers) {
+            bump(buffer, layer.count() + 1);
+        }
         let step = self.plain_step();
         step;
         let step = self.checked_step()?;
@@ -345,7 +368,7 @@ fn calls_that_change_nothing_are_allowed(rig: &Rig) -> Outcome {
     let (mut model, [mut once]) = (Model::new(rig), rig.buffers(1));
     let (mut passes, mut one) = (rig.device.upload(&[3])?, Counter(1));
     (rig.graph()).launch(repeat(&mut passes, model.read(&mut one, &mut once)))?;
-    assert_eq!(model.buffers[0].to_vec()?, [3 * 8]);
+    assert_eq!(model.buffers[0].to_vec()?, [3 * 11]);
     Ok(())
 }
 

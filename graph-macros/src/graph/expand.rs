@@ -48,7 +48,9 @@ pub fn function(
         .iter()
         .any(|it| it.path().is_ident("track_caller"));
     let track = (!is_tracked && signature.abi.is_none()).then(|| quote!(#[track_caller]));
-    let head = quote!(#quiet #track #(#attributes)* #visibility #signature -> #returned #bounds);
+    let copies_calls = parsed.is_some_and(|it| it.copies_calls);
+    let unreachable = copies_calls.then(|| quote!(#[allow(unreachable_code)]));
+    let head = quote!(#quiet #track #(#attributes)* #unreachable #visibility #signature -> #returned #bounds);
     let name = name_of(&signature.ident);
     let Some(parsed) = parsed else {
         let nothing = finish(quote!(#runtime::__private::graph_function(#name, 1, |_| ())));
@@ -108,9 +110,8 @@ pub fn function(
         Some(sites) => code!(let operation = #operation; #sites operation),
         None => operation,
     };
-    let unreachable = (parsed.copies_calls).then(|| quote!(#[allow(unreachable_code)]));
     // `&x` is how the language marks a read, also where `x` is a reference already.
-    quote!(#[allow(clippy::needless_borrow)] #unreachable #head { #probes #body })
+    quote!(#[allow(clippy::needless_borrow)] #head { #probes #body })
 }
 
 #[derive(Clone)]

@@ -40,9 +40,6 @@ pub struct CallTypes<B, O, C, K>(pub B, pub O, pub C, pub K);
 /// Stands for a `T` in the unreachable copy.
 pub struct Watched<T: ?Sized, B>(std::convert::Infallible, PhantomData<(B, T)>);
 
-/// Gives the real call the type of its copy.
-pub struct Gives<R>(PhantomData<R>);
-
 const fn is_yes<Answer>() -> bool {
     size_of::<Answer>() == size_of::<i32>()
 }
@@ -55,25 +52,20 @@ impl<B, O, C, K> CallTypes<B, O, C, K> {
 
     /// For a call whose name says that it changes something, if it is host code.
     pub fn is_named_change(&self) -> bool {
-        !is_yes::<B>() && !is_yes::<O>()
+        self.is_change() || !is_yes::<B>() && !is_yes::<O>()
     }
 
     /// Is never called.
-    pub fn watch<T: ?Sized>(&self, _place: &T) -> Watched<T, B> {
+    pub fn watch<T: ?Sized>(&self, _place: *const T) -> Watched<T, B> {
         unreachable!("only unreachable code watches a place")
     }
 
-    /// Takes the type of the copy.
+    /// Returns `value`, whose type the copy has too.
     #[inline(always)]
-    pub fn copy<R: IsOperation<O> + IsValue<C> + IsResult<K>>(&self, _none: Option<R>) -> Gives<R> {
-        Gives(PhantomData)
-    }
-}
-
-impl<R> Gives<R> {
-    /// Returns `value`.
-    #[inline(always)]
-    pub fn call(self, value: R) -> R {
+    pub fn check<R>(&self, value: R, _copy: Option<R>) -> R
+    where
+        R: IsOperation<O> + IsValue<C> + IsResult<K>,
+    {
         value
     }
 }
@@ -102,6 +94,7 @@ impl<T> IsMemory<i32> for Scratch<'_, T> {}
 impl<T: ?Sized + IsMemory<i32>> IsMemory<i32> for &mut T {}
 
 /// Several operations count too.
+#[diagnostic::on_unimplemented(message = "write down the type of this call's value, `{Self}`")]
 pub trait IsOperation<A> {}
 impl<R> IsOperation<u8> for R {}
 impl<O: Operation> IsOperation<i32> for O {}
@@ -115,6 +108,13 @@ impl<R> IsValue<u8> for R {}
 impl<R: Clone> IsValue<i32> for R {}
 
 /// Many errors cannot be cloned.
+#[diagnostic::on_unimplemented(message = "write down the type of this call's value, `{Self}`")]
 pub trait IsResult<A> {}
 impl<R> IsResult<u8> for R {}
 impl<R: Clone, E> IsResult<i32> for Result<R, E> {}
+
+// A call's own type may fall back along with the answers. These are values, which settles it.
+impl IsOperation<i32> for i32 {}
+impl IsOperation<i32> for f64 {}
+impl IsResult<i32> for i32 {}
+impl IsResult<i32> for f64 {}

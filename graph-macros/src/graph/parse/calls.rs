@@ -4,12 +4,12 @@
 //! accessor, so there its name decides. The call gets an unreachable copy, which is type-checked but
 //! not borrow-checked, and from which the runtime's `CallTypes` takes the answer.
 
-use super::changes::{Change, GUARDS, UNWRAPS, is_one_of, root, variable};
-use super::{Parser, Variables};
+use super::changes::{Change, Reach, is_borrow, root, variable};
+use super::{Parser, Variables, closures};
 use crate::graph::forms::ungrouped;
 use crate::graph::model::CallCheck;
 use crate::graph::operation;
-use crate::support::{generated_at, local, name_of};
+use crate::support::{generated_at, local};
 use proc_macro2::Ident;
 use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
@@ -17,43 +17,11 @@ use syn::visit::{self, Visit};
 use syn::{Attribute, Expr, ExprField, ExprIndex, ExprUnary, Item, Macro};
 
 /// Common functions that change nothing, whose copies would only clutter the expansion.
-const HARMLESS: &str = "as_deref as_ref as_slice clone div_ceil drop expect first get is_empty \
+const HARMLESS: &str = "as_deref as_ref as_slice clone div_ceil drop expect first get into_iter is_empty \
     is_none is_some iter last len max min size_of_val then_some to_vec unwrap";
 /// Words in the name of a function that moves its state on, whatever it hands out.
 const CHANGES: &str = "acquire advance alloc allocate alternate append claim cycle exchange flip grow \
     next ping pingpong pop push reserve rotate shift step swap switch take tick toggle turn";
-/// With `mut`, these name a method that gives an iterator or several parts, not one borrow.
-const ITERATORS: [&str; 5] = ["chunks", "iter", "rchunks", "split", "values"];
-/// The standard library's methods that take any closure, and give it their receiver's items.
-const ADAPTERS: &str = "all and_then any filter filter_map find_map flat_map fold for_each map map_or \
-    map_or_else map_while try_fold try_for_each";
-
-/// What an expression does with a closure that it is given.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum ClosureUse {
-    /// Calls it, as `map` does, whatever it captures.
-    Adapter,
-    /// Makes it a library's function or twin, which is not the body's host code.
-    Library,
-    Unknown,
-}
-
-impl ClosureUse {
-    pub fn of(expr: &Expr) -> Self {
-        let Expr::MethodCall(call) = expr else {
-            return Self::Unknown;
-        };
-        let closure_inputs = match call.args.last() {
-            Some(Expr::Closure(closure)) => closure.inputs.len(),
-            _ => 0,
-        };
-        match (&*name_of(&call.method), call.args.len(), closure_inputs) {
-            ("call", 2, 3) | ("twin", 1, 2) => Self::Library,
-            (name, ..) if ADAPTERS.split_whitespace().any(|it| it == name) => Self::Adapter,
-            _ => Self::Unknown,
-        }
-    }
-}
 
 pub(super) struct CallCopy {
     types: Ident,
@@ -62,11 +30,16 @@ pub(super) struct CallCopy {
 
 impl CallCopy {
     /// Puts the copy beside `call`, so that what inference knows of one's value holds for both.
-    pub fn attach(self, call: &mut Expr) {
+    pub fn attach(self, call: &mut Expr, is_operand: bool) {
         let (Self { types, copy }, option) = (self, quote!(::core::option::Option));
-        *call = Expr::Verbatim(quote_spanned! {generated_at(call.span())=>
-            #types.copy(if false { loop {} #option::Some(#copy) } else { #option::None })
-                .call(#call)
+        let span = generated_at(call.span());
+        let copy = quote_spanned! {span=>
+            if false { loop {} #option::Some(#copy) } else { #option::None }
+        };
+        *call = Expr::Verbatim(match is_operand {
+            // The type that `&` expects would rule out a coercion, and does not get into a tuple.
+            true => quote_spanned!(span=> (#types.check(#call, #copy),).0),
+            false => quote_spanned!(span=> #types.check(#call, #copy)),
         });
     }
 }
@@ -76,7 +49,7 @@ impl Parser<'_> {
     pub(super) fn copy_call(&mut self, expr: &Expr) -> Option<CallCopy> {
         let is_call = matches!(expr, Expr::Call(_) | Expr::MethodCall(_));
         // rustc learns too late whether a closure, and so an adapter that holds it, can be cloned.
-        if !is_call || ClosureUse::of(expr) == ClosureUse::Adapter || self.has_certain_change() {
+        if !is_call || closures::is_adapter(expr) || self.has_certain_change() {
             return None;
         }
         let text = operation::name(expr);
@@ -89,7 +62,10 @@ impl Parser<'_> {
         let types = (!places.is_empty()).then(|| self.fresh("call"))?;
         for place in places {
             let span = generated_at(place.span());
-            *place = Expr::Verbatim(quote_spanned!(span=> (*#types.watch(&#place))));
+            // A field may be packed.
+            let raw = matches!(ungrouped(place), Expr::Field(_))
+                .then(|| quote_spanned!(span=> raw const));
+            *place = Expr::Verbatim(quote_spanned!(span=> (*#types.watch(&#raw #place))));
         }
         self.copies_calls = true;
         let is_named =
@@ -126,7 +102,8 @@ impl Variables {
     }
 
     fn lent_in<'e>(&self, argument: &'e mut Expr, places: &mut Vec<&'e mut Expr>) {
-        if (variable(argument).is_some() || is_borrow(argument)) && self.may_lend(argument) {
+        let is_place = matches!(argument, Expr::Path(_) | Expr::Field(_));
+        if (is_place || is_borrow(argument)) && self.may_lend(argument) {
             return places.push(argument);
         }
         let parts: Vec<_> = match argument {
@@ -160,23 +137,10 @@ impl Variables {
         let is_exclusive =
             is_borrow(base) || variable(base).is_some() && self.may_be_exclusive(&name);
         is_exclusive
+            && self.local_reach(&name) != Some(Reach::Holder)
             && !self.is_memory(&name)
-            && self.allows_capture(&name)
+            && self.is_copyable(&name)
             && self.outlives(value, 1)
-    }
-}
-
-/// Whether this is a call that stands for a part of its receiver, as `x.last_mut().unwrap()` does.
-fn is_borrow(expr: &Expr) -> bool {
-    match ungrouped(expr) {
-        Expr::Try(attempt) => is_borrow(&attempt.expr),
-        Expr::MethodCall(call) if is_one_of(call, &UNWRAPS) => is_borrow(&call.receiver),
-        Expr::MethodCall(call) => {
-            let name = name_of(&call.method);
-            let has = |word: &&str| name.split('_').any(|it| it == *word);
-            is_one_of(call, &GUARDS) || has(&"mut") && !ITERATORS.iter().any(has)
-        }
-        _ => false,
     }
 }
 
@@ -198,8 +162,9 @@ fn can_copy(call: &Expr) -> bool {
             self.0 = false;
         }
 
-        fn visit_macro(&mut self, _: &Macro) {
-            self.0 = false;
+        fn visit_macro(&mut self, call: &Macro) {
+            let text = call.tokens.to_string();
+            self.0 &= call.path.is_ident("format") && !text.contains(['|', '!']);
         }
     }
 

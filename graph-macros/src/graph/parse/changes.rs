@@ -21,8 +21,10 @@ use syn::spanned::Spanned;
 use syn::{Expr, ExprCall, ExprMethodCall, Local, Macro, Pat, Stmt, Type, UnOp};
 
 /// The methods whose result stands for their receiver's contents, also through a `&`.
-pub(super) const GUARDS: [&str; 5] = ["borrow_mut", "lock", "try_borrow_mut", "try_lock", "write"];
-pub(super) const UNWRAPS: [&str; 2] = ["expect", "unwrap"];
+const GUARDS: [&str; 5] = ["borrow_mut", "lock", "try_borrow_mut", "try_lock", "write"];
+const UNWRAPS: [&str; 2] = ["expect", "unwrap"];
+/// With `mut`, these name a method that gives an iterator or several parts, not one borrow.
+const ITERATORS: [&str; 5] = ["chunks", "iter", "rchunks", "split", "values"];
 /// The methods that keep their arguments in the receiver, and do not change them.
 const STORES: [&str; 5] = ["extend", "insert", "push", "push_back", "push_front"];
 /// The functions of `std::mem` that change exactly what their `&mut` arguments name.
@@ -70,7 +72,7 @@ impl Reach {
     }
 }
 
-pub(super) fn is_one_of(call: &ExprMethodCall, names: &[&str]) -> bool {
+fn is_one_of(call: &ExprMethodCall, names: &[&str]) -> bool {
     names.iter().any(|name| call.method == name)
 }
 
@@ -121,6 +123,29 @@ fn is_place(expr: &Expr) -> bool {
     }
 }
 
+/// Whether this is a call that stands for a part of its receiver, as `x.last_mut().unwrap()` does.
+pub(super) fn is_borrow(expr: &Expr) -> bool {
+    match ungrouped(expr) {
+        Expr::Try(attempt) => is_borrow(&attempt.expr),
+        Expr::MethodCall(call) if is_one_of(call, &UNWRAPS) => is_borrow(&call.receiver),
+        Expr::MethodCall(call) => {
+            let name = name_of(&call.method);
+            let has = |word: &&str| name.split('_').any(|it| it == *word);
+            is_one_of(call, &GUARDS) || has(&"mut") && !ITERATORS.iter().any(has)
+        }
+        _ => false,
+    }
+}
+
+/// Whether this makes a `Cell` or the like, which can be changed without being bound `mut`.
+fn makes_cell(call: &ExprCall) -> bool {
+    let is_cell = |name: String| {
+        name.starts_with("Atomic") || ["Cell", "Mutex", "RefCell", "RwLock"].contains(&&*name)
+    };
+    matches!(ungrouped(&call.func), Expr::Path(function)
+        if function.path.segments.iter().any(|it| is_cell(name_of(&it.ident))))
+}
+
 impl Variables {
     pub(super) fn reach(&self, expr: &Expr) -> Reach {
         match ungrouped(expr) {
@@ -138,7 +163,7 @@ impl Variables {
             Expr::MethodCall(call) => {
                 let result = match self.reach(&call.receiver) {
                     Reach::Own => Reach::Own,
-                    _ if is_one_of(call, &GUARDS) => Reach::Borrow,
+                    _ if is_borrow(expr) => Reach::Borrow,
                     receiver if is_one_of(call, &UNWRAPS) => receiver,
                     _ if name_of(&call.method).ends_with("_mut") => Reach::Holder,
                     _ if is_place(&call.receiver) => Reach::Shared,
@@ -146,6 +171,7 @@ impl Variables {
                 };
                 result.max(self.holding(&call.args))
             }
+            Expr::Call(call) if makes_cell(call) => self.holding(&call.args).bound(true),
             Expr::Call(call) => self.holding(&call.args).max(Reach::Shared),
             Expr::Array(array) => self.holding(&array.elems),
             Expr::Tuple(tuple) => self.holding(&tuple.elems),

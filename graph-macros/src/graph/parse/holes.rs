@@ -1,8 +1,8 @@
 //! Cuts the blocks and `record!`s out of the user's code, leaving placeholders, and rewrites
 //! `scratch!`.
 
-use super::calls::ClosureUse;
 use super::changes::Reach;
+use super::closures::ClosureUse;
 use super::{Parser, Placement};
 use crate::graph::forms;
 use crate::graph::model::{BlockRole, Hole, UserCode};
@@ -11,7 +11,7 @@ use proc_macro2::{Group, Ident, Spacing, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
-use syn::{Attribute, Block, Expr, Macro, Stmt};
+use syn::{Attribute, Block, Expr, Macro, Pat, Stmt};
 
 pub fn is_control_flow(expr: &Expr) -> bool {
     matches!(
@@ -78,6 +78,7 @@ impl<'a> Parser<'a> {
             holes: Vec::new(),
             receiver: Reach::Shared,
             closure_use: ClosureUse::Unknown,
+            is_operand: false,
         }
     }
 }
@@ -91,6 +92,8 @@ struct HoleCutter<'p, 'a> {
     receiver: Reach,
     /// That of the expression around this one.
     closure_use: ClosureUse,
+    /// Whether the expression around this one is a `&` or another prefix.
+    is_operand: bool,
 }
 
 impl HoleCutter<'_, '_> {
@@ -192,7 +195,8 @@ impl HoleCutter<'_, '_> {
     }
 
     fn operation(&mut self, expr: &mut Expr) {
-        let outer = std::mem::replace(&mut self.closure_use, ClosureUse::of(expr));
+        let outer = self.closure_use;
+        self.closure_use = outer.within(expr);
         match expr {
             Expr::MethodCall(call)
                 if (is_geometry(call) || is_library_setting(call))
@@ -214,17 +218,15 @@ impl HoleCutter<'_, '_> {
                 self.parser.variables.bind_pattern(input, self.receiver);
             }
         }
-        let outer = self.parser.variables.plain_closure;
-        let may_be_fn = closure_use != ClosureUse::Adapter;
-        self.parser.variables.plain_closure = outer.or(may_be_fn.then_some(scope));
-        let changes = self.parser.changes.len();
+        let is_move = matches!(expr, Expr::Closure(closure) if closure.capture.is_some());
+        let (outer, changes) = (self.parser.variables.copyable, self.parser.changes.len());
+        self.parser.variables.copyable = closure_use.narrow(outer, scope, is_move);
         self.placement.in_closure = true;
         visit_mut::visit_expr_mut(self, expr);
         if closure_use == ClosureUse::Library {
-            let inner = self.parser.changes.split_off(changes).into_iter();
-            (self.parser.changes).extend(inner.filter(|it| it.call.is_some()));
+            self.parser.changes.truncate(changes);
         }
-        self.parser.variables.plain_closure = outer;
+        self.parser.variables.copyable = outer;
         self.parser.variables.end_scope(scope);
         self.placement = placement;
     }
@@ -296,7 +298,11 @@ impl VisitMut for HoleCutter<'_, '_> {
         let placement = self.placement.clone();
         self.parser.check_value(expr);
         let copy = self.parser.copy_call(expr);
-        let closure_use = std::mem::replace(&mut self.closure_use, ClosureUse::of(expr));
+        let closure_use = self.closure_use;
+        self.closure_use = closure_use.within(expr);
+        let is_operand = self.is_operand;
+        self.is_operand = matches!(expr, Expr::Reference(_) | Expr::Unary(_))
+            || is_operand && matches!(expr, Expr::Paren(_) | Expr::Group(_));
         match expr {
             Expr::Macro(call) if forms::is_macro(&call.mac, "record") => {
                 *expr = Expr::Verbatim(self.record(&call.mac, call.mac.tokens.clone()));
@@ -326,15 +332,19 @@ impl VisitMut for HoleCutter<'_, '_> {
                 self.receiver = outer;
             }
             Expr::Closure(_) | Expr::Async(_) => self.closure(expr, closure_use),
-            Expr::Const(_) | Expr::Repeat(_) if !mentions_form(expr) => {}
+            Expr::Const(_) if !mentions_form(expr) => {}
+            Expr::Repeat(repeat) if !mentions_form(&repeat.len) => {
+                self.visit_expr_mut(&mut repeat.expr)
+            }
             _ if is_control_flow(expr) => {
                 self.control_flow(expr, &placement, true, BlockRole::LoopBody)
             }
             _ => visit_mut::visit_expr_mut(self, expr),
         }
         self.closure_use = closure_use;
+        self.is_operand = is_operand;
         if let Some(copy) = copy {
-            copy.attach(expr);
+            copy.attach(expr, is_operand);
         }
     }
 
@@ -347,6 +357,15 @@ impl VisitMut for HoleCutter<'_, '_> {
             Stmt::Item(_) => {}
             Stmt::Local(local) => {
                 let parts = self.parser.variables.parts_of(local);
+                // A closure that is bound `mut` is there to change something.
+                if matches!(&local.pat, Pat::Ident(name) if name.mutability.is_some())
+                    && matches!(
+                        local.init.as_ref().map(|it| &*it.expr),
+                        Some(Expr::Closure(_))
+                    )
+                {
+                    self.closure_use = ClosureUse::Consumed;
+                }
                 visit_mut::visit_local_mut(self, local);
                 for (pattern, source) in parts {
                     self.parser.variables.bind_pattern(&pattern, source);

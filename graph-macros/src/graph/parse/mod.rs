@@ -2,6 +2,7 @@
 
 mod calls;
 mod changes;
+mod closures;
 mod conditional;
 mod holes;
 mod host;

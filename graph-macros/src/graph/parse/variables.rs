@@ -33,13 +33,20 @@ pub struct Variables {
     order: Vec<String>,
     /// Where the innermost `on_device!` statement starts.
     arm: ScopeStart,
-    /// Where the outermost closure starts that may have to be a `fn`, and so capture nothing.
-    pub plain_closure: Option<ScopeStart>,
+    /// The variables that a call's copy may use without harm to the closures around it.
+    pub copyable: Copyable,
 }
 
 /// Where a scope starts.
 #[derive(Clone, Copy, Default)]
 pub struct ScopeStart(usize);
+
+/// The variables from one scope's start up to another's.
+#[derive(Clone, Copy, Default)]
+pub struct Copyable {
+    pub from: ScopeStart,
+    pub until: Option<ScopeStart>,
+}
 
 impl Variables {
     pub fn parameters(signature: &Signature) -> Self {
@@ -148,10 +155,12 @@ impl Variables {
             .is_some_and(|it| it.binding == Binding::Mutable || it.reach >= Reach::Holder)
     }
 
-    /// Whether code that uses the variable can capture another one too.
-    pub fn allows_capture(&self, name: &str) -> bool {
-        self.plain_closure
-            .is_none_or(|start| self.innermost(name).is_some_and(|it| it.position < start.0))
+    pub fn is_copyable(&self, name: &str) -> bool {
+        let Copyable { from, until } = self.copyable;
+        match self.innermost(name) {
+            Some(it) => (from.0..until.map_or(usize::MAX, |it| it.0)).contains(&it.position),
+            None => until.is_none(),
+        }
     }
 
     pub fn is_memory(&self, name: &str) -> bool {

@@ -1,7 +1,7 @@
 //! Taking a launch's plans through their steps: sealed, admitted, submitted in packs, and settled.
 
 use super::history::History;
-use super::pack::SealedPlans;
+use super::pack::{Batch, Seal, SealedPlans};
 use super::progress::Progress;
 use super::runner::Runner;
 use crate::check::Layout;
@@ -19,10 +19,8 @@ pub(crate) struct Engine {
     pub runner: Runner,
     /// Whether the current launch is only prepared, and submits nothing.
     pub is_preparing: bool,
-    /// How many plans the current launch has submitted.
-    plans_done: u64,
-    /// How many of the sealed plans have been submitted, and are not yet part of `progress`.
-    sealed_done: usize,
+    /// Whether the sealed plans have all been submitted, and are not yet part of `progress`.
+    are_submitted: bool,
     progress: Progress,
 }
 
@@ -32,8 +30,7 @@ impl Engine {
             sealed: SealedPlans::default(),
             runner: Runner::new(device, settings),
             is_preparing: false,
-            plans_done: 0,
-            sealed_done: 0,
+            are_submitted: false,
             progress: Progress::default(),
         }
     }
@@ -48,8 +45,7 @@ impl Engine {
     }
 
     pub fn begin(&mut self) {
-        self.plans_done = 0;
-        self.sealed_done = 0;
+        self.are_submitted = false;
         self.progress.clear();
         self.runner.begin();
     }
@@ -85,53 +81,48 @@ impl Engine {
     }
 
     pub fn has_full_pack(&self) -> bool {
-        self.sealed.has_full_pack(self.plans_done)
+        self.sealed.has_full_pack(self.progress.plans)
+    }
+
+    #[inline]
+    pub fn has_sealed(&self) -> bool {
+        !self.sealed.is_empty()
     }
 
     /// Submits every sealed plan. `settle` or `end` must follow, whatever the result.
     pub fn submit(&mut self, claims: &Claims, kernels: &Kernels) -> Result<()> {
-        if self.sealed.latest_passes().is_none() {
+        if self.sealed.is_empty() {
             return Ok(());
         }
-        self.submit_packs(claims, kernels).inspect_err(|_| {
-            let failed = self.sealed_done;
-            self.note_progress();
-            if let Some((plan, ..)) = self.sealed.iter().nth(failed) {
-                self.progress
-                    .note_nodes(plan, self.runner.issued.nodes.drain(..));
-            }
-        })
-    }
-
-    #[inline]
-    fn submit_packs(&mut self, claims: &Claims, kernels: &Kernels) -> Result<()> {
-        let runner = &mut self.runner;
-        runner.issued.set_to_plans(0);
-        let (mut reuse, packs) =
-            self.sealed
-                .admit(claims, &runner.device, kernels, self.plans_done)?;
-        runner.history.patched.clear();
-        for mut pack in packs {
-            if self.is_preparing {
-                runner.prepare(&pack, self.plans_done == 0)?;
-            } else {
-                let ran = runner.run(&mut pack, reuse);
-                self.sealed_done += runner.issued.plans;
-                runner.history.stats.passes += pack.passes_in_first(runner.issued.plans);
-                ran?;
-                // The packs of one admission use the same buffers.
-                reuse.in_common = reuse.buffers;
-                reuse.previous = runner.submission;
-            }
-            self.plans_done += pack.plans().len() as u64;
-        }
+        let (runner, progress) = (&mut self.runner, &mut self.progress);
+        let mut batch = self.sealed.batch();
+        submit(
+            runner,
+            progress,
+            &mut batch,
+            claims,
+            kernels,
+            self.is_preparing,
+        )?;
+        self.are_submitted = !self.is_preparing;
         Ok(())
     }
 
-    fn note_progress(&mut self) {
-        let done = std::mem::take(&mut self.sealed_done);
-        let plans = self.sealed.iter().map(|(plan, _, passes)| (plan, passes));
-        self.progress.note_plans(plans.take(done));
+    /// Checks and submits a launch's last plan where it lies, since moving a plan costs as much as
+    /// recording several nodes. No other may be waiting, and `end` must follow.
+    #[inline]
+    pub fn submit_last(
+        &mut self,
+        plan: &mut Plan,
+        resources: &mut Resources,
+        claims: &Claims,
+        kernels: &Kernels,
+    ) -> Result<()> {
+        let shape = self.runner.cache.check(plan, resources)?;
+        let seal = Seal { shape, passes: 0 };
+        let batch = &mut Batch::of_one(&seal, plan, resources);
+        let (runner, progress) = (&mut self.runner, &mut self.progress);
+        submit(runner, progress, batch, claims, kernels, self.is_preparing)
     }
 
     /// The result of a launch whose plans have all been submitted, or that has met `error`.
@@ -148,7 +139,9 @@ impl Engine {
         let queue = &self.runner.device.queue;
         claims.settle(queue, self.runner.unsettled.take(), false);
         self.runner.cache.trim(queue);
-        self.note_progress();
+        if std::mem::take(&mut self.are_submitted) {
+            self.progress.note_plans(self.sealed.batch().iter());
+        }
         self.sealed.release();
     }
 
@@ -158,11 +151,49 @@ impl Engine {
         self.is_preparing = false;
         let queue = &self.runner.device.queue;
         claims.settle(queue, self.runner.unsettled.take(), true);
-        let last = self.sealed.release();
-        plan.clear();
-        if let Some(last) = last {
+        if self.has_sealed()
+            && let Some(last) = self.sealed.release()
+        {
+            plan.clear();
             std::mem::swap(plan, last);
         }
         self.runner.cache.trim(queue);
     }
+}
+
+/// Runs a batch pack by pack. If that fails, `progress` gets what was submitted of it.
+fn submit(
+    runner: &mut Runner,
+    progress: &mut Progress,
+    batch: &mut Batch<'_>,
+    claims: &Claims,
+    kernels: &Kernels,
+    is_preparing: bool,
+) -> Result<()> {
+    runner.issued.set_to_plans(0);
+    let (mut reuse, mut packs) = batch.admit(claims, &runner.device, kernels, progress.plans)?;
+    runner.history.patched.clear();
+    let mut submitted = 0;
+    let result = packs.try_for_each(|mut pack| {
+        if is_preparing {
+            runner.prepare(&pack, progress.plans == 0)?;
+        } else {
+            let ran = runner.run(&mut pack, reuse);
+            submitted += runner.issued.plans;
+            runner.history.stats.passes += pack.passes_in_first(runner.issued.plans);
+            ran?;
+            // The packs of one admission use the same buffers.
+            reuse.in_common = reuse.buffers;
+            reuse.previous = runner.submission;
+        }
+        progress.plans += pack.plans().len() as u64;
+        Ok(())
+    });
+    drop(packs);
+    result.inspect_err(|_| {
+        progress.note_plans(batch.iter().take(submitted));
+        if let Some((plan, _)) = batch.iter().nth(submitted) {
+            progress.note_nodes(plan, runner.issued.nodes.drain(..));
+        }
+    })
 }

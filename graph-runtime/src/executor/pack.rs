@@ -32,7 +32,7 @@ pub(super) struct ShapeId(pub usize);
 
 /// Plans of one shape that run one after another as one executable.
 ///
-/// Only [`SealedPlans::admit`] makes one, so unsafe code may rely on these facts while it lives:
+/// Only [`Batch::admit`] makes one, so unsafe code may rely on these facts while it lives:
 /// every buffer that the plans name is claimed and within its node's reach, the device's stream
 /// has been ordered after the buffers' other users, and no two unordered nodes conflict.
 pub(super) struct Pack<'a> {
@@ -99,10 +99,10 @@ pub(super) struct SealedPlans {
 }
 
 #[derive(Clone, Copy)]
-struct Seal {
-    shape: ShapeId,
+pub(super) struct Seal {
+    pub shape: ShapeId,
     /// How many passes of an outermost loop end in the plan.
-    passes: u64,
+    pub passes: u64,
 }
 
 impl SealedPlans {
@@ -130,6 +130,11 @@ impl SealedPlans {
         self.seals.push(Seal { shape, passes: 0 });
     }
 
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.seals.is_empty()
+    }
+
     /// The count of the passes that end with the latest plan, if there is one.
     pub fn latest_passes(&mut self) -> Option<&mut u64> {
         self.seals.last_mut().map(|seal| &mut seal.passes)
@@ -150,15 +155,59 @@ impl SealedPlans {
         len >= MAX_WAITING || (len >= full && self.seals[len - full..].iter().all(is_like_last))
     }
 
+    pub fn batch(&mut self) -> Batch<'_> {
+        Batch {
+            plans: &mut self.plans[..self.seals.len()],
+            resources: &mut self.resources[..self.seals.len()],
+            seals: &self.seals,
+        }
+    }
+
+    /// Empties the plans, and returns the one that was written last.
+    pub fn release(&mut self) -> Option<&mut Plan> {
+        let sealed = &mut self.plans[..self.seals.len()];
+        self.seals.clear();
+        sealed.iter_mut().for_each(Plan::clear);
+        let resources = &mut self.resources[..sealed.len()];
+        resources.iter_mut().for_each(Resources::clear);
+        sealed.last_mut()
+    }
+}
+
+/// Plans that have passed the race check, and are admitted together.
+pub(super) struct Batch<'a> {
+    plans: &'a mut [Plan],
+    resources: &'a mut [Resources],
+    seals: &'a [Seal],
+}
+
+impl<'a> Batch<'a> {
+    /// `plan` has passed the race check as the seal's shape.
+    #[inline]
+    pub fn of_one(seal: &'a Seal, plan: &'a mut Plan, resources: &'a mut Resources) -> Self {
+        Self {
+            plans: std::slice::from_mut(plan),
+            resources: std::slice::from_mut(resources),
+            seals: std::slice::from_ref(seal),
+        }
+    }
+
+    /// Each plan, with the number of passes that end in it.
+    pub fn iter(&self) -> impl Iterator<Item = (&Plan, u64)> + Clone {
+        let passes = self.seals.iter().map(|seal| seal.passes);
+        self.plans.iter().zip(passes)
+    }
+
     /// Admits the plans' claims, and returns them in packs. `done` plans have run before them.
-    pub fn admit<'a>(
-        &'a mut self,
-        claims: &'a Claims,
+    #[inline]
+    pub fn admit<'b>(
+        &'b mut self,
+        claims: &'b Claims,
         device: &Device,
-        kernels: &'a Kernels,
+        kernels: &'b Kernels,
         done: u64,
-    ) -> Result<(BufferReuse, impl Iterator<Item = Pack<'a>> + use<'a>)> {
-        let plans = &mut self.plans[..self.seals.len()];
+    ) -> Result<(BufferReuse, impl Iterator<Item = Pack<'b>> + use<'b>)> {
+        let plans = &mut *self.plans;
         let admitted = claims.admit(device.place, &device.queue, |id_of| {
             for plan in plans.iter_mut() {
                 for &at in &plan.allocation_words {
@@ -188,7 +237,7 @@ impl SealedPlans {
         }
         let mut plans = &*plans;
         let mut resources = &mut self.resources[..];
-        let mut seals = &self.seals[..];
+        let mut seals = self.seals;
         let next_pack = move || {
             let shape = seals.first()?.shape;
             let available = seals.iter().take_while(|seal| seal.shape == shape).count();
@@ -203,16 +252,6 @@ impl SealedPlans {
             })
         };
         Ok((admission.reuse, std::iter::from_fn(next_pack)))
-    }
-
-    /// Empties the plans, and returns the one that was written last.
-    pub fn release(&mut self) -> Option<&mut Plan> {
-        let sealed = &mut self.plans[..self.seals.len()];
-        self.seals.clear();
-        sealed.iter_mut().for_each(Plan::clear);
-        let resources = &mut self.resources[..sealed.len()];
-        resources.iter_mut().for_each(Resources::clear);
-        sealed.last_mut()
     }
 }
 

@@ -5,6 +5,8 @@ use crate::plan::{Kind, Plan, Statement};
 
 #[derive(Default)]
 pub(super) struct Progress {
+    /// How many plans have been submitted, or prepared.
+    pub plans: u64,
     /// The whole passes of outermost `#[relaunch]` loops.
     passes: u64,
     /// What was submitted after those passes: each statement, with its number of nodes.
@@ -13,6 +15,7 @@ pub(super) struct Progress {
 
 impl Progress {
     pub fn clear(&mut self) {
+        self.plans = 0;
         self.passes = 0;
         self.statements.clear();
     }

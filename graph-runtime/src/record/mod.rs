@@ -201,8 +201,21 @@ impl Recorder {
     }
 
     fn finish(&mut self) -> Result<Launch> {
-        self.seal(0);
-        self.flush();
+        if self.engine.has_sealed() || self.inspector.is_some() || self.writer.plan.len() == 0 {
+            self.seal(0);
+            self.flush();
+        } else if self.complete() && self.may_submit() {
+            let Writer {
+                plan,
+                resources,
+                claims,
+                ..
+            } = &mut self.writer;
+            let submitted = self
+                .engine
+                .submit_last(plan, resources, claims, &self.kernels);
+            self.error = submitted.err();
+        }
         self.engine.conclude(self.error.take())
     }
 
@@ -234,17 +247,25 @@ impl Recorder {
         self.writer.plan.label_in(self.frame.scope, origin)
     }
 
-    /// Ends the current plan, which completes `passes` passes, and checks it.
-    fn seal(&mut self, passes: u64) {
+    /// Completes the current plan; `false` if the launch has been refused.
+    #[inline]
+    fn complete(&mut self) -> bool {
         if self.open_conditionals > 0 {
             let cause = "an `on_device!` statement was left unfinished";
             self.fail(Error::new(ErrorKind::Unsupported, cause));
         }
-        if self.failed() {
-            return;
+        if !self.failed()
+            && let Err(error) = self.complete_plan()
+        {
+            self.fail(error);
         }
-        if let Err(error) = self.complete_plan() {
-            return self.fail(error);
+        !self.failed()
+    }
+
+    /// Ends the current plan, which completes `passes` passes, and checks it.
+    fn seal(&mut self, passes: u64) {
+        if !self.complete() {
+            return;
         }
         let nodes = self.writer.plan.len();
         self.base += nodes as u64;
@@ -273,13 +294,18 @@ impl Recorder {
         }
     }
 
-    /// Submits the sealed plans.
-    fn flush(&mut self) {
+    #[inline]
+    fn may_submit(&mut self) -> bool {
         // Not sooner: a body's `?` drops operations on its way out, and its error comes first.
         if let Some(dropped) = DropWatch::refusal() {
             self.fail(dropped);
         }
-        if self.failed() {
+        !self.failed()
+    }
+
+    /// Submits the sealed plans.
+    fn flush(&mut self) {
+        if !self.may_submit() {
             return;
         }
         if let Some(inspector) = &mut self.inspector {

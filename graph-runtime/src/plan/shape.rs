@@ -174,9 +174,9 @@ impl Shape {
         Xxh3DefaultBuilder.hash_one((&self.nodes, &self.dependencies, &self.pins))
     }
 
-    fn pin_of(&self, node: usize) -> Option<u64> {
-        let found = self.pins.binary_search_by_key(&(node as u64), |pin| pin[0]);
-        found.ok().map(|at| self.pins[at][1])
+    fn pins_of(&self, node: usize) -> &[[u64; 2]] {
+        let start_of = |node| self.pins.partition_point(|pin| pin[0] < node as u64);
+        &self.pins[start_of(node)..start_of(node + 1)]
     }
 
     /// Adds a node that follows the previous one, or the dependencies added since that one.
@@ -221,7 +221,7 @@ impl Shape {
         };
         let kind_in = |rest: u64| rest as u32 & !FOLLOWS_PREVIOUS;
         match kind_in(old_rest) {
-            kind if kind == kind_in(rest) && old.pin_of(node) == self.pin_of(node) => {
+            kind if kind == kind_in(rest) && old.pins_of(node) == self.pins_of(node) => {
                 let differs = old.dependencies_of(node) != self.dependencies_of(node);
                 differs.then_some("has other dependencies")
             }

@@ -22,6 +22,21 @@ fn kinds_edges_and_pins_each_make_another_shape() {
 }
 
 #[test]
+fn a_difference_in_any_of_a_nodes_pins_is_found() {
+    let shape = |pins: [u64; 3]| {
+        let mut plan = Plan::default();
+        pins.into_iter().for_each(|id| plan.shape.pin(id));
+        plan.add(Kind::Fill, &[], &[], &[]);
+        plan.shape
+    };
+    let old = shape([1, 2, 3]);
+    assert_eq!(old.difference_from(&old, 0), None);
+    for pins in [[9, 2, 3], [1, 9, 3], [1, 2, 9]] {
+        assert!(shape(pins).difference_from(&old, 0).is_some(), "{pins:?}");
+    }
+}
+
+#[test]
 fn only_the_noted_word_moves_with_a_temporary_and_only_within_its_bounds() {
     let access = |address, len| {
         let slot = Slot::at(1);

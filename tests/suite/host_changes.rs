@@ -332,7 +332,7 @@ impl Model {
         bump(self.buffer(0), one);
         let mut own = Counter(self.boxed.count());
         bump(&mut self.buffers[0], own.advance());
-        let mut own = vec![Counter(other.0 - 1), Counter(0)];
+        let mut own = Vec::from([Counter(other.0 - 1)]);
         bump(&mut self.buffers[0], own[0].advance());
         let own = RefCell::new(Counter(0));
         bump(&mut self.buffers[0], own.borrow_mut().advance());

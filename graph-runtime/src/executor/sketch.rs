@@ -4,6 +4,8 @@ use super::changes::Changes;
 use super::chooser::Costs;
 use super::pack::Pack;
 use crate::plan::{FillHeader, KernelHeader, Kind, PackNode};
+use rustc_hash::FxHasher;
+use std::hash::Hasher;
 
 /// Patches of fewer kernels than this are not worth avoiding.
 const LEAST_KERNELS: usize = 12;
@@ -55,23 +57,31 @@ pub(super) fn is_worth_a_search(pack: &Pack<'_>, changes: &Changes) -> bool {
 /// A node's number stands for its geometry and slices. A kernel's scalars, a fill's value and a
 /// loop's cap are left out, since a position or a time step would make every launch look new.
 pub(super) fn sketch(pack: &Pack<'_>, nodes: &mut Vec<u32>) {
-    let mix = |sum: u64, word: u64| sum.rotate_left(11) ^ word;
     nodes.clear();
     for plan in pack.plans() {
         nodes.extend((0..plan.len()).map(|node| {
             let words = plan.words_of(node).iter().copied();
-            let sum = match plan.kind(node) {
+            match plan.kind(node) {
                 Kind::Kernel(_) => {
                     let addresses = plan.accesses_of(node).iter().map(|it| it.address);
-                    addresses.fold(words.take(KernelHeader::WORDS).fold(0, mix), mix)
+                    number(words.take(KernelHeader::WORDS).chain(addresses))
                 }
-                Kind::Memset { .. } | Kind::Fill => {
-                    words.take(size_of::<FillHeader>() / 8).fold(0, mix)
-                }
-                Kind::While { .. } | Kind::Select => words.take(1).fold(0, mix),
-                _ => words.fold(0, mix),
-            };
-            (sum ^ sum >> 32) as u32
+                Kind::Memset { .. } | Kind::Fill => number(words.take(size_of::<FillHeader>() / 8)),
+                Kind::While { .. } | Kind::Select => number(words.take(1)),
+                _ => number(words),
+            }
         }));
     }
 }
+
+#[inline]
+fn number(words: impl Iterator<Item = u64>) -> u32 {
+    let mut hasher = FxHasher::default();
+    // A product carries a change upwards only, so the high half is folded in first.
+    words.for_each(|word| hasher.write_u64(word ^ word >> 32));
+    hasher.finish() as u32
+}
+
+#[cfg(test)]
+#[path = "../../tests/unit/sketch.rs"]
+mod tests;

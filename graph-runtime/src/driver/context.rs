@@ -1,10 +1,11 @@
 //! Finding the driver, and the context with its device's properties.
 
+use super::event::SpareEvents;
 use super::{LIBRARY, call};
 use crate::error::{Result, error};
 use crate::sync::forbid_in_node;
 use cudarc::driver::{CudaContext, CudaStream, sys};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 
 const OLDEST_DRIVER: i32 = 12_040;
 
@@ -66,8 +67,7 @@ struct Shared {
     /// A value for the context that is never dropped, and so never destroys it.
     cudarc: Arc<CudaContext>,
     owner: Weak<CudaContext>,
-    /// The handles of the events that are not in use.
-    spare_events: Mutex<Vec<usize>>,
+    spare_events: SpareEvents,
 }
 
 pub(crate) struct Properties {
@@ -94,7 +94,7 @@ impl Context {
         let shared = Shared {
             cudarc,
             owner: Arc::downgrade(owner),
-            spare_events: Mutex::default(),
+            spare_events: SpareEvents::default(),
         };
         Ok(Self {
             shared: Box::leak(Box::new(shared)),
@@ -122,7 +122,7 @@ impl Context {
         &self.shared.cudarc
     }
 
-    pub(super) fn spare_events(self) -> &'static Mutex<Vec<usize>> {
+    pub(super) fn spare_events(self) -> &'static SpareEvents {
         &self.shared.spare_events
     }
 

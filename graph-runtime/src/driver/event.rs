@@ -9,10 +9,28 @@ use crate::error::{Result, error};
 use crate::sync::lock;
 use cudarc::driver::sys::{self, CUevent_flags};
 use std::ptr::null_mut;
-use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{LazyLock, Mutex};
 
 /// How many events a launch leaves in the pool.
 const RESERVE: usize = 8;
+
+/// The handles of a context's events that are not in use.
+#[derive(Default)]
+pub(super) struct SpareEvents {
+    handles: Mutex<Vec<usize>>,
+    /// Their number, which every launch reads.
+    len: AtomicUsize,
+}
+
+impl SpareEvents {
+    fn change<R>(&self, change: impl FnOnce(&mut Vec<usize>) -> R) -> R {
+        let mut handles = lock(&self.handles);
+        let result = change(&mut handles);
+        self.len.store(handles.len(), Relaxed);
+        result
+    }
+}
 
 pub(crate) struct Event {
     pub(super) raw: sys::CUevent,
@@ -27,8 +45,9 @@ unsafe impl Sync for Event {}
 
 impl Context {
     /// Fills the pool, so that whoever asks about a launch need not create an event.
+    #[inline]
     pub fn reserve_events(self) -> Result<()> {
-        while lock(self.spare_events()).len() < RESERVE {
+        while self.spare_events().len.load(Relaxed) < RESERVE {
             drop(Event::create(self, true)?);
         }
         Ok(())
@@ -38,7 +57,7 @@ impl Context {
 impl Event {
     /// It may hold an earlier recording.
     pub fn new(context: Context) -> Result<Self> {
-        let Some(handle) = lock(context.spare_events()).pop() else {
+        let Some(handle) = context.spare_events().change(Vec::pop) else {
             return Self::create(context, true);
         };
         Ok(Self {
@@ -108,7 +127,8 @@ impl Event {
 impl Drop for Event {
     fn drop(&mut self) {
         if self.is_pooled {
-            return lock(self.context.spare_events()).push(self.raw.expose_provenance());
+            let handle = self.raw.expose_provenance();
+            return self.context.spare_events().change(|it| it.push(handle));
         }
         // SAFETY: we own the event; the driver releases a pending one when it completes.
         self.context

@@ -29,7 +29,9 @@ pub(crate) enum Candidate {
     PlainEdges,
     /// Dependents start as a kernel's last block ends.
     WaitOnly,
-    /// Short kernels trigger as their turn comes, and even before that if they are also small.
+    /// Short kernels trigger as their turn comes.
+    AfterWait,
+    /// As `AfterWait`, and even before that if they are also small.
     BeforeWait,
     /// As `BeforeWait`, and kernels fetch their read-only arguments while they wait.
     Prefetch,
@@ -39,10 +41,11 @@ pub(crate) enum Candidate {
 
 impl Candidate {
     /// Those that can be chosen.
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 6] = [
         Self::Cautious,
         Self::PlainEdges,
         Self::WaitOnly,
+        Self::AfterWait,
         Self::BeforeWait,
         Self::Prefetch,
     ];
@@ -52,6 +55,7 @@ impl Candidate {
             Self::Cautious => "cautious",
             Self::PlainEdges => "plain edges",
             Self::WaitOnly => "wait only",
+            Self::AfterWait => "trigger after the wait",
             Self::BeforeWait => "trigger before the wait",
             Self::Prefetch => "prefetch",
             Self::VariantTrial(_) => "trial of a variant",
@@ -159,7 +163,7 @@ fn choose_triggers(body: &Body, plans: &[Plan], candidate: Candidate) -> Vec<Tri
             _ if matches!(node.op, Op::Spacer) => Trigger::AfterWait,
             (PlainEdges | WaitOnly, _) | (_, None) => Trigger::AtEnd,
             (BeforeWait | Prefetch, _) if is_small_and_short => Trigger::BeforeWait,
-            (BeforeWait | Prefetch, _) if run <= SHORT => Trigger::AfterWait,
+            (AfterWait | BeforeWait | Prefetch, _) if run <= SHORT => Trigger::AfterWait,
             (_, Some(true)) if levels[depths[id.0]].leaves_room() => Trigger::AfterWait,
             _ => Trigger::AtEnd,
         };

@@ -217,6 +217,8 @@ fn large_dependents_start_early_only_behind_kernels_that_were_timed_as_short() {
         ir.end_survey(&[1_000, 2_000, 3_000, 9_000, 1_000_000]);
         let expected = [BeforeWait, BeforeWait, AfterWait, AtEnd, AtEnd];
         assert_eq!(triggers(&ir, Candidate::BeforeWait), expected);
+        let expected = [AfterWait, AfterWait, AfterWait, AtEnd, AtEnd];
+        assert_eq!(triggers(&ir, Candidate::AfterWait), expected);
     });
 }
 

@@ -6,10 +6,10 @@ use fastrand::Rng;
 use std::collections::VecDeque;
 
 /// In the order of [`Candidate::ALL`].
-type Times = [f32; 5];
-const SMALL_MODEL: Times = [600.0, 640.0, 610.0, 529.0, 472.0];
-const LARGE_MODEL: Times = [935.0, 1006.0, 960.0, 888.0, 910.0];
-const PLAIN_IS_BEST: Times = [110.0, 100.0, 108.0, 125.0, 125.0];
+type Times = [f32; 6];
+const SMALL_MODEL: Times = [600.0, 640.0, 610.0, 560.0, 529.0, 472.0];
+const LARGE_MODEL: Times = [935.0, 1006.0, 960.0, 920.0, 888.0, 910.0];
+const PLAIN_IS_BEST: Times = [110.0, 100.0, 108.0, 120.0, 125.0, 125.0];
 
 struct Simulation {
     tuner: Tuner,
@@ -116,7 +116,7 @@ fn it_finds_the_best_within_300_launches_through_noise_and_drift() {
 fn noise_alone_seldom_moves_it_off_the_cautious_rule() {
     let has_moved = |seed: &u64| {
         let mut simulation = Simulation::new(*seed, 0.3, 0.0, 0);
-        simulation.run(300, [500.0, 550.0, 550.0, 550.0, 550.0]);
+        simulation.run(300, [500.0, 550.0, 550.0, 550.0, 550.0, 550.0]);
         simulation.tuner.chosen != Candidate::Cautious
     };
     let moved = (0..200).filter(has_moved).count();
@@ -126,7 +126,7 @@ fn noise_alone_seldom_moves_it_off_the_cautious_rule() {
 #[test]
 fn trials_of_worse_candidates_cost_little_and_then_stop() {
     let mut simulation = Simulation::new(0, 0.01, 0.0, 4);
-    let mean = simulation.run(1000, [100.0, 150.0, 110.0, 130.0, 130.0]);
+    let mean = simulation.run(1000, [100.0, 150.0, 110.0, 130.0, 130.0, 130.0]);
     assert!(mean < 101.5, "{mean}");
     assert!(simulation.timed_since(300) <= 10);
 }
@@ -138,13 +138,13 @@ fn few_or_short_launches_are_never_tried() {
     assert_eq!(simulation.turns, [Turn::Run(Candidate::Cautious); 20]);
 
     let mut simulation = Simulation::new(0, 0.0, 0.0, 0);
-    simulation.run(79, [50.0; 5]);
+    simulation.run(79, [50.0; 6]);
     assert!(!simulation.tuner.is_settled() && simulation.timed_since(0) == 1);
-    simulation.run(5, [50.0; 5]);
+    simulation.run(5, [50.0; 6]);
     assert!(!simulation.tuner.scores.is_empty());
 
     let mut simulation = Simulation::new(0, 0.1, 0.0, 0);
-    simulation.run(10_000, [10.0; 5]);
+    simulation.run(10_000, [10.0; 6]);
     assert!(simulation.tuner.is_settled() && simulation.tuner.scores.is_empty());
     assert!(simulation.timed_since(0) < 20);
 }

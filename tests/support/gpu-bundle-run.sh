@@ -36,10 +36,18 @@ two_ranks() (
   PMI_RANK=0 NCCL_HOSTID=0 timeout 300 "$@" && wait $!
 )
 
+# One of the driver's faults shows only while several processes take turns on the GPU.
+on_shared_gpu() {
+  seq 40 | xargs -P 4 -I{} "$@" >/dev/null
+}
+
 run_tests() {
   for test in "$bundle"/tests/*; do
     step "$(basename "$test") tests" "$test" --ignored --skip graphs_are_built_and_patched --test-threads=1 --nocapture
   done
+  if [ -x "$bundle/tests/suite" ]; then
+    step "loops on a shared GPU" on_shared_gpu "$bundle/tests/suite" --ignored the_shortest_loops_run_side_by_side::graph
+  fi
 }
 
 # The arguments go in front of each example's command.

@@ -6,7 +6,7 @@ use super::flatten::{last_nodes, nodes_before};
 use super::guards::Guard;
 use super::ir::{Body, FlagTest, Ir, Node, NodeId, NodeIds, Op};
 use super::overlap::may_link;
-use super::workarounds::{is_loop_of_one_kernel, missing_spacers};
+use super::workarounds::{missing_loop_spacers, missing_spacers};
 use crate::check::{Section, Step};
 use crate::plan::PackNode;
 use smallvec::smallvec;
@@ -51,7 +51,10 @@ fn verify_cuts(ir: &Ir, input: &Input<'_>) -> Verdict {
 }
 
 fn verify_patterns(body: &Body, input: &Input<'_>) -> Verdict {
-    ensure(!is_loop_of_one_kernel(body, input), "a loop is one kernel")?;
+    ensure(
+        missing_loop_spacers(body, input) == 0,
+        "a loop's test lacks a spacer",
+    )?;
     let lacks_spacer = missing_spacers(body, input).contains(&true);
     ensure(!lacks_spacer, "a spacer is missing")?;
     for node in &body.nodes {

@@ -5,8 +5,9 @@
 //!   unless a kernel of the plan already stands in that place.
 //! - A graph that ends in a kernel that launches kernels is reported complete while those still
 //!   run. So a spacer follows each such kernel.
-//! - A loop of a single kernel faults with Xid 13 when other work runs beside it. So a spacer
-//!   precedes a loop's test where that could be the only kernel.
+//! - A short loop faults when other loops run beside it: with one kernel at any time, and with two
+//!   or a chain of programmatic edges while another process shares the GPU. So a spacer precedes a
+//!   loop's test, and a second one where the body may have no kernel of its own.
 
 use super::Input;
 use super::ir::{Body, Ir, Node, NodeId, Op};
@@ -15,11 +16,13 @@ use smallvec::smallvec;
 
 pub(super) fn avoid_driver_faults(ir: &mut Ir, input: &Input<'_>) {
     for body in &mut ir.bodies {
-        if is_loop_of_one_kernel(body, input)
-            && let Some(repeat) = body.nodes.pop()
-        {
+        for _ in 0..missing_loop_spacers(body, input) {
+            let Some(repeat) = body.nodes.pop() else {
+                break;
+            };
             let spacer = body.push(Op::Spacer, repeat.after);
-            body.push(repeat.op, smallvec![spacer]);
+            let id = body.push(repeat.op, smallvec![spacer]);
+            body[id].guard = repeat.guard;
         }
         let missing = missing_spacers(body, input);
         if !missing.contains(&true) {
@@ -64,12 +67,19 @@ pub(super) fn missing_spacers(body: &Body, input: &Input<'_>) -> Vec<bool> {
     body.iter().map(is_missing).collect()
 }
 
-pub(super) fn is_loop_of_one_kernel(body: &Body, input: &Input<'_>) -> bool {
+/// How many more spacers must precede the body's last node, if that is a loop's test.
+pub(super) fn missing_loop_spacers(body: &Body, input: &Input<'_>) -> usize {
+    if !body.is_loop() {
+        return 0;
+    }
     let may_be_empty = |kind| matches!(kind, Kind::Join | Kind::Library { .. } | Kind::Select);
-    let may_do_nothing = |node: &Node| match node.op {
-        Op::Work(at) => may_be_empty(input.kind(at)),
-        Op::Empty => true,
-        Op::Spacer | Op::FlagTest(..) | Op::Conditional(..) => false,
+    let is_work = |node: &Node| match node.op {
+        Op::Work(at) => !may_be_empty(input.kind(at)),
+        Op::Empty | Op::Spacer => false,
+        Op::FlagTest(..) | Op::Conditional(..) => true,
     };
-    body.is_loop() && body.nodes.iter().rev().skip(1).all(may_do_nothing)
+    let before_test = || body.nodes.iter().rev().skip(1);
+    let wanted: usize = if before_test().any(is_work) { 1 } else { 2 };
+    let spacers = before_test().take_while(|node| matches!(node.op, Op::Spacer));
+    wanted.saturating_sub(spacers.count())
 }

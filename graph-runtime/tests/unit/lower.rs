@@ -162,14 +162,17 @@ fn each_program_gets_its_nodes_edges_and_guards() {
         ("ki(p|)", "k ~test (p | empty) spacer"),
         ("ki(r)", "k ~test (r) spacer"),
         ("pi(f)", "p test (f) spacer"),
-        // A short loop holds several passes, and its last test keeps a plain edge.
+        // A short loop holds several passes, and its last test follows a spacer.
         (
             "l(kw)",
-            "test (k ~w ~gate ~k* ~w* ~gate* ~k* ~w* test*) spacer",
+            "test (k ~w ~gate ~k* ~w* ~gate* ~k* ~w* spacer test*) spacer",
         ),
-        ("l(i(k)w)", "test (k? ~w ~gate ~gate* ~k0 ~w* test*) spacer"),
-        ("l(ki(K)w)", "test (k ~test (K) w test) spacer"),
-        ("l()", "test (spacer test) spacer"),
+        (
+            "l(i(k)w)",
+            "test (k? ~w ~gate ~gate* ~k0 ~w* spacer test*) spacer",
+        ),
+        ("l(ki(K)w)", "test (k ~test (K) w spacer test) spacer"),
+        ("l()", "test (spacer spacer test) spacer"),
     ] {
         let actual = lowered(program, &[], |ir, _| outline(program, &ir, BodyId(0)));
         assert_eq!(actual, expected, "{program}");

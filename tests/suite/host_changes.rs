@@ -78,7 +78,7 @@ macro_rules! increase {
 }
 
 impl State {
-    const FORMS: u32 = 22;
+    const FORMS: u32 = 24;
 
     fn advance(&mut self) -> u32 {
         self.count += 1;
@@ -131,6 +131,15 @@ impl State {
             18 => {
                 let mut taken = Vec::new();
                 taken.append(&mut self.list);
+            }
+            22 => {
+                let count = Cell::from_mut(&mut self.count);
+                count.set(1);
+            }
+            23 => {
+                let count = Cell::as_ptr(&self.cell);
+                // SAFETY: nothing else is using the cell.
+                unsafe { *count = 1 };
             }
             _ => {}
         }

@@ -142,8 +142,9 @@ fn makes_cell(call: &ExprCall) -> bool {
     let is_cell = |name: String| {
         name.starts_with("Atomic") || ["Cell", "Mutex", "RefCell", "RwLock"].contains(&&*name)
     };
-    matches!(ungrouped(&call.func), Expr::Path(function)
-        if function.path.segments.iter().any(|it| is_cell(name_of(&it.ident))))
+    operation::name(&call.func) == "new"
+        && matches!(ungrouped(&call.func), Expr::Path(function)
+            if function.path.segments.iter().any(|it| is_cell(name_of(&it.ident))))
 }
 
 impl Variables {

@@ -60,6 +60,11 @@ pub fn name_of(ident: &Ident) -> String {
     ident.unraw().to_string()
 }
 
+/// Whether `name` is among the words of `list`.
+pub fn is_listed(name: &str, list: &str) -> bool {
+    list.split_whitespace().any(|word| word == name)
+}
+
 /// Every identifier in `tokens`, at any depth.
 pub fn mentions(tokens: &impl ToTokens) -> BTreeSet<String> {
     let (mut names, mut unread) = (BTreeSet::new(), vec![tokens.to_token_stream()]);

@@ -1,6 +1,6 @@
 //! Recognizes the stream language's attributes and macros in ordinary Rust syntax.
 
-use crate::support::{generated_at, name_of};
+use crate::support::{generated_at, is_listed, name_of};
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::parse::{Parse, ParseStream, Parser};
@@ -101,7 +101,7 @@ pub fn is_inert(call: &Macro) -> bool {
     const INERT: &str = "bail dbg debug ensure eprint eprintln error info panic print println \
         record todo trace unimplemented unreachable warn";
     let name = macro_name(call);
-    name.trim_start_matches("debug_").starts_with("assert") || INERT.split(' ').any(|it| it == name)
+    name.trim_start_matches("debug_").starts_with("assert") || is_listed(&name, INERT)
 }
 
 /// Whether this is `+=` or the like.

@@ -9,7 +9,7 @@ use super::{Parser, Variables, closures};
 use crate::graph::forms::ungrouped;
 use crate::graph::model::CallCheck;
 use crate::graph::operation;
-use crate::support::{generated_at, local};
+use crate::support::{generated_at, is_listed, local};
 use proc_macro2::Ident;
 use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
@@ -55,7 +55,7 @@ impl Parser<'_> {
         let text = operation::name(expr);
         let is_harmless = text.starts_with(char::is_uppercase)
             || text.split('_').any(|word| word == "mut")
-            || HARMLESS.split_whitespace().any(|it| it == text);
+            || is_listed(&text, HARMLESS);
         let mut copy = (!is_harmless && can_copy(expr)).then(|| expr.clone())?;
         let mut places = Vec::new();
         self.variables.borrowed_by(&mut copy, &mut places);
@@ -68,8 +68,7 @@ impl Parser<'_> {
             *place = Expr::Verbatim(quote_spanned!(span=> (*#types.watch(&#raw #place))));
         }
         self.copies_calls = true;
-        let is_named =
-            (text.split('_')).any(|word| CHANGES.split_whitespace().any(|it| it == word));
+        let is_named = text.split('_').any(|word| is_listed(word, CHANGES));
         let test = local(if is_named {
             "is_named_change"
         } else {

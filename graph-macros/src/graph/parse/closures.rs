@@ -2,6 +2,7 @@
 
 use super::variables::{Copyable, ScopeStart};
 use crate::graph::operation;
+use crate::support::is_listed;
 use syn::Expr;
 
 /// The standard library's methods that put a closure into an iterator.
@@ -11,8 +12,7 @@ const CONSUMERS: &str = "all and_then any collect count find_map fold for_each f
     map_or_else product sum then try_fold try_for_each unwrap_or_else";
 
 fn is_call_of(expr: &Expr, names: &str) -> bool {
-    matches!(expr, Expr::Call(_) | Expr::MethodCall(_))
-        && (names.split_whitespace()).any(|name| name == operation::name(expr))
+    matches!(expr, Expr::Call(_) | Expr::MethodCall(_)) && is_listed(&operation::name(expr), names)
 }
 
 pub fn is_adapter(expr: &Expr) -> bool {

@@ -24,9 +24,9 @@ use std::ops::Range;
 /// A cost of 1 is the time to skip a small kernel, about 0.8 us. An if node that is not taken costs
 /// this much with its test and its spacer.
 const IF_NODE_COST: u64 = 7;
-/// Going round a while node costs this much. So much may follow the first pass in a body, and only
-/// a loop that ends after one pass is the slower for it.
-const ROUND_COST: u64 = 6;
+/// So much may follow the first pass in a while node's body. It is a little more than going round
+/// costs with the test and its spacer, so only a loop that ends at once is much the slower for it.
+const FURTHER_PASSES_COST: u64 = 9;
 /// A patch that makes one kernel this costly to skip builds the graph again.
 pub(super) const MAX_GROWN_COST: u64 = 4 * IF_NODE_COST;
 
@@ -63,7 +63,7 @@ pub(super) fn has_short_arms(step: &Step, pass: usize, input: &Input<'_>) -> boo
 pub(super) fn further_passes(body: &Section, pass: usize, input: &Input<'_>) -> u64 {
     match skip_cost(body, pass, input) {
         None | Some(0) => 0,
-        Some(cost) => ROUND_COST / (cost + 1),
+        Some(cost) => FURTHER_PASSES_COST / (cost + 1),
     }
 }
 

@@ -165,11 +165,11 @@ fn each_program_gets_its_nodes_edges_and_guards() {
         // A short loop holds several passes, and its last test follows a spacer.
         (
             "l(kw)",
-            "test (k ~w ~gate ~k* ~w* ~gate* ~k* ~w* spacer test*) spacer",
+            "test (k ~w ~gate ~k* ~w* ~gate* ~k* ~w* ~gate* ~k* ~w* spacer test*) spacer",
         ),
         (
             "l(i(k)w)",
-            "test (k? ~w ~gate ~gate* ~k0 ~w* spacer test*) spacer",
+            "test (k? ~w ~gate ~gate* ~k0 ~w* ~gate* ~gate* ~k0 ~w* spacer test*) spacer",
         ),
         ("l(ki(K)w)", "test (k ~test (K) w spacer test) spacer"),
         ("l()", "test (spacer spacer test) spacer"),

@@ -252,10 +252,9 @@ impl Lent<'_> {
             "the slice's `lend` scope has ended; put the whole launch inside it"
         ));
         let uses = table::uses(self.registration.slot());
-        let is_on_another_queue = |it: &&table::Use| !Arc::ptr_eq(&it.queue, &device.queue);
         let returned = device.bound_stream().and_then(|ours| {
             device.queue.fence_before_waiting()?;
-            for used in uses.iter().filter(is_on_another_queue) {
+            for used in uses.iter().filter(|it| !it.is_on(&device.queue)) {
                 used.queue.order_before(used.any, ours)?;
             }
             // The guard would skip this unless our stream's context value has made a stream.

@@ -115,7 +115,7 @@ impl Use {
     }
 
     #[inline(always)]
-    pub(super) fn is_on(&self, queue: &Arc<Queue>) -> bool {
+    pub(crate) fn is_on(&self, queue: &Arc<Queue>) -> bool {
         Arc::ptr_eq(&self.queue, queue)
     }
 

@@ -316,6 +316,23 @@ impl<F: FnMut() -> u32> Schedule<F> {
         bump(&mut x, steps.flat_map(|it| (0..2).map(|k| it.pow(k))).sum());
     }
 
+    /// Has calls in macros, in a struct, and in a closure that captures one field of a holder.
+    #[cuda_graph]
+    pub fn report(&mut self, mut pair: (Vec<Buffer<u32>>, u32)) {
+        assert! { self.choose(true, false) }
+        #[cfg(any())]
+        println!("{}", self.absent());
+        match self.header.0 {
+            0 => println!("{step}", step = self.product(2, 3)),
+            _ => debug_assert_eq!(self.text.trim(), format!("{}", self.boxed_step())),
+        }
+        let (scale, shifts) = (2.0, [0.0; 2]);
+        let _affine = self.choose(Affine { scale, shifts }, Affine { scale, shifts });
+        for buffer in &mut pair.0 {
+            bump(buffer, (0..2).map(|k| pair.1.rotate_left(k)).sum());
+        }
+    }
+
     /// Calls a method for its value.
     #[deny(unused)]
     #[cuda_graph]

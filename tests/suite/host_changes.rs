@@ -6,6 +6,7 @@ use graph_runtime::cudarc::driver::result::memset_d8_async;
 use std::cell::{Cell, RefCell};
 use std::fmt::Write;
 use std::mem::{replace, swap};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -13,7 +14,10 @@ on_every_executor!(
     a_swap_of_buffers_is_refused_before_it_happens,
     every_form_of_change_is_refused,
     every_call_that_borrows_state_for_a_value_is_refused,
+    a_change_is_found_in_macros_closures_and_wrappers,
     calls_that_change_nothing_are_allowed,
+    reads_are_allowed_in_macros_closures_and_wrappers,
+    a_checked_assertion_shows_its_own_text,
     a_librarys_closures_are_not_host_code,
     a_function_may_change_its_own_variables,
     an_arm_may_not_change_its_functions_variables,
@@ -201,7 +205,7 @@ impl Counter {
         self.advance()
     }
 
-    fn count(&self) -> u32 {
+    fn value(&self) -> u32 {
         self.0
     }
 
@@ -334,19 +338,19 @@ impl Model {
         let (first, counter) = (&mut self.buffers[0], &self.counter);
         let one = other.count_as();
         bump(first, one);
-        bump(halves(first).1, counter.count() + count(other));
+        bump(halves(first).1, counter.value() + count(other));
         bump(first.chunks_mut(1).next().unwrap(), 1);
         let layer = &self.layers[0];
-        let one = self.total() + layer.count() + 1;
+        let one = self.total() + layer.value() + 1;
         bump(self.buffer(0), one);
-        let mut own = Counter(self.boxed.count());
+        let mut own = Counter(self.boxed.value());
         bump(&mut self.buffers[0], own.advance());
         let mut own = Vec::from([Counter(other.0 - 1)]);
         bump(&mut self.buffers[0], own[0].advance());
         let own = RefCell::new(Counter(0));
         bump(&mut self.buffers[0], own.borrow_mut().advance());
         for (layer, buffer) in self.layers.iter().zip(&mut self.buffers) {
-            bump(buffer, layer.count() + 1);
+            bump(buffer, layer.value() + 1);
         }
         let step = self.plain_step();
         step;
@@ -378,6 +382,185 @@ fn calls_that_change_nothing_are_allowed(rig: &Rig) -> Outcome {
     let (mut passes, mut one) = (rig.device.upload(&[3])?, Counter(1));
     (rig.graph()).launch(repeat(&mut passes, model.read(&mut one, &mut once)))?;
     assert_eq!(model.buffers[0].to_vec()?, [3 * 11]);
+    Ok(())
+}
+
+struct Wrapper<'a> {
+    counter: &'a mut Counter,
+}
+
+impl Wrapper<'_> {
+    fn draw(&mut self) -> u32 {
+        self.counter.advance()
+    }
+
+    fn value(&self) -> u32 {
+        self.counter.0
+    }
+}
+
+impl<S: Source> Source for &mut S {
+    fn yields(&mut self) -> u32 {
+        S::yields(self)
+    }
+}
+
+fn apply(n: u32, function: impl Fn(u32) -> u32) -> u32 {
+    function(n)
+}
+
+fn draw_from(mut wrapper: Wrapper<'_>) -> u32 {
+    wrapper.draw()
+}
+
+#[cuda_graph]
+fn fill_from(mut source: impl Source, x: &mut Slice<u32>) {
+    fill(&mut x, source.yields());
+}
+
+#[cuda_graph]
+fn fill_through(is_change: bool, mut wrapper: Wrapper<'_>, x: &mut Slice<u32>) {
+    match is_change {
+        true => fill(&mut x, wrapper.draw()),
+        false => bump(&mut x, wrapper.value() + 1),
+    }
+}
+
+#[cuda_graph]
+fn bump_from_own(mut counter: Counter, x: &mut Slice<u32>) {
+    bump(&mut x, counter.advance());
+}
+
+impl Model {
+    const HIDDEN_FORMS: u32 = 20;
+
+    fn with_counter(&mut self, function: impl FnOnce(&mut Counter) -> u32) -> u32 {
+        function(&mut self.counter)
+    }
+
+    #[cuda_graph(streams(lane[2]))]
+    fn hide(&mut self, form: u32, other: &mut Counter, x: &mut Slice<u32>) {
+        #[stream(lane[0])]
+        match form {
+            0 => fill(&mut x, vec![self.advance(); 2].remove(0)),
+            1 => fill(&mut x, format!("{n}", n = other.advance()).len() as u32),
+            2 => assert!(self.advance() > 0),
+            3 => {
+                assert_eq!(other.advance(), 1, "form {form}");
+            }
+            4 => fill(&mut x, matches!(self.advance(), 1 | 2).into()),
+            5 => fill(&mut x, self.layers.iter_mut().next().unwrap().advance()),
+            6 => fill(&mut scratch!(u32, self.advance() as usize), 0),
+            7 => while on_device!(&x[..1], max = self.advance()) {},
+            8 => if on_device!(&x[..other.advance() as usize]) {},
+            9 =>
+            {
+                #[stream(lane[self.advance() as usize])]
+                fill(&mut x, 0)
+            }
+            10 => fill(&mut x, self.with_counter(|it| it.advance())),
+            11 => fill(&mut x, self.layers.iter_mut().map(Counter::advance).sum()),
+            12 => {
+                for n in (0..1).map(|_| self.advance()) {
+                    fill(&mut x, n);
+                }
+            }
+            13 => fill(&mut x, (0..1).map(|_| self.counter.advance()).rev().sum()),
+            14 => fill_from(&mut *other, &mut x),
+            15 => fill_through(true, Wrapper { counter: other }, &mut x),
+            16 => {
+                let mut wrapper = Wrapper { counter: other };
+                fill(&mut x, wrapper.draw());
+            }
+            17 => {
+                let counter = &mut self.counter;
+                fill(&mut x, draw_from(Wrapper { counter }));
+            }
+            18 => {
+                let mut pair = [&mut self.counter, other];
+                #[host]
+                pair.reverse();
+                fill(&mut x, pair[0].advance());
+            }
+            _ => assert!({
+                self.counter.0 += 1;
+                true
+            }),
+        }
+    }
+
+    /// Adds 1 to `x` eleven times.
+    #[cuda_graph(streams(lane[2]))]
+    fn peek(&mut self, other: &mut Counter, x: &mut Slice<u32>) {
+        assert!(self.total() == 0, "{}", self.counter.value());
+        debug_assert_eq!(other.value(), {
+            let mut own = Counter(self.total());
+            own.advance() - 1
+        });
+        #[stream(lane[self.total() as usize])]
+        {
+            bump(&mut x, vec![self.total() + 1; 2].remove(0));
+            bump(&mut x, matches!(other.value(), 0).into());
+            let mut one = scratch!(u32, self.total() as usize + 1);
+            fill(&mut one, 1);
+            while on_device!(&one, max = self.total() + 1) {
+                bump(&mut x, 1);
+            }
+            for n in (0..1).map(|_| self.total()) {
+                bump(&mut x, n + 1);
+            }
+            let of_layer = |index: usize| self.layers[index].value();
+            bump(&mut x, of_layer(0) + 1);
+            for n in (0..1).map(|_| self.counter.value()) {
+                bump(&mut x, n + 1);
+            }
+            bump(
+                &mut x,
+                self.layers.partition_point(|it| it.value() == 0) as u32,
+            );
+            bump(&mut x, apply(self.counter.0, |n| n + 1));
+            bump(
+                &mut x,
+                self.layers.iter().map(Counter::value).sum::<u32>() + 1,
+            );
+            fill_through(false, Wrapper { counter: other }, &mut x);
+            bump_from_own(Counter(0), &mut x);
+        }
+    }
+}
+
+fn a_change_is_found_in_macros_closures_and_wrappers(rig: &Rig) -> Outcome {
+    let (mut graph, [mut x]) = (rig.graph(), rig.buffers(1));
+    let mut passes = rig.device.upload(&[3])?;
+    for form in 0..Model::HIDDEN_FORMS {
+        let (mut model, mut other) = (Model::new(rig), Counter(0));
+        let launched = graph.launch(repeat(&mut passes, model.hide(form, &mut other, &mut x)));
+        assert!(launched.is_err(), "form {form}");
+        refused(launched, ErrorKind::Unsupported, &[file!(), ONCE]);
+        assert_eq!(model.total() + other.0, 0, "form {form}");
+        graph.launch(model.hide(form, &mut other, &mut x))?;
+        assert_eq!(model.total() + other.0, 1, "form {form}");
+    }
+    Ok(())
+}
+
+fn reads_are_allowed_in_macros_closures_and_wrappers(rig: &Rig) -> Outcome {
+    let (mut model, [mut x]) = (Model::new(rig), rig.buffers(1));
+    let (mut passes, mut other) = (rig.device.upload(&[3])?, Counter(0));
+    (rig.graph()).launch(repeat(&mut passes, model.peek(&mut other, &mut x)))?;
+    assert_eq!(x.to_vec()?, [3 * 11]);
+    Ok(())
+}
+
+fn a_checked_assertion_shows_its_own_text(rig: &Rig) -> Outcome {
+    #[cuda_graph]
+    fn insist(counter: &mut Counter) {
+        assert!(counter.value() > 0);
+    }
+    let launch = || drop(rig.graph().launch(insist(&mut Counter(0))));
+    let panic = catch_unwind(AssertUnwindSafe(launch)).unwrap_err();
+    let text = panic.downcast_ref::<&str>();
+    assert_eq!(text, Some(&"assertion failed: counter.value() > 0"));
     Ok(())
 }
 
@@ -476,7 +659,7 @@ fn an_arm_may_not_change_its_functions_variables(rig: &Rig) -> Outcome {
         if on_device!(&passes) {
             match is_change {
                 true => fill(&mut x, counter.advance()),
-                false => fill(&mut x, counter.count()),
+                false => fill(&mut x, counter.value()),
             }
         }
     }

@@ -67,7 +67,11 @@ impl Parse for OnDeviceArguments {
 
 /// The call that a `scratch!(T, len)` stands for. With other arguments the macro stays, and so
 /// reports them, unless it is the user's own.
-pub fn scratch_call(arguments: TokenStream, span: Span) -> Option<TokenStream> {
+pub fn scratch_call(
+    arguments: TokenStream,
+    span: Span,
+    check_len: impl FnOnce(&mut Expr),
+) -> Option<TokenStream> {
     let parse = |input: ParseStream<'_>| {
         let element = input.parse::<Type>()?;
         input.parse::<Token![,]>()?;
@@ -75,7 +79,8 @@ pub fn scratch_call(arguments: TokenStream, span: Span) -> Option<TokenStream> {
         input.parse::<Option<Token![,]>>()?;
         Ok((element, len))
     };
-    let (element, len) = parse.parse2(arguments).ok()?;
+    let (element, mut len) = parse.parse2(arguments).ok()?;
+    check_len(&mut len);
     let line = quote_spanned!(span=> ::core::line!());
     Some(quote_spanned! {generated_at(span)=>
         graph.scratch::<#element>(&this_launch, &(::core::file!(), #line), #len)

@@ -9,8 +9,10 @@ use super::{Operation, Origin, Recorder};
 use crate::error::error;
 use crate::memory::{Buffer, Pinned, Scratch, Slice};
 use crate::plan::Site;
+use std::convert::Infallible;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
+use std::panic::UnwindSafe;
 
 impl Recorder {
     /// Precedes a statement that changes something which outlives its function's call, or the arm
@@ -23,8 +25,8 @@ impl Recorder {
                 "under `on_device!` host code runs once, however often the GPU runs the body, so \
                  it may change only its own variables; move this before or after that statement, \
                  or keep the value in a buffer and change it in a kernel. To alternate between two \
-                 buffers, write both steps in the body. If this call takes `&mut` but changes \
-                 nothing, put `mut` in its name, as in `next_mut`"
+                 buffers, write both steps in the body. If this call changes nothing, make it \
+                 through a `&` borrow, or put `mut` in its name, as in `next_mut`"
             );
             self.fail_at(Origin::at(site.name, site), error);
         }
@@ -37,8 +39,9 @@ impl Recorder {
 #[derive(Clone, Copy)]
 pub struct CallTypes<B, O, C, K>(pub B, pub O, pub C, pub K);
 
-/// Stands for a `T` in the unreachable copy.
-pub struct Watched<T: ?Sized, B>(std::convert::Infallible, PhantomData<(B, T)>);
+/// Stands for a `T` in the unreachable copy. A holder is the function's own, and so may be changed
+/// unless it borrows something that can be.
+pub struct Watched<T: ?Sized, B, const IS_HOLDER: bool>(Infallible, PhantomData<(B, T)>);
 
 const fn is_yes<Answer>() -> bool {
     size_of::<Answer>() == size_of::<i32>()
@@ -56,8 +59,13 @@ impl<B, O, C, K> CallTypes<B, O, C, K> {
     }
 
     /// Is never called.
-    pub fn watch<T: ?Sized>(&self, _place: *const T) -> Watched<T, B> {
+    pub fn watch<T: ?Sized>(&self, _place: *const T) -> Watched<T, B, false> {
         unreachable!("only unreachable code watches a place")
+    }
+
+    /// Is never called.
+    pub fn watch_holder<T>(&self, _variable: &T) -> Watched<T, B, true> {
+        unreachable!("only unreachable code watches a variable")
     }
 
     /// Returns `value`, whose type the copy has too.
@@ -70,7 +78,7 @@ impl<B, O, C, K> CallTypes<B, O, C, K> {
     }
 }
 
-impl<T: ?Sized, B> Deref for Watched<T, B> {
+impl<T: ?Sized, B, const IS_HOLDER: bool> Deref for Watched<T, B, IS_HOLDER> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -78,11 +86,22 @@ impl<T: ?Sized, B> Deref for Watched<T, B> {
     }
 }
 
-impl<T: ?Sized + IsMemory<B>, B> DerefMut for Watched<T, B> {
+impl<T: ?Sized + IsMemory<B>, B> DerefMut for Watched<T, B, false> {
     fn deref_mut(&mut self) -> &mut T {
         match self.0 {}
     }
 }
+
+impl<T: IsSelfContained<B>, B> DerefMut for Watched<T, B, true> {
+    fn deref_mut(&mut self) -> &mut T {
+        match self.0 {}
+    }
+}
+
+/// No type with a `&mut` or a `&Cell` anywhere in it is `UnwindSafe`.
+pub trait IsSelfContained<A> {}
+impl<T> IsSelfContained<u8> for T {}
+impl<T: UnwindSafe> IsSelfContained<i32> for T {}
 
 /// Borrowing what launches use changes nothing on the host.
 pub trait IsMemory<A> {}

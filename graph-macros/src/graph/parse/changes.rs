@@ -7,11 +7,12 @@
 //!
 //! - an assignment;
 //! - a call or a macro whose value is dropped, since it is there only for its effect;
-//! - a call for its value, of a closure that is bound `mut` or of a mutator of the standard library.
+//! - a call for its value, of a closure that is bound `mut` or of a mutator of the standard library;
+//! - a function that is mapped over `iter_mut()` or the like.
 //!
 //! For any other call, [`calls`](super::calls) leaves the answer to rustc.
 
-use super::{Parser, Variables};
+use super::{Parser, Variables, calls, closures};
 use crate::graph::forms::{self, ungrouped};
 use crate::graph::model::CallCheck;
 use crate::graph::{operation, parameters};
@@ -46,6 +47,8 @@ pub enum Reach {
     Shared,
     /// The value is the call's, but its parts may be borrows, as in `[a, b]` or `x.chunks_mut(2)`.
     Holder,
+    /// A holder that is no plain collection, so that its methods may change what it borrows.
+    Wrapper,
     /// Outside: a `&mut`, or a guard.
     Borrow,
 }
@@ -57,7 +60,18 @@ impl Reach {
             Type::Reference(reference) if reference.mutability.is_none() => Self::Shared,
             Type::Reference(_) | Type::Ptr(_) => Self::Borrow,
             Type::Path(_) if !parameters::may_need_drop(of) => Self::Own,
-            _ => Self::Holder,
+            Type::Array(_) | Type::Tuple(_) => Self::Holder,
+            Type::Path(name) if name.path.segments.iter().any(|it| it.ident == "Vec") => {
+                Self::Holder
+            }
+            _ => Self::Wrapper,
+        }
+    }
+
+    fn wrapped(self) -> Self {
+        match self {
+            Self::Holder => Self::Wrapper,
+            other => other,
         }
     }
 
@@ -66,7 +80,7 @@ impl Reach {
     pub fn bound(self, is_mutable: bool) -> Self {
         match (self, is_mutable) {
             (Self::Shared, true) => Self::Own,
-            (Self::Holder, false) => Self::Borrow,
+            (Self::Holder | Self::Wrapper, false) => Self::Borrow,
             _ => self,
         }
     }
@@ -77,7 +91,7 @@ fn is_one_of(call: &ExprMethodCall, names: &[&str]) -> bool {
 }
 
 /// The standard library's methods that change their receiver and are called for their value.
-fn is_mutator(call: &ExprMethodCall) -> bool {
+pub(super) fn is_mutator(call: &ExprMethodCall) -> bool {
     let name = name_of(&call.method);
     match (&*name, call.args.len()) {
         ("next" | "next_back" | "take" | "recv" | "try_recv", 0) => true,
@@ -173,10 +187,12 @@ impl Variables {
                 result.max(self.holding(&call.args))
             }
             Expr::Call(call) if makes_cell(call) => self.holding(&call.args).bound(true),
-            Expr::Call(call) => self.holding(&call.args).max(Reach::Shared),
+            Expr::Call(call) => self.holding(&call.args).max(Reach::Shared).wrapped(),
             Expr::Array(array) => self.holding(&array.elems),
             Expr::Tuple(tuple) => self.holding(&tuple.elems),
-            Expr::Struct(value) => self.holding(value.fields.iter().map(|field| &field.expr)),
+            Expr::Struct(value) => self
+                .holding(value.fields.iter().map(|it| &it.expr))
+                .wrapped(),
             // A closure's body is checked where it is written.
             Expr::Closure(_) => Reach::Own,
             Expr::Binary(_) | Expr::Lit(_) | Expr::Range(_) | Expr::Repeat(_) => Reach::Own,
@@ -214,7 +230,7 @@ impl Variables {
         let (root, depth) = root(place);
         match variable(root).and_then(|name| self.local_reach(&name)) {
             Some(Reach::Own) => false,
-            Some(Reach::Holder) => depth + steps > 1,
+            Some(Reach::Holder | Reach::Wrapper) => depth + steps > 1,
             Some(Reach::Shared | Reach::Borrow) => depth + steps > 0,
             None => true,
         }
@@ -286,6 +302,23 @@ impl Variables {
         }
     }
 
+    /// Whether this is `x.iter_mut().next().unwrap()`, or the like.
+    pub(super) fn is_borrowed_item(&self, expr: &Expr) -> bool {
+        matches!(expr, Expr::MethodCall(call) if is_one_of(call, &UNWRAPS))
+            && self.reach(expr) >= Reach::Holder
+    }
+
+    /// Whether this is `outer.iter_mut().map(function)`, or the like.
+    fn maps_over_borrows(&self, expr: &Expr, call: &ExprMethodCall) -> bool {
+        let is_function = |argument: &Expr| {
+            matches!(argument, Expr::Path(_)) && !calls::is_harmless(&operation::name(argument))
+        };
+        (closures::is_adapter(expr) || closures::is_consumer(expr))
+            && operation::name(&call.receiver).ends_with("_mut")
+            && call.args.last().is_some_and(is_function)
+            && variable(root(expr).0).is_some_and(|name| self.is_outer_state(&name))
+    }
+
     /// A macro is taken to change what it is given, or something else if it is given no variable.
     fn macro_outlives(&self, call: &Macro) -> bool {
         let names = mentions(&call.tokens);
@@ -296,7 +329,7 @@ impl Variables {
 }
 
 impl Parser<'_> {
-    fn note_change(&mut self, text: String, span: Span) {
+    pub(super) fn note_change(&mut self, text: String, span: Span) {
         if !self.has_certain_change() {
             let call = None;
             self.changes.push(Change { text, span, call });
@@ -342,6 +375,7 @@ impl Parser<'_> {
                 is_mutator(call)
                     && is_place(&call.receiver)
                     && variables.outlives(&call.receiver, 1)
+                    || variables.maps_over_borrows(expr, call)
             }
             Expr::Call(call) => variables.exchange_outlives(call).unwrap_or_else(|| {
                 variable(&call.func).is_some_and(|name| {

@@ -8,8 +8,11 @@ use syn::Expr;
 /// The standard library's methods that put a closure into an iterator.
 const ADAPTERS: &str = "filter filter_map flat_map map map_while";
 /// Those that are done with their closure, and with their receiver's, when they return.
-const CONSUMERS: &str = "all and_then any collect count find_map fold for_each from_fn map_or \
-    map_or_else product sum then try_fold try_for_each unwrap_or_else";
+const CONSUMERS: &str = "all and_then any binary_search_by collect count extend find find_map fold \
+    for_each from_fn is_none_or is_some_and map_or map_or_else max max_by_key min min_by_key \
+    partition_point position product retain sum then try_fold try_for_each unwrap_or_else";
+/// Those that pass their receiver's closures on.
+const RELAYS: &str = "chain enumerate rev skip step_by take zip";
 
 fn is_call_of(expr: &Expr, names: &str) -> bool {
     matches!(expr, Expr::Call(_) | Expr::MethodCall(_)) && is_listed(&operation::name(expr), names)
@@ -17,6 +20,21 @@ fn is_call_of(expr: &Expr, names: &str) -> bool {
 
 pub fn is_adapter(expr: &Expr) -> bool {
     is_call_of(expr, ADAPTERS)
+}
+
+pub fn is_consumer(expr: &Expr) -> bool {
+    is_call_of(expr, CONSUMERS)
+}
+
+/// Whether this is a call of the user's own that has a closure for an argument.
+pub fn is_given_closure(expr: &Expr) -> bool {
+    let arguments = match expr {
+        Expr::Call(call) => &call.args,
+        Expr::MethodCall(call) => &call.args,
+        _ => return false,
+    };
+    arguments.iter().any(|it| matches!(it, Expr::Closure(_)))
+        && ClosureUse::Unknown.within(expr) == ClosureUse::Unknown
 }
 
 /// What an expression does with a closure that it is given.
@@ -48,7 +66,8 @@ impl ClosureUse {
         match is_adapter(expr) {
             true if self == Self::Consumed => Self::Consumed,
             true => Self::Kept,
-            false if is_call_of(expr, CONSUMERS) => Self::Consumed,
+            false if is_consumer(expr) => Self::Consumed,
+            false if self == Self::Consumed && is_call_of(expr, RELAYS) => Self::Consumed,
             false => Self::Unknown,
         }
     }
@@ -61,6 +80,8 @@ impl ClosureUse {
         Copyable {
             from: if borrows_more { start } else { outer.from },
             until: outer.until.or(may_be_fn.then_some(start)),
+            closure: Some(start),
+            is_library: outer.is_library || self == Self::Library,
         }
     }
 }

@@ -23,9 +23,11 @@ impl Parser<'_> {
                 lane: None,
             }
         });
-        let arguments = self
-            .errors
-            .keep(condition.parse_body::<OnDeviceArguments>());
+        let mut arguments = self.errors.keep(condition.parse_body());
+        if let Some(OnDeviceArguments { flag, max }) = &mut arguments {
+            self.check_in_place(flag);
+            max.iter_mut().for_each(|max| self.check_in_place(max));
+        }
         let max = arguments
             .as_ref()
             .and_then(|arguments| arguments.max.clone());

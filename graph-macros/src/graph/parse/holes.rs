@@ -7,8 +7,9 @@ use super::{Parser, Placement};
 use crate::graph::forms;
 use crate::graph::model::{BlockRole, Hole, UserCode};
 use crate::graph::operation::{is_geometry, is_library_setting};
+use crate::support::generated_at;
 use proc_macro2::{Group, Ident, Spacing, Span, TokenStream, TokenTree};
-use quote::{ToTokens, quote};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
 use syn::{Attribute, Block, Expr, Macro, Pat, Stmt};
@@ -27,8 +28,17 @@ pub fn is_control_flow(expr: &Expr) -> bool {
 }
 
 fn mentions_form(tokens: &impl ToTokens) -> bool {
-    let names = crate::support::mentions(tokens);
-    names.contains("record") || names.contains("scratch")
+    let tokens = Vec::from_iter(tokens.to_token_stream());
+    tokens
+        .iter()
+        .enumerate()
+        .any(|(at, token)| match (token, tokens.get(at + 1)) {
+            (TokenTree::Ident(name), Some(TokenTree::Punct(bang))) => {
+                bang.as_char() == '!' && (name == "record" || name == "scratch")
+            }
+            (TokenTree::Group(group), _) => mentions_form(&group.stream()),
+            _ => false,
+        })
 }
 
 /// The statements of a match arm or an `else`.
@@ -71,6 +81,17 @@ impl<'a> Parser<'a> {
         cutter.finish(expr)
     }
 
+    /// Checks an expression that has no streams in it, and so needs no holes. A call's value
+    /// keeps its own type, also where a `&mut` is then taken as a `&`.
+    pub(super) fn check_in_place(&mut self, expr: &mut Expr) {
+        let mut cutter = self.cutter(&Placement {
+            stream: None,
+            in_closure: true,
+        });
+        (cutter.is_in_place, cutter.is_operand) = (true, true);
+        cutter.visit_expr_mut(expr);
+    }
+
     fn cutter(&mut self, placement: &Placement) -> HoleCutter<'_, 'a> {
         HoleCutter {
             parser: self,
@@ -79,6 +100,7 @@ impl<'a> Parser<'a> {
             receiver: Reach::Shared,
             closure_use: ClosureUse::Unknown,
             is_operand: false,
+            is_in_place: false,
         }
     }
 }
@@ -94,6 +116,8 @@ struct HoleCutter<'p, 'a> {
     closure_use: ClosureUse,
     /// Whether the expression around this one is a `&` or another prefix.
     is_operand: bool,
+    /// Whether blocks stay where they are.
+    is_in_place: bool,
 }
 
 impl HoleCutter<'_, '_> {
@@ -111,6 +135,16 @@ impl HoleCutter<'_, '_> {
     }
 
     fn block(&mut self, block: &mut Block, placement: &Placement, yields: bool, role: BlockRole) {
+        if self.is_in_place {
+            let scope = self.parser.variables.start_scope();
+            for statement in &mut block.stmts {
+                if !matches!(statement, Stmt::Expr(_, None)) {
+                    self.parser.check_statement(statement);
+                }
+                self.visit_stmt_mut(statement);
+            }
+            return self.parser.variables.end_scope(scope);
+        }
         let body = self
             .parser
             .block(std::mem::take(&mut block.stmts), placement, yields);
@@ -122,6 +156,9 @@ impl HoleCutter<'_, '_> {
 
     /// A match arm or an `else`, which becomes a block.
     fn branch(&mut self, expr: &mut Expr, placement: &Placement, yields: bool) {
+        if self.is_in_place {
+            return self.visit_expr_mut(expr);
+        }
         let statements = statements_of(std::mem::replace(expr, Expr::Verbatim(TokenStream::new())));
         let body = self.parser.block(statements, placement, yields);
         let placeholder = self.hole(Hole::Block {
@@ -244,7 +281,8 @@ impl HoleCutter<'_, '_> {
     }
 
     fn scratch(&mut self, arguments: TokenStream, span: Span) -> Option<TokenStream> {
-        forms::scratch_call(arguments, span).inspect(|_| self.parser.has_temporaries = true)
+        forms::scratch_call(arguments, span, |len| self.parser.check_in_place(len))
+            .inspect(|_| self.parser.has_temporaries = true)
     }
 
     /// Finds `record!` and `scratch!` in the arguments of another macro, such as `vec!`.
@@ -320,6 +358,15 @@ impl VisitMut for HoleCutter<'_, '_> {
                 self.parser.errors.at(&call.mac, message);
                 *expr = Expr::Verbatim(quote!((#error)));
             }
+            Expr::Macro(call) if !mentions_form(&call.mac.tokens) => {
+                self.visit_attributes_mut(&mut call.attrs);
+                if let Some(copy) = self.parser.check_macro(&mut call.mac) {
+                    let (attributes, original) = (&call.attrs, &call.mac);
+                    let span = generated_at(original.span());
+                    *expr =
+                        Expr::Verbatim(quote_spanned!(span=> #(#attributes)* { #copy #original }));
+                }
+            }
             Expr::Let(condition) => {
                 let matched = self.parser.variables.reach(&condition.expr);
                 visit_mut::visit_expr_let_mut(self, condition);
@@ -374,6 +421,13 @@ impl VisitMut for HoleCutter<'_, '_> {
             Stmt::Macro(call) if forms::is_macro(&call.mac, "record") => {
                 let event = self.record(&call.mac, call.mac.tokens.clone());
                 *statement = Stmt::Expr(Expr::Verbatim(event), call.semi_token);
+            }
+            Stmt::Macro(call) if !mentions_form(&call.mac.tokens) => {
+                if let Some(copy) = self.parser.check_macro(&mut call.mac) {
+                    let conditions = call.attrs.iter().filter(|it| forms::is_configuration(it));
+                    *statement =
+                        Stmt::Expr(Expr::Verbatim(quote!(#(#conditions)* #copy #call)), None);
+                }
             }
             _ => visit_mut::visit_stmt_mut(self, statement),
         }

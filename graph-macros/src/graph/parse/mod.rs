@@ -6,6 +6,7 @@ mod closures;
 mod conditional;
 mod holes;
 mod host;
+mod macros;
 mod references;
 mod streams;
 mod variables;

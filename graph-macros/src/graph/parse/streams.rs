@@ -86,7 +86,8 @@ impl Parser<'_> {
                     None,
                 );
             }
-            (Some(index), true) => {
+            (Some(mut index), true) => {
+                self.check_in_place(&mut index);
                 let (site, variable) = (
                     self.site("#[stream]", Some(array), name.span()),
                     self.fresh("index"),

@@ -20,6 +20,8 @@ enum Binding {
 struct Variable {
     binding: Binding,
     reach: Reach,
+    /// Whether its value is known to be a `&mut` or a guard.
+    is_borrow: bool,
     /// Whether it is declared as a reference to a `Slice` or a `Buffer`.
     is_memory: bool,
     /// Its index in `Variables::order`.
@@ -31,6 +33,8 @@ pub struct Variables {
     by_name: BTreeMap<String, Vec<Variable>>,
     /// The names in the order of their binding.
     order: Vec<String>,
+    /// Where the parameters end.
+    body: ScopeStart,
     /// Where the innermost `on_device!` statement starts.
     arm: ScopeStart,
     /// The variables that a call's copy may use without harm to the closures around it.
@@ -46,6 +50,10 @@ pub struct ScopeStart(usize);
 pub struct Copyable {
     pub from: ScopeStart,
     pub until: Option<ScopeStart>,
+    /// Where the innermost closure starts.
+    pub closure: Option<ScopeStart>,
+    /// Whether one of the closures is a library's.
+    pub is_library: bool,
 }
 
 impl Variables {
@@ -54,14 +62,14 @@ impl Variables {
         for input in &signature.inputs {
             match input {
                 FnArg::Receiver(receiver) => {
-                    let (binding, reach) = match (&receiver.kind, receiver.mutability) {
+                    let (binding, source) = match (&receiver.kind, receiver.mutability) {
                         (ReceiverKind::Reference(_, _, None), _) => {
                             (Binding::Immutable, Reach::Shared)
                         }
                         (_, None) => (Binding::Immutable, Reach::Borrow),
-                        (_, Some(_)) => (Binding::Mutable, Reach::Holder),
+                        (_, Some(_)) => (Binding::Mutable, Reach::Wrapper),
                     };
-                    variables.push("self".to_owned(), binding, reach);
+                    variables.push("self".to_owned(), binding, source);
                 }
                 FnArg::Typed(input) => {
                     variables.bind_pattern(&input.pat, Reach::of_type(&input.ty));
@@ -73,6 +81,7 @@ impl Variables {
                 }
             }
         }
+        variables.body = variables.start_scope();
         variables
     }
 
@@ -86,7 +95,7 @@ impl Variables {
                 true => Binding::Mutable,
                 false => Binding::Immutable,
             };
-            self.push(name_of(&name.ident), binding, source.bound(is_mutable));
+            self.push(name_of(&name.ident), binding, source);
         }
     }
 
@@ -96,11 +105,12 @@ impl Variables {
         }
     }
 
-    fn push(&mut self, name: String, binding: Binding, reach: Reach) {
+    fn push(&mut self, name: String, binding: Binding, source: Reach) {
         let position = self.order.len();
         let variable = Variable {
             binding,
-            reach,
+            reach: source.bound(binding == Binding::Mutable),
+            is_borrow: source == Reach::Borrow,
             is_memory: false,
             position,
         };
@@ -155,9 +165,26 @@ impl Variables {
             .is_some_and(|it| it.binding == Binding::Mutable || it.reach >= Reach::Holder)
     }
 
-    pub fn is_copyable(&self, name: &str) -> bool {
-        let Copyable { from, until } = self.copyable;
+    /// Whether the variable is plainly a way to change the host's state outside the call.
+    pub fn is_outer_state(&self, name: &str) -> bool {
+        (self.innermost(name)).is_some_and(|it| it.is_borrow && !it.is_memory)
+    }
+
+    /// Whether a closure around this point captures the variable.
+    pub fn is_captured(&self, name: &str) -> bool {
+        let pair = self.innermost(name).zip(self.copyable.closure);
+        pair.is_some_and(|(it, closure)| it.position < closure.0)
+    }
+
+    /// With `is_whole` the call borrows all that the variable refers to, so for a parameter its copy
+    /// captures no more.
+    pub fn is_copyable(&self, name: &str, is_whole: bool) -> bool {
+        let Copyable { from, until, .. } = self.copyable;
+        let is_parameter = |it: &Variable| {
+            it.position < self.body.0 && it.is_borrow && it.binding == Binding::Immutable
+        };
         match self.innermost(name) {
+            Some(it) if is_whole && is_parameter(it) => !self.copyable.is_library,
             Some(it) => (from.0..until.map_or(usize::MAX, |it| it.0)).contains(&it.position),
             None => until.is_none(),
         }

@@ -362,19 +362,32 @@ impl Model {
     }
 }
 
-fn every_call_that_borrows_state_for_a_value_is_refused(rig: &Rig) -> Outcome {
+type Change =
+    for<'a> fn(&'a mut Model, u32, &'a mut Counter, &'a mut Slice<u32>) -> BoxedOperation<'a>;
+
+/// Each form advances a counter once. In a device loop it must be refused before it does.
+fn forms_are_refused(rig: &Rig, forms: u32, change: Change) -> Outcome {
     let (mut graph, [mut x]) = (rig.graph(), rig.buffers(1));
     let mut passes = rig.device.upload(&[3])?;
-    for form in 0..Model::FORMS {
+    for form in 0..forms {
         let (mut model, mut other) = (Model::new(rig), Counter(0));
-        let launched = graph.launch(repeat(&mut passes, model.change(form, &mut other, &mut x)));
+        let launched = graph.launch(repeat(
+            &mut passes,
+            change(&mut model, form, &mut other, &mut x),
+        ));
         assert!(launched.is_err(), "form {form}");
         refused(launched, ErrorKind::Unsupported, &[file!(), ONCE]);
         assert_eq!(model.total() + other.0, 0, "form {form}");
-        graph.launch(model.change(form, &mut other, &mut x))?;
+        graph.launch(change(&mut model, form, &mut other, &mut x))?;
         assert_eq!(model.total() + other.0, 1, "form {form}");
     }
     Ok(())
+}
+
+fn every_call_that_borrows_state_for_a_value_is_refused(rig: &Rig) -> Outcome {
+    forms_are_refused(rig, Model::FORMS, |model, form, other, x| {
+        model.change(form, other, x).boxed()
+    })
 }
 
 fn calls_that_change_nothing_are_allowed(rig: &Rig) -> Outcome {
@@ -530,18 +543,9 @@ impl Model {
 }
 
 fn a_change_is_found_in_macros_closures_and_wrappers(rig: &Rig) -> Outcome {
-    let (mut graph, [mut x]) = (rig.graph(), rig.buffers(1));
-    let mut passes = rig.device.upload(&[3])?;
-    for form in 0..Model::HIDDEN_FORMS {
-        let (mut model, mut other) = (Model::new(rig), Counter(0));
-        let launched = graph.launch(repeat(&mut passes, model.hide(form, &mut other, &mut x)));
-        assert!(launched.is_err(), "form {form}");
-        refused(launched, ErrorKind::Unsupported, &[file!(), ONCE]);
-        assert_eq!(model.total() + other.0, 0, "form {form}");
-        graph.launch(model.hide(form, &mut other, &mut x))?;
-        assert_eq!(model.total() + other.0, 1, "form {form}");
-    }
-    Ok(())
+    forms_are_refused(rig, Model::HIDDEN_FORMS, |model, form, other, x| {
+        model.hide(form, other, x).boxed()
+    })
 }
 
 fn reads_are_allowed_in_macros_closures_and_wrappers(rig: &Rig) -> Outcome {
